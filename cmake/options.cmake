@@ -1,0 +1,47 @@
+# Another project that includes this one gets op-attrs alone, unless it asks for more.
+set(all_components reference kernels targets graph planner cli)
+if(PROJECT_IS_TOP_LEVEL)
+  set(default_components "all")
+endif()
+set(SHARDWISE_COMPONENTS
+    "${default_components}"
+    CACHE STRING "What to build besides op-attrs: all, or a list out of ${all_components}")
+
+option(SHARDWISE_BUILD_TESTS "Build the tests and examples" OFF)
+option(SHARDWISE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(SHARDWISE_WITH_CUDA "Build the CUDA kernels if nvcc is found" ON)
+option(SHARDWISE_WITH_MPI "Build the MPI transport if MPI is found" ON)
+option(SHARDWISE_WERROR "Treat warnings as errors" OFF)
+set(SHARDWISE_SANITIZE
+    ""
+    CACHE STRING "A value for -fsanitize, such as address,undefined")
+
+set(wanted ${SHARDWISE_COMPONENTS})
+if("all" IN_LIST wanted)
+  set(wanted ${all_components})
+endif()
+list(REMOVE_ITEM wanted op-attrs)
+foreach(component IN LISTS wanted)
+  if(NOT component IN_LIST all_components)
+    message(FATAL_ERROR "SHARDWISE_COMPONENTS names '${component}'; the components are: ${all_components}")
+  endif()
+endforeach()
+if("planner" IN_LIST wanted)
+  list(APPEND wanted graph)
+endif()
+
+# In the order of their dependencies.
+set(SHARDWISE_ENABLED_COMPONENTS "")
+foreach(component IN LISTS all_components)
+  if(component IN_LIST wanted AND EXISTS ${PROJECT_SOURCE_DIR}/lib/${component}/CMakeLists.txt)
+    list(APPEND SHARDWISE_ENABLED_COMPONENTS ${component})
+  endif()
+endforeach()
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

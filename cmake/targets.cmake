@@ -1,0 +1,39 @@
+# The warnings and sanitizers that all of the project's own code is built with.
+function(shardwise_configure_target target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  # Clang's -Wconversion also covers indexing a container with an int, which GCC's leaves alone.
+  set(flags -Wall -Wextra -Wconversion -Wno-sign-conversion -fno-semantic-interposition)
+  if(SHARDWISE_WERROR)
+    list(APPEND flags -Werror)
+  endif()
+  if(SHARDWISE_SANITIZE)
+    list(APPEND flags -fsanitize=${SHARDWISE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_link_options(${target} PUBLIC -fsanitize=${SHARDWISE_SANITIZE})
+  endif()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
+endfunction()
+
+# For code that is never hot, such as JSON and printing: it compiles in half the time.
+function(shardwise_compile_quickly)
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O1>")
+endfunction()
+
+# shardwise_add_library(NAME SOURCES...) makes shardwise::NAME from this folder's include/ and src/.
+function(shardwise_add_library name)
+  set(target shardwise-${name})
+  add_library(${target} STATIC ${ARGN})
+  add_library(shardwise::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  shardwise_configure_target(${target})
+  target_include_directories(
+    ${target}
+    PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+    PRIVATE src)
+  set_property(GLOBAL APPEND PROPERTY SHARDWISE_LIBRARIES ${name})
+endfunction()
+
+# shardwise_add_program(NAME SOURCES...) makes bin/NAME.
+function(shardwise_add_program name)
+  add_executable(${name} ${ARGN})
+  shardwise_configure_target(${name})
+endfunction()

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <shardwise/op-attrs/activation.h>
+#include <shardwise/op-attrs/signature.h>
+
+// Checks and shorthands for writing an operator's `describe`.
+
+namespace shardwise {
+
+/// Names for the factors of operators whose dimensions have no meaning of their own.
+inline constexpr std::array<Label, MAX_RANK> DIM_NAMES{"d0", "d1", "d2", "d3", "d4", "d5", "d6", "d7"};
+
+inline constexpr std::array<Label, 4> SPATIAL_NAMES{"length", "depth", "height", "width"};
+
+/// The name of spatial axis `axis` out of `rank`.
+constexpr Label const& get_spatial_name(int rank, int axis) {
+  return SPATIAL_NAMES[static_cast<std::size_t>(rank == 1 ? 0 : 4 - rank + axis)];
+}
+
+/// Comes first, so that later checks never blame an input that is missing.
+inline Status require_inputs(InputShapes inputs, int data_inputs, int weights = 0) {
+  if (inputs.size() < data_inputs) [[unlikely]] {
+    return refuse(Problem::INPUT_COUNT, {}, inputs.size(), data_inputs + weights, data_inputs);
+  }
+  return {};
+}
+
+inline Status require_rank(InputShape input, Label const& name, int rank) {
+  if (input.rank() != rank) [[unlikely]] {
+    return refuse_at({name, input.index()}, Problem::WRONG_RANK, {}, input.rank(), rank);
+  }
+  return {};
+}
+
+inline Status require_rank_at_least(InputShape input, Label const& name, int rank) {
+  if (input.rank() < rank) [[unlikely]] {
+    return refuse_at({name, input.index()}, Problem::RANK_TOO_LOW, {}, input.rank(), rank);
+  }
+  return {};
+}
+
+inline Status require_floating(InputShape input, Label const& name) {
+  if (!is_floating(input.dtype())) [[unlikely]] {
+    return refuse_at({name, input.index()}, Problem::UNSUITABLE_TYPE, "a floating-point type", input.dtype());
+  }
+  return {};
+}
+
+inline Status require_integer(InputShape input, Label const& name) {
+  if (!is_integer(input.dtype())) [[unlikely]] {
+    return refuse_at({name, input.index()}, Problem::UNSUITABLE_TYPE, "an integer type", input.dtype());
+  }
+  return {};
+}
+
+inline Status require_numeric(InputShape input, Label const& name) {
+  if (input.dtype() == DataType::BOOL) [[unlikely]] {
+    return refuse_at({name, input.index()}, Problem::UNSUITABLE_TYPE, "a numeric type", input.dtype());
+  }
+  return {};
+}
+
+inline Status require_at_least(Label const& attribute, std::int64_t value, std::int64_t minimum) {
+  if (value < minimum) [[unlikely]] {
+    return refuse(Problem::ATTRIBUTE_TOO_SMALL, attribute, value, minimum);
+  }
+  return {};
+}
+
+template <NamedEnum E>
+Status require_known(Label const& attribute, E value) {
+  if (!is_known(value)) [[unlikely]] {
+    return refuse(Problem::ATTRIBUTE_UNKNOWN, attribute, value);
+  }
+  return {};
+}
+
+/// A constant must be a value of `dtype`; for floating-point types, any but NaN.
+Status require_representable(Label const& attribute, double value, DataType dtype);
+
+/// A dimension as an attribute gives it, where -1 is the last, counted from 0.
+inline Result<int> resolve_dim(Label const& attribute, std::int64_t dim, int rank) {
+  if (dim < -rank || dim >= rank) [[unlikely]] {
+    return refuse_at({{}, 0}, Problem::NO_SUCH_DIM, attribute, dim, rank);
+  }
+  return static_cast<int>(dim < 0 ? dim + rank : dim);
+}
+
+/// As `resolve_dim`, for a list without repeats.
+Result<IndexSet> resolve_dims(Label const& attribute, Dims const& dims, int rank);
+
+/// A factor for each of the input's first `count` dimensions (by default all): `kind` for those in
+/// `special`, and carried for the rest.
+Axes add_factors(Signature& signature, InputShape input, IndexSet special = {},
+                 FactorKind kind = FactorKind::WHOLE, int count = MAX_RANK);
+
+/// Carried factors for the NumPy broadcast of the inputs, less the last `skipped` dimensions of each.
+Axes add_broadcast_factors(Signature& signature, InputShapes inputs, int skipped = 0);
+
+/// The input's axes within that broadcast.
+Axes get_broadcast_axes(Axes const& result, InputShape input, int skipped = 0);
+
+/// Validates a fused activation, which keeps the output from being partial sums.
+inline Status fuse_activation(Signature& signature, std::optional<Activation> const& activation,
+                              DataType dtype) {
+  if (activation) {
+    SHARDWISE_TRY(validate(*activation, dtype));
+    signature.nonlinearity = "the activation";
+  }
+  return {};
+}
+
+}  // namespace shardwise

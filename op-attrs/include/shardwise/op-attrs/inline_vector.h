@@ -1,0 +1,109 @@
+#pragma once
+
+#include <algorithm>
+#include <compare>
+#include <initializer_list>
+#include <new>
+#include <type_traits>
+
+namespace shardwise {
+
+/// A vector that never allocates. Elements past its capacity are dropped and `overflowed()` turns true,
+/// which every query reports as `too_large`.
+template <typename T, int Capacity>
+class InlineVector {
+  static_assert(std::is_trivially_copyable_v<T>);
+
+ public:
+  using value_type = T;
+
+  // Not defaulted: value-initialisation would then clear the unused storage on every query.
+  InlineVector() noexcept {}
+
+  InlineVector(std::initializer_list<T> items) noexcept : InlineVector(items.begin(), items.end()) {}
+
+  template <typename Iterator>
+  requires(!std::is_arithmetic_v<Iterator>) InlineVector(Iterator first, Iterator last)
+  noexcept {
+    for (; first != last; ++first) {
+      push_back(*first);
+    }
+  }
+
+  static InlineVector filled(int count, T const& value) noexcept {
+    InlineVector result;
+    result.assign(count, value);
+    return result;
+  }
+
+  void assign(int count, T const& value) noexcept {
+    size_ = std::clamp(count, 0, Capacity);
+    overflowed_ = count > Capacity;
+    for (int i = 0; i < size_; ++i) {
+      new (&items_[i]) T{value};
+    }
+  }
+
+  /// Builds the element in place. When full, it replaces the last one.
+  template <typename... Args>
+  T& emplace_back(Args const&... args) noexcept {
+    if (size_ == Capacity) [[unlikely]] {
+      overflowed_ = true;
+      --size_;
+    }
+    return *new (&items_[size_++]) T{args...};
+  }
+
+  void push_back(T const& item) noexcept { emplace_back(item); }
+  void pop_back() noexcept { --size_; }
+
+  int size() const noexcept { return size_; }
+  bool empty() const noexcept { return size_ == 0; }
+  bool overflowed() const noexcept { return overflowed_; }
+  static constexpr int capacity() noexcept { return Capacity; }
+
+  T* data() noexcept { return items_; }
+  T const* data() const noexcept { return items_; }
+  T* begin() noexcept { return items_; }
+  T const* begin() const noexcept { return items_; }
+  T* end() noexcept { return items_ + size_; }
+  T const* end() const noexcept { return items_ + size_; }
+  T& operator[](int index) noexcept { return items_[index]; }
+  T const& operator[](int index) const noexcept { return items_[index]; }
+  T& back() noexcept { return items_[size_ - 1]; }
+  T const& back() const noexcept { return items_[size_ - 1]; }
+
+  /// `function` of each element. An overflow carries over.
+  template <typename Function>
+  auto map(Function const& function) const {
+    InlineVector<std::invoke_result_t<Function, T const&>, Capacity> result;
+    for (T const& item : *this) {
+      result.push_back(function(item));
+    }
+    result.overflowed_ = overflowed_;
+    return result;
+  }
+
+  bool contains(T const& item) const noexcept { return std::find(begin(), end(), item) != end(); }
+
+  friend bool operator==(InlineVector const& a, InlineVector const& b) noexcept {
+    return a.overflowed_ == b.overflowed_ && std::equal(a.begin(), a.end(), b.begin(), b.end());
+  }
+
+  friend std::strong_ordering operator<=>(InlineVector const& a, InlineVector const& b) noexcept {
+    auto const order = std::lexicographical_compare_three_way(a.begin(), a.end(), b.begin(), b.end());
+    return std::is_neq(order) ? order : a.overflowed_ <=> b.overflowed_;
+  }
+
+ private:
+  template <typename, int>
+  friend class InlineVector;
+
+  int size_ = 0;
+  bool overflowed_ = false;
+  union {
+    T items_[Capacity];
+  };
+};
+
+}  // namespace shardwise

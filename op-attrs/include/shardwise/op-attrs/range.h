@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include <shardwise/op-attrs/fields.h>
+#include <shardwise/op-attrs/inline_vector.h>
+
+namespace shardwise {
+
+inline constexpr int MAX_RANK = 8;
+
+/// One number for each dimension.
+using Dims = InlineVector<std::int64_t, MAX_RANK>;
+
+/// Half-open.
+struct Range {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+
+  constexpr std::int64_t size() const { return end - begin; }
+  constexpr bool empty() const { return end <= begin; }
+  constexpr bool contains(Range other) const { return begin <= other.begin && other.end <= end; }
+
+  auto operator<=>(Range const&) const = default;
+  static constexpr auto fields() {
+    return std::tuple{required("begin", &Range::begin), required("end", &Range::end)};
+  }
+};
+
+/// A block of a tensor: one range for each dimension.
+using Box = InlineVector<Range, MAX_RANK>;
+
+constexpr Range intersect(Range a, Range b) {
+  return {std::max(a.begin, b.begin), std::min(a.end, b.end)};
+}
+
+/// Of two boxes of one rank. Some range is empty where they do not overlap.
+Box intersect(Box const& a, Box const& b);
+Box get_whole_box(Dims const& dims);
+Dims get_dims(Box const& box);
+std::int64_t get_num_elements(Box const& box);
+
+std::string to_string(Range range);
+std::string to_string(Box const& box);
+
+/// For positive numbers.
+constexpr std::int64_t ceil_div(std::int64_t size, std::int64_t divisor) {
+  return divisor == 1 ? size : (size - 1) / divisor + 1;
+}
+
+/// A dimension is cut every `ceil(size / degree)` elements; this says whether the last piece gets any.
+constexpr bool splits_into(std::int64_t size, std::int64_t degree) {
+  return degree == 1 || (degree <= size && static_cast<std::uint64_t>(ceil_div(size, degree)) *
+                                                   static_cast<std::uint64_t>(degree - 1) <
+                                               static_cast<std::uint64_t>(size));
+}
+
+/// Piece `index` of a dimension that `splits_into` `degree` pieces.
+constexpr Range get_piece_range(std::int64_t size, std::int64_t degree, std::int64_t index) {
+  std::int64_t const step = ceil_div(size, degree);
+  return {index * step, index + 1 == degree ? size : (index + 1) * step};
+}
+
+}  // namespace shardwise

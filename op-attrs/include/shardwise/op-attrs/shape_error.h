@@ -1,0 +1,176 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <tl/expected.hpp>
+
+#include <shardwise/op-attrs/enum_names.h>
+#include <shardwise/op-attrs/fields.h>
+#include <shardwise/op-attrs/label.h>
+
+namespace shardwise {
+
+/// What a planner branches on.
+enum class ErrorCode : std::uint8_t {
+  INVALID_ATTRS,
+  INVALID_SHAPE,
+  EMPTY_WINDOW,
+  TOO_LARGE,
+  EMPTY_SHARD,
+  NEEDS_HALO,
+  NOT_LINEAR,
+  CANNOT_SHARD,
+  DEGREE_MISMATCH,
+  DOES_NOT_FIT,
+};
+
+constexpr auto enum_names(ErrorCode) {
+  return make_names("invalid_attrs", "invalid_shape", "empty_window", "too_large", "empty_shard",
+                    "needs_halo", "not_linear", "cannot_shard", "degree_mismatch", "does_not_fit");
+}
+
+inline constexpr int PROBLEMS_PER_CODE = 32;
+
+constexpr int first_problem(ErrorCode code) {
+  return static_cast<int>(code) * PROBLEMS_PER_CODE;
+}
+
+/// The exact rule that was broken. The comments list `ShapeError::values`.
+enum class Problem : std::uint16_t {
+  ATTRIBUTE_TOO_SMALL = first_problem(ErrorCode::INVALID_ATTRS),  // value, minimum
+  ATTRIBUTE_TOO_BIG,                                              // value, maximum
+  ATTRIBUTE_NOT_A_MULTIPLE,                                       // value, divisor
+  ATTRIBUTE_NOT_APPLICABLE,
+  ATTRIBUTE_NOT_A_NUMBER,
+  ATTRIBUTE_UNKNOWN,  // value
+  DIM_REPEATED,       // dimension
+  CLIP_REVERSED,
+  RATE_OUT_OF_RANGE,
+  NOT_A_WIDENING,           // input type, output type
+  NO_EQUIVALENT_POOL,       // input size, output size
+  MALFORMED_SIGNATURE,      //
+  MESH_AXIS_NAME_REPEATED,  //
+
+  INPUT_COUNT = first_problem(ErrorCode::INVALID_SHAPE),  // given, wanted, wanted without weights
+  WRONG_RANK,                                             // rank, wanted
+  RANK_TOO_LOW,                                           // rank, minimum
+  WRONG_SIZE,                                             // size, wanted
+  SIZE_TOO_SMALL,                                         // size, minimum
+  SIZE_NOT_A_MULTIPLE,                                    // size, divisor
+  WRONG_TYPE,                                             // type, wanted
+  UNSUITABLE_TYPE,                                        // type
+  DEGREE_NOT_POSITIVE,                                    // degree
+  NO_SUCH_DIM,                                            // dimension, rank
+  NO_WINDOW_FITS,                                         // size, padded size, window's extent
+  EMPTY_RESULT,                                           // size
+  ELEMENT_COUNT,                                          // elements, wanted
+  NO_SUCH_INDEX,                                          // index, count
+
+  EMPTY_WINDOW = first_problem(ErrorCode::EMPTY_WINDOW),  // size, padding before, after, extent
+
+  OVER_LIMIT = first_problem(ErrorCode::TOO_LARGE),  // limit
+  COUNT_OVERFLOWS,
+
+  EMPTY_SHARD = first_problem(ErrorCode::EMPTY_SHARD),  // size, degree
+
+  NEEDS_HALO = first_problem(ErrorCode::NEEDS_HALO),  // size, degree, piece, needs (two), owns (two)
+
+  PARTIAL_INPUT = first_problem(ErrorCode::NOT_LINEAR),  // sum degree
+  PARTIAL_OUTPUT,                                        // sum degree
+  PARTIAL_BOOLEANS,                                      // sum degree
+  ADDEND_NOT_PARTIAL,                                    // sum degree, wanted
+
+  NEEDED_WHOLE = first_problem(ErrorCode::CANNOT_SHARD),  // degree
+  CUTS_INSIDE_GROUP,                                      // size, degree, groups
+  CUTS_DO_NOT_LINE_UP,                                    // degree
+  PIECE_READS_NOTHING,                                    // size, degree, piece
+  NESTED_CUTS_DIFFER,                                     // size, degree
+  COMMUNICATES,
+
+  SHARD_DEGREES_DIFFER = first_problem(ErrorCode::DEGREE_MISMATCH),  // degree, wanted
+  PIECE_COUNTS_DIFFER,                                               // pieces, wanted
+  TOO_FEW_COPIES,                                                    // pieces, combinations
+  DEGREE_NOT_A_MULTIPLE,                                             // degree, divisor
+  LAYOUT_AXIS_COUNT,                                                 // roles, mesh axes
+};
+
+/// Why a query was refused. It holds only facts; `message()` makes the sentence.
+struct ShapeError {
+  ErrorCode code = ErrorCode::INVALID_ATTRS;
+  Problem problem = Problem::ATTRIBUTE_TOO_SMALL;
+  int operand = -1;  ///< The input at fault, or -1.
+  int dim = -1;      ///< Its dimension, or -1.
+  Label op{};
+  Label operand_name{};
+  Label subject{};  ///< The attribute, factor or limit that the problem is about.
+  std::array<std::int64_t, 7> values{};
+
+  std::string message() const;
+
+  auto operator<=>(ShapeError const&) const = default;
+  static constexpr auto fields() {
+    using E = ShapeError;
+    return std::tuple{required("code", &E::code),       required("problem", &E::problem),
+                      required("operand", &E::operand), required("dim", &E::dim),
+                      required("op", &E::op),           required("operand_name", &E::operand_name),
+                      required("subject", &E::subject), required("values", &E::values)};
+  }
+};
+
+std::string to_string(ShapeError const& error);
+std::string_view to_string(Problem problem);
+std::optional<Problem> parse_problem(std::string_view name);
+
+template <typename T>
+using Result = tl::expected<T, ShapeError>;
+using Status = Result<void>;
+
+/// Where in a query a problem lies.
+struct Place {
+  Label operand_name{};
+  int operand = -1;
+  int dim = -1;
+};
+
+template <typename... Values>
+tl::unexpected<ShapeError> refuse_at(Place const& place, Problem problem, Label const& subject,
+                                     Values... values) {
+  return tl::unexpected{ShapeError{
+      .code = static_cast<ErrorCode>(static_cast<int>(problem) / PROBLEMS_PER_CODE),
+      .problem = problem,
+      .operand = place.operand,
+      .dim = place.dim,
+      .operand_name = place.operand_name,
+      .subject = subject,
+      .values = {static_cast<std::int64_t>(values)...},
+  }};
+}
+
+template <typename... Values>
+tl::unexpected<ShapeError> refuse(Problem problem, Label const& subject, Values... values) {
+  return refuse_at({}, problem, subject, values...);
+}
+
+}  // namespace shardwise
+
+/// Returns from the calling function with the error of a failed `tl::expected`.
+#define SHARDWISE_TRY(...)                                          \
+  do {                                                              \
+    if (auto&& shardwise_tried = (__VA_ARGS__); !shardwise_tried) { \
+      return ::tl::make_unexpected(shardwise_tried.error());        \
+    }                                                               \
+  } while (false)
+
+#define SHARDWISE_JOIN_TOKENS(a, b) a##b
+#define SHARDWISE_JOIN(a, b) SHARDWISE_JOIN_TOKENS(a, b)
+#define SHARDWISE_ASSIGN_THROUGH(holder, target, ...) \
+  auto holder = (__VA_ARGS__);                        \
+  if (!holder) {                                      \
+    return ::tl::make_unexpected(holder.error());     \
+  }                                                   \
+  target = std::move(*holder)
+
+/// As `SHARDWISE_TRY`, and moves the value into `target`, which may be a declaration.
+#define SHARDWISE_ASSIGN(target, ...) \
+  SHARDWISE_ASSIGN_THROUGH(SHARDWISE_JOIN(shardwise_held_, __COUNTER__), target, __VA_ARGS__)

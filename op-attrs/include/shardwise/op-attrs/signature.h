@@ -1,0 +1,253 @@
+#pragma once
+
+#include <limits>
+#include <span>
+#include <vector>
+
+#include <shardwise/op-attrs/parallel_tensor_shape.h>
+#include <shardwise/op-attrs/window.h>
+
+namespace shardwise {
+
+inline constexpr int MAX_FACTORS = 16;
+inline constexpr int MAX_INPUTS = 12;
+inline constexpr int MAX_OUTPUTS = 4;
+inline constexpr int MAX_LINEAR_SETS = 4;
+inline constexpr int NO_FACTOR = -1;
+
+/// A set of small indices: inputs, or factors.
+class IndexSet {
+ public:
+  constexpr IndexSet() = default;
+  constexpr IndexSet(std::initializer_list<int> indices) {
+    for (int const index : indices) {
+      insert(index);
+    }
+  }
+
+  constexpr void insert(int index) { bits_ |= bit(index); }
+  constexpr bool contains(int index) const { return (bits_ & bit(index)) != 0; }
+  constexpr bool empty() const { return bits_ == 0; }
+  /// Of a set that is not empty.
+  constexpr int first() const { return __builtin_ctz(bits_); }
+
+ private:
+  static constexpr std::uint32_t bit(int index) {
+    return static_cast<unsigned>(index) < 32 ? 1U << static_cast<unsigned>(index) : 0;
+  }
+
+  std::uint32_t bits_ = 0;
+};
+
+/// What happens when a factor is split among tasks.
+enum class FactorKind : std::uint8_t {
+  CARRIED,    ///< The output is sharded along it.
+  SUMMED,     ///< The output becomes partial sums.
+  WHOLE,      ///< It cannot be split.
+  WINDOWED,   ///< Carried through a sliding window, so pieces may need halos.
+  GROUPED,    ///< Carried, by dimensions that hold several elements for each group. Cuts fall between groups.
+  FLATTENED,  ///< Carried, by a run of dimensions read in row-major order. Cuts must line up.
+};
+
+constexpr auto enum_names(FactorKind) {
+  return make_names("carried", "summed", "whole", "windowed", "grouped", "flattened");
+}
+
+/// An index of the operator's loop nest, as a letter is in einsum.
+struct Factor {
+  Label name;
+  std::int64_t size;
+  FactorKind kind;
+  std::int8_t window;  ///< A windowed factor's place in `Signature::windows`.
+  IndexSet addends;    ///< Inputs added after a summed factor's sum, which must be partial as well.
+};
+
+/// One dimension of an operand, and the factor that indexes it.
+struct Axis {
+  std::int64_t size = 1;
+  int factor = NO_FACTOR;
+
+  constexpr Axis resized(std::int64_t new_size) const { return {new_size, factor}; }
+};
+
+using Axes = InlineVector<Axis, MAX_RANK>;
+
+/// A dimension of size 1 that belongs to no factor, as in broadcasting.
+inline constexpr Axis UNIT_AXIS{};
+
+/// Marks the dimension whose size is `Signature::parts[i]` in the operand's i-th repetition.
+inline constexpr std::int64_t PART_SIZE = -1;
+
+struct Operand {
+  Label name;
+  DataType dtype;
+  Axes axes{};
+};
+
+struct WindowedAxes {
+  Axis input;
+  Axis output;
+};
+
+struct SlidingWindow {
+  Window window;
+  WindowedAxes axes;
+};
+
+/// `operations` for each combination of the factors in `over`.
+struct Work {
+  double operations;
+  IndexSet over;
+};
+
+/// How one of the four parallel operators changes a degree.
+struct DegreeChange {
+  enum class Target : std::uint8_t { NONE, SHARD, SUM, COPY };
+
+  Target target = Target::NONE;
+  int dim = 0;
+  std::int64_t times = 1;
+  std::int64_t divided_by = 1;
+};
+
+/// An operator applied to inputs of given sizes, as data. The engine derives every rule from it.
+/// Operators fill one in through the member functions; see docs/adding-an-operator.md.
+struct Signature {
+  Label name;
+  InlineVector<Factor, MAX_FACTORS> factors;
+  InlineVector<Operand, MAX_INPUTS> inputs;
+  InlineVector<Operand, MAX_OUTPUTS> outputs;
+  InlineVector<SlidingWindow, MAX_RANK> windows;
+
+  /// Sets of inputs in which the operator is jointly linear. A set's first input is in no other set.
+  InlineVector<IndexSet, MAX_LINEAR_SETS> linear_sets;
+  /// If set, what keeps the output from being partial sums, such as "max" or "an activation".
+  Label nonlinearity;
+
+  /// A query may stop after the data inputs, or before the buffers (weights that do not train).
+  int first_weight = std::numeric_limits<int>::max();
+  int first_buffer = std::numeric_limits<int>::max();
+  /// When the weights are derived, the input's spare copies become this factor's degree.
+  int copies_become = NO_FACTOR;
+
+  /// With `repeats_input` or `repeats_output`, the only input or output stands for `parts.size()` of them.
+  std::vector<std::int64_t> parts;
+  bool repeats_input = false;
+  bool repeats_output = false;
+
+  /// The operation count is this for each combination of all factors, plus `extra_work`.
+  double operations_per_point = 0;
+  InlineVector<Work, 8> extra_work;
+
+  DegreeChange degree_change;
+
+  // Not defaulted, for the same reason as InlineVector's.
+  Signature() noexcept {}
+
+  Axis factor(FactorKind kind, Label const& factor_name, std::int64_t size, IndexSet addends = {}) {
+    factors.emplace_back(factor_name, size, kind, std::int8_t{-1}, addends);
+    return {size, factors.size() - 1};
+  }
+  Axis carried(Label const& factor_name, std::int64_t size) {
+    return factor(FactorKind::CARRIED, factor_name, size);
+  }
+  Axis summed(Label const& factor_name, std::int64_t size, IndexSet addends = {}) {
+    return factor(FactorKind::SUMMED, factor_name, size, addends);
+  }
+  Axis whole(Label const& factor_name, std::int64_t size) {
+    return factor(FactorKind::WHOLE, factor_name, size);
+  }
+  /// Use the result `resized` to a multiple of `groups`.
+  Axis grouped(Label const& factor_name, std::int64_t groups) {
+    return factor(FactorKind::GROUPED, factor_name, groups);
+  }
+  /// The window slides over the first input; `output_size` comes from `get_output_size`.
+  WindowedAxes windowed(Label const& factor_name, Window const& window, std::int64_t input_size,
+                        std::int64_t output_size) {
+    Axis const axis = factor(FactorKind::WINDOWED, factor_name, window.transposed ? input_size : output_size);
+    WindowedAxes const axes{axis.resized(input_size), axis.resized(output_size)};
+    windows.emplace_back(window, axes);
+    factors.back().window = static_cast<std::int8_t>(windows.size() - 1);
+    return axes;
+  }
+
+  /// These return the operand's axes, for the caller to fill or extend.
+  Axes& input(Label const& operand_name, DataType dtype) {
+    return inputs.emplace_back(operand_name, dtype).axes;
+  }
+  Axes& weight(Label const& operand_name, DataType dtype) {
+    first_weight = std::min(first_weight, inputs.size());
+    return input(operand_name, dtype);
+  }
+  Axes& buffer(Label const& operand_name, DataType dtype) {
+    first_buffer = std::min(first_buffer, inputs.size());
+    return weight(operand_name, dtype);
+  }
+  Axes& output(Label const& operand_name, DataType dtype) {
+    return outputs.emplace_back(operand_name, dtype).axes;
+  }
+
+  void linear_in(IndexSet set) { linear_sets.push_back(set); }
+
+  void count_work(double operations, std::initializer_list<Axis> over) {
+    IndexSet& set = extra_work.emplace_back(operations, IndexSet{}).over;
+    for (Axis const axis : over) {
+      set.insert(axis.factor);
+    }
+  }
+
+  int input_count() const { return repeats_input ? static_cast<int>(parts.size()) : inputs.size(); }
+  int output_count() const { return repeats_output ? static_cast<int>(parts.size()) : outputs.size(); }
+  Operand const& input_at(int index) const { return inputs[repeats_input ? 0 : index]; }
+  Operand const& output_at(int index) const { return outputs[repeats_output ? 0 : index]; }
+  std::int64_t size_of(Axis axis, int operand_index) const {
+    return axis.size == PART_SIZE ? parts[static_cast<std::size_t>(operand_index)] : axis.size;
+  }
+};
+
+/// Checks that a signature is consistent in itself. Queries do this for every `CustomOperator`.
+Status validate(Signature const& signature);
+
+/// The operands in einsum's manner, then a line for each kind of factor and for the linear sets.
+std::string to_string(Signature const& signature);
+
+/// What an operator sees of an input: sizes and type, never degrees.
+class InputShape {
+ public:
+  InputShape(ParallelTensorShape const& shape, int index) : shape_(&shape), index_(index) {}
+
+  int index() const { return index_; }
+  int rank() const { return shape_->rank(); }
+  DataType dtype() const { return shape_->dtype; }
+  /// 1 for a dimension that does not exist; the engine then reports the wrong rank.
+  std::int64_t size(int dim) const { return dim >= 0 && dim < rank() ? shape_->dims[dim].size : 1; }
+  TensorShape shape() const { return get_reduced_shape(*shape_); }
+
+ private:
+  ParallelTensorShape const* shape_;
+  int index_;
+};
+
+class InputShapes {
+ public:
+  InputShapes(std::span<ParallelTensorShape const> shapes) : shapes_(shapes) {}
+
+  int size() const { return static_cast<int>(shapes_.size()); }
+  /// A scalar for an input that was not given; the engine then reports the wrong count.
+  InputShape operator[](int index) const {
+    return {index >= 0 && index < size() ? shapes_[static_cast<std::size_t>(index)] : MISSING, index};
+  }
+
+ private:
+  static ParallelTensorShape const MISSING;
+
+  std::span<ParallelTensorShape const> shapes_;
+};
+
+/// Anything with a `describe` function, which fills in its signature or says why it has none.
+template <typename Attrs>
+concept Described = requires(Attrs const& attrs, InputShapes inputs, Signature& signature) {
+  { describe(attrs, inputs, signature) } -> std::same_as<Status>;
+};
+
+}  // namespace shardwise

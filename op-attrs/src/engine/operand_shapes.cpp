@@ -1,0 +1,153 @@
+#include <shardwise/op-attrs/infer.h>
+
+#include "engine/roles.h"
+#include "engine/splits.h"
+#include "shape_checks.h"
+
+namespace shardwise {
+namespace {
+
+inline void fill_shape(Signature const& signature, TaskGrid const& grid, OperandRef ref,
+                       ParallelTensorShape& shape) {
+  Operand const& operand = get_operand(signature, ref);
+  std::int64_t pieces = 1;
+  for (int dim = 0; dim < operand.axes.size(); ++dim) {
+    Axis const axis = operand.axes[dim];
+    std::int64_t degree = axis.factor == NO_FACTOR ? 1 : grid.degrees[axis.factor];
+    if (degree > 1 && signature.factors[axis.factor].kind == FactorKind::FLATTENED) {
+      degree = get_degree_in_run(operand.axes, dim, degree);
+    }
+    shape.dims.emplace_back(signature.size_of(axis, ref.index), degree);
+    pieces *= degree;
+  }
+  shape.dtype = operand.dtype;
+  if (pieces == grid.task_count) {
+    return;
+  }
+  for (int axis = 0; axis < grid.degrees.size(); ++axis) {
+    if (grid.degrees[axis] > 1 && is_partial_along(signature, ref, axis)) {
+      shape.sum_degree.value *= grid.degrees[axis];
+    }
+  }
+  shape.discard_copy_degree.value = grid.task_count / (pieces * shape.sum_degree.value);
+}
+
+Status change_degree(Signature const& signature, ParallelTensorShape& shape) {
+  using Target = DegreeChange::Target;
+  DegreeChange const& change = signature.degree_change;
+  bool const is_shard = change.target == Target::SHARD;
+  std::int64_t& degree = is_shard                       ? shape.dims[change.dim].degree
+                         : change.target == Target::SUM ? shape.sum_degree.value
+                                                        : shape.discard_copy_degree.value;
+  if (degree % change.divided_by != 0) {
+    return refuse_at({signature.inputs[0].name, 0, is_shard ? change.dim : -1},
+                     Problem::DEGREE_NOT_A_MULTIPLE, is_shard ? Label{"shard"} : Label{"sum"}, degree,
+                     change.divided_by);
+  }
+  degree /= change.divided_by;
+  if (!multiply(degree, change.times)) {
+    return refuse_at({"the output"}, Problem::COUNT_OVERFLOWS, "pieces");
+  }
+  Status status = validate(shape);
+  if (!status) {
+    status.error().operand_name = "the output";
+  }
+  return status;
+}
+
+Status check_output_index(Signature const& signature, int index) {
+  if (index < 0 || index >= signature.output_count()) [[unlikely]] {
+    return blame(signature, refuse(Problem::NO_SUCH_INDEX, "output", index, signature.output_count()));
+  }
+  return {};
+}
+
+}  // namespace
+
+ParallelTensorShape const InputShapes::MISSING{};
+
+ParallelTensorShape get_operand_shape(Signature const& signature, TaskGrid const& grid, OperandRef ref) {
+  ParallelTensorShape shape;
+  fill_shape(signature, grid, ref, shape);
+  return shape;
+}
+
+ParallelTensorShape get_input_shape(Signature const& signature, TaskGrid const& grid, int index) {
+  return get_operand_shape(signature, grid, {false, index});
+}
+
+Result<ParallelTensorShape> get_output_shape(Signature const& signature, TaskGrid const& grid, int index) {
+  // One named result on every path, so that the shape is built in the caller's storage.
+  Result<ParallelTensorShape> result{tl::in_place};
+  Status status = check_output_index(signature, index);
+  if (status) {
+    fill_shape(signature, grid, {true, index}, *result);
+    if (signature.degree_change.target != DegreeChange::Target::NONE) [[unlikely]] {
+      status = change_degree(signature, *result);
+    }
+  }
+  if (!status) [[unlikely]] {
+    result = blame(signature, tl::unexpected{status.error()});
+  }
+  return result;
+}
+
+std::vector<ParallelTensorShape> get_input_shapes(Signature const& signature, TaskGrid const& grid) {
+  std::vector<ParallelTensorShape> shapes(static_cast<std::size_t>(signature.input_count()));
+  for (int index = 0; index < signature.input_count(); ++index) {
+    fill_shape(signature, grid, {false, index}, shapes[index]);
+  }
+  return shapes;
+}
+
+Result<std::vector<ParallelTensorShape>> get_output_shapes(Signature const& signature, TaskGrid const& grid) {
+  std::vector<ParallelTensorShape> shapes(static_cast<std::size_t>(signature.output_count()));
+  for (int index = 0; index < signature.output_count(); ++index) {
+    SHARDWISE_ASSIGN(shapes[index], get_output_shape(signature, grid, index));
+  }
+  return shapes;
+}
+
+Result<TensorShape> detail::get_whole_output(Signature const& signature, int index) {
+  SHARDWISE_TRY(check_output_index(signature, index));
+  Operand const& output = signature.output_at(index);
+  return TensorShape{output.axes.map([&](Axis axis) { return signature.size_of(axis, index); }),
+                     output.dtype};
+}
+
+std::vector<ParallelTensorShape> lift_to_parallel(std::span<TensorShape const> shapes) {
+  std::vector<ParallelTensorShape> lifted;
+  lifted.reserve(shapes.size());
+  for (TensorShape const& shape : shapes) {
+    lifted.push_back(lift_to_parallel(shape));
+  }
+  return lifted;
+}
+
+Result<GradientShapes> get_gradient_shapes(Signature const& signature, TaskGrid const& grid) {
+  GradientShapes shapes{get_input_shapes(signature, grid), {}};
+  SHARDWISE_ASSIGN(shapes.outputs, get_output_shapes(signature, grid));
+  for (std::vector<ParallelTensorShape>* side : {&shapes.inputs, &shapes.outputs}) {
+    std::transform(side->begin(), side->end(), side->begin(), get_gradient_shape);
+  }
+  return shapes;
+}
+
+double get_operation_count(Signature const& signature, TaskGrid const& grid) {
+  auto const points = [&](auto const& is_counted) {
+    double count = 1;
+    for (int factor = 0; factor < signature.factors.size(); ++factor) {
+      if (is_counted(factor)) {
+        count *= static_cast<double>(ceil_div(signature.factors[factor].size, grid.degrees[factor]));
+      }
+    }
+    return count;
+  };
+  double total = signature.operations_per_point * points([](int) { return true; });
+  for (Work const& work : signature.extra_work) {
+    total += work.operations * points([&](int factor) { return work.over.contains(factor); });
+  }
+  return total;
+}
+
+}  // namespace shardwise

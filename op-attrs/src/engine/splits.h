@@ -1,0 +1,24 @@
+#pragma once
+
+#include <shardwise/op-attrs/engine.h>
+
+// Whether one factor can take a given degree, for the kinds of factor where that takes some work.
+
+namespace shardwise {
+
+/// Where `factor` first indexes an operand: the place that an error about it names.
+Place find_place(Signature const& signature, int factor);
+
+/// Whether some piece reads outside itself, or an error if that is forbidden or the split is impossible.
+Result<bool> check_window_split(Signature const& signature, int factor, std::int64_t degree, Halos halos);
+
+Status check_group_split(Signature const& signature, int factor, std::int64_t degree);
+
+Status check_flattened_split(Signature const& signature, int factor, std::int64_t degree,
+                             ParallelTensorShape const& input);
+
+/// The degree of dimension `dim` when a flattened factor's run of dimensions is cut into `degree` contiguous
+/// pieces: outer dimensions are used up first.
+std::int64_t get_degree_in_run(Axes const& axes, int dim, std::int64_t degree);
+
+}  // namespace shardwise

@@ -1,0 +1,104 @@
+#include <shardwise/op-attrs/ops/pool.h>
+
+#include <shardwise/op-attrs/describing.h>
+
+#include "window_inline.h"
+
+namespace shardwise {
+namespace {
+
+inline Result<DataType> get_output_type(PoolOp pool_type, DataType input, std::optional<DataType> requested) {
+  bool const must_widen = pool_type == PoolOp::SUM && is_integer(input) && size_of(input) < 4;
+  if (!requested) {
+    return must_widen ? DataType::I32 : input;
+  }
+  if (!is_lossless_cast(input, *requested) || (must_widen && *requested == input)) {
+    return refuse(Problem::NOT_A_WIDENING, "output_dtype", input, *requested);
+  }
+  return *requested;
+}
+
+}  // namespace
+
+template <int Rank>
+Status describe(PoolAttrs<Rank> const& attrs, InputShapes inputs, Signature& signature) {
+  InputShape const x = inputs[0];
+  SHARDWISE_TRY(require_inputs(inputs, 1));
+  SHARDWISE_TRY(require_rank(x, "x", Rank + 2));
+  SHARDWISE_TRY(require_numeric(x, "x"));
+  SHARDWISE_TRY(require_known("pool_type", attrs.pool_type));
+  SHARDWISE_TRY(require_known("layout", attrs.layout));
+  if (attrs.divisor_override) {
+    if (attrs.pool_type != PoolOp::AVG) {
+      return refuse(Problem::ATTRIBUTE_NOT_APPLICABLE, "divisor_override");
+    }
+    SHARDWISE_TRY(require_at_least("divisor_override", *attrs.divisor_override, 1));
+  }
+  SHARDWISE_ASSIGN(DataType const dtype, get_output_type(attrs.pool_type, x.dtype(), attrs.output_dtype));
+
+  Axes& in = signature.input("x", x.dtype());
+  Axes& out = signature.output("y", dtype);
+  auto const carry = [&](Label const& name) {
+    Axis const axis = signature.carried(name, x.size(in.size()));
+    in.push_back(axis);
+    out.push_back(axis);
+  };
+  carry("batch");
+  if (attrs.layout == Layout::CHANNELS_FIRST) {
+    carry("channels");
+  }
+  double taps = 1;
+  for (int axis = 0; axis < Rank; ++axis) {
+    Label const& name = get_spatial_name(Rank, axis);
+    Window const window = attrs.window(axis);
+    std::int64_t const size = x.size(in.size());
+    SHARDWISE_ASSIGN(std::int64_t const output_size, count_windows(window, size, name));
+    if (any_window_is_empty(window, size, output_size)) {
+      return refuse_at({"x", 0, in.size()}, Problem::EMPTY_WINDOW, name, size, window.padding.before,
+                       window.padding.after, window.extent());
+    }
+    WindowedAxes const axes = signature.windowed(name, window, size, output_size);
+    in.push_back(axes.input);
+    out.push_back(axes.output);
+    taps *= static_cast<double>(window.kernel);
+  }
+  if (attrs.layout == Layout::CHANNELS_LAST) {
+    carry("channels");
+  }
+
+  signature.operations_per_point = taps;
+  signature.linear_in({0});
+  if (attrs.pool_type == PoolOp::MAX) {
+    signature.nonlinearity = "max";
+  } else if (attrs.pool_type == PoolOp::MIN) {
+    signature.nonlinearity = "min";
+  } else if (attrs.pool_type == PoolOp::AVG && is_integer(dtype)) {
+    signature.nonlinearity = "integer rounding";
+  }
+  return fuse_activation(signature, attrs.activation, dtype);
+}
+
+template <int Rank>
+PoolAttrs<Rank> get_local_operator(PoolAttrs<Rank> const& attrs, InputShapes whole, TaskPieces const& task) {
+  PoolAttrs<Rank> local = attrs;
+  local.ceil_mode = false;
+  for (int axis = 0; axis < Rank; ++axis) {
+    int const dim = get_first_spatial_dim(attrs.layout) + axis;
+    // A split axis fits its windows exactly or keeps its overhang, so another axis's ceil mode leaves it as
+    // is.
+    Window const window = get_local_window(attrs.window(axis), whole[0].size(dim), task.outputs[0].box[dim],
+                                           task.reads[0][dim]);
+    local.padding[axis] = window.padding;
+    local.ceil_mode = local.ceil_mode || window.ceil_mode;
+  }
+  return local;
+}
+
+template Status describe(Pool1DAttrs const&, InputShapes, Signature&);
+template Status describe(Pool2DAttrs const&, InputShapes, Signature&);
+template Status describe(Pool3DAttrs const&, InputShapes, Signature&);
+template Pool1DAttrs get_local_operator(Pool1DAttrs const&, InputShapes, TaskPieces const&);
+template Pool2DAttrs get_local_operator(Pool2DAttrs const&, InputShapes, TaskPieces const&);
+template Pool3DAttrs get_local_operator(Pool3DAttrs const&, InputShapes, TaskPieces const&);
+
+}  // namespace shardwise

@@ -1,0 +1,190 @@
+#include <shardwise/op-attrs/shape_error.h>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include <shardwise/op-attrs/data_type.h>
+
+namespace shardwise {
+namespace {
+
+struct Sentence {
+  Problem problem;
+  std::string_view name;
+  /// `{a}` to `{g}` are the values; `{place}` is the operand and its dimension.
+  std::string_view format;
+};
+
+using enum Problem;
+
+constexpr Sentence SENTENCES[] = {
+    {ATTRIBUTE_TOO_SMALL, "attribute_too_small", "{subject} is {a}{axis}, but must be at least {b}."},
+    {ATTRIBUTE_TOO_BIG, "attribute_too_big", "{subject} is {a}{axis}, but must be at most {b}."},
+    {ATTRIBUTE_NOT_A_MULTIPLE, "attribute_not_a_multiple",
+     "{subject} is {a}, but must be a multiple of {b}."},
+    {ATTRIBUTE_NOT_APPLICABLE, "attribute_not_applicable",
+     "{subject} has no meaning with the other attributes. Leave it out."},
+    {ATTRIBUTE_NOT_A_NUMBER, "attribute_not_a_number", "{subject} is not a number that {type_a} can hold."},
+    {ATTRIBUTE_UNKNOWN, "attribute_unknown", "{subject} is {a}, which names nothing."},
+    {DIM_REPEATED, "dim_repeated", "{subject} names dimension {a} twice."},
+    {CLIP_REVERSED, "clip_reversed", "a clip's low bound must not exceed its high bound."},
+    {RATE_OUT_OF_RANGE, "rate_out_of_range", "{subject} must be at least 0 and below 1."},
+    {NOT_A_WIDENING, "not_a_widening", "output_dtype {type_b} does not widen the input's {type_a}."},
+    {NO_EQUIVALENT_POOL, "no_equivalent_pool",
+     "no ordinary pool has the windows of an adaptive pool from {subject} {a} to {b}.\n"
+     "Choose an output size that divides the input's."},
+    {MALFORMED_SIGNATURE, "malformed_signature", "the signature is inconsistent at {place}: {subject}."},
+    {MESH_AXIS_NAME_REPEATED, "mesh_axis_name_repeated", "two mesh axes are named '{subject}'."},
+
+    {INPUT_COUNT, "input_count", "it takes {b} input{plural_b}{without_weights}, but got {a}."},
+    {WRONG_RANK, "wrong_rank", "{place} has rank {a}, but needs rank {b}{for_subject}."},
+    {RANK_TOO_LOW, "rank_too_low", "{place} has rank {a}, but needs rank {b} or more."},
+    {WRONG_SIZE, "wrong_size", "{place} has size {a}, but must have size {b}."},
+    {SIZE_TOO_SMALL, "size_too_small", "{place} has size {a}, but must have at least {b}{for_subject}."},
+    {SIZE_NOT_A_MULTIPLE, "size_not_a_multiple",
+     "{place} has size {a}, which is not a multiple of {b}{for_subject}."},
+    {WRONG_TYPE, "wrong_type", "{place} is {type_a}, but must be {type_b}."},
+    {UNSUITABLE_TYPE, "unsuitable_type", "{place} is {type_a}, but must be of {subject}."},
+    {DEGREE_NOT_POSITIVE, "degree_not_positive", "{place} has {subject} degree {a}, but degrees start at 1."},
+    {NO_SUCH_DIM, "no_such_dim", "{subject} names dimension {a}, but {place} has rank {b}."},
+    {NO_WINDOW_FITS, "no_window_fits",
+     "no window fits in {subject} {a} ({b} with its padding): a window spans {c}."},
+    {EMPTY_RESULT, "empty_result", "nothing would be left of {place}, which has size {a}."},
+    {ELEMENT_COUNT, "element_count", "{place} has {a} elements, but the new dimensions hold {b}."},
+    {NO_SUCH_INDEX, "no_such_index", "there is no {subject} {a}: it has {b}, counted from 0."},
+
+    {EMPTY_WINDOW, "empty_window",
+     "on {subject} {a} with padding [{b}, {c}], a window that spans {d} reads no input element.\n"
+     "Use less padding or less dilation."},
+
+    {OVER_LIMIT, "over_limit", "{subject} is past the limit of {a}."},
+    {COUNT_OVERFLOWS, "count_overflows", "the number of {subject} of {place} does not fit in 63 bits."},
+
+    {EMPTY_SHARD, "empty_shard",
+     "{place} has size {a}, so the last of {b} pieces would be empty: cuts fall every {step}.\n"
+     "The nearest smaller degree that works is {filled}."},
+
+    {NEEDS_HALO, "needs_halo",
+     "{subject} {a} in {b} pieces needs a halo: output piece {c} reads {elements} [{d}, {e}) but holds "
+     "[{f}, {g}).\nAsk for a halo plan, or shard {alternative} instead."},
+
+    {PARTIAL_INPUT, "partial_input",
+     "{place} is {a} partial sums, but the operator is not linear in it{because}.\nReduce it first."},
+    {PARTIAL_OUTPUT, "partial_output",
+     "splitting {place} would leave {a} partial sums, which cannot pass {subject}.\n"
+     "Keep it whole, or apply that step after a reduction."},
+    {PARTIAL_BOOLEANS, "partial_booleans", "{place} is bool, which cannot be {a} partial sums."},
+    {ADDEND_NOT_PARTIAL, "addend_not_partial",
+     "{place} is added to a result of {b} partial sums, but has sum degree {a}.\n"
+     "Give it sum degree {b}, so that it counts once: a copy becomes partial at no cost."},
+
+    {NEEDED_WHOLE, "needed_whole",
+     "{place} is in {a} pieces, but the operator needs it whole.\nCombine it first, or shard another "
+     "dimension."},
+    {CUTS_INSIDE_GROUP, "cuts_inside_group",
+     "{place} has size {a} in {c} groups, and {b} pieces would cut inside a group.\n"
+     "Choose a degree that divides {c}."},
+    {CUTS_DO_NOT_LINE_UP, "cuts_do_not_line_up",
+     "the pieces of {place} are not pieces of the output: the cuts do not line up.\n"
+     "Combine it first, or shard an outer dimension evenly."},
+    {PIECE_READS_NOTHING, "piece_reads_nothing",
+     "with {subject} {a} in {b} pieces, output piece {c} reads only padding.\nUse fewer pieces."},
+    {NESTED_CUTS_DIFFER, "nested_cuts_differ",
+     "{place} has size {a}; cutting it once for each mesh axis gives other pieces than cutting it into {b}.\n"
+     "Put fewer mesh axes on it."},
+    {COMMUNICATES, "communicates",
+     "a parallel operator moves data between devices, so it has no {subject}.\nUse a reshard plan instead."},
+
+    {SHARD_DEGREES_DIFFER, "shard_degrees_differ",
+     "{place} is in {a} pieces, but an earlier input has it in {b}.\nGive both the same degree."},
+    {PIECE_COUNTS_DIFFER, "piece_counts_differ",
+     "{place} has {a} pieces, but the first input has {b}; each task holds one piece of every input.\n"
+     "Replicate the one with fewer."},
+    {TOO_FEW_COPIES, "too_few_copies",
+     "the inputs' splits make {b} combinations, which {a} tasks cannot cover evenly.\n"
+     "Each input needs a copy for every split that it does not share."},
+    {DEGREE_NOT_A_MULTIPLE, "degree_not_a_multiple",
+     "{place} has {subject} degree {a}, which is not a multiple of {b}."},
+    {LAYOUT_AXIS_COUNT, "layout_axis_count", "the layout has {a} roles, but the mesh has {b} axes."},
+};
+
+Sentence const* find_sentence(auto const& matches) {
+  Sentence const* const found = std::find_if(std::begin(SENTENCES), std::end(SENTENCES), matches);
+  return found == std::end(SENTENCES) ? nullptr : found;
+}
+
+Sentence const* find_sentence(Problem problem) {
+  return find_sentence([&](Sentence const& sentence) { return sentence.problem == problem; });
+}
+
+std::string describe_place(ShapeError const& error, bool subject_names_dim) {
+  std::string operand{error.operand_name.view()};
+  if (error.operand >= 0) {
+    operand = operand.empty() ? fmt::format("input {}", error.operand)
+                              : fmt::format("{} (input {})", operand, error.operand);
+  } else if (operand.empty()) {
+    operand = "the shape";
+  }
+  if (error.dim < 0) {
+    return operand;
+  }
+  // Factors named d0, d1 and so on say no more than the dimension's number.
+  bool const is_named = subject_names_dim && error.subject.view().size() > 2;
+  return fmt::format("dimension {}{} of {}", error.dim,
+                     is_named ? fmt::format(" ({})", error.subject.view()) : "", operand);
+}
+
+std::string_view type_name(std::int64_t value) {
+  return to_string(static_cast<DataType>(static_cast<std::uint8_t>(value)));
+}
+
+}  // namespace
+
+std::string ShapeError::message() const {
+  Sentence const* const sentence = find_sentence(problem);
+  if (sentence == nullptr) {
+    return "unknown problem";
+  }
+  auto const [a, b, c, d, e, f, g] = values;
+  std::string_view const name = subject.view();
+  bool const subject_names_dim = sentence->format.find("subject}") == std::string_view::npos;
+  bool const is_spatial = name == "height" || name == "width" || name == "depth" || name == "length";
+  std::int64_t const step = a > 0 && b > 0 ? (a - 1) / b + 1 : 1;
+  auto const unless_unnamed = [&](char const* prefix) {
+    return name.empty() ? "" : prefix + std::string{name};
+  };
+
+  std::string const text = fmt::format(
+      fmt::runtime(sentence->format), fmt::arg("a", a), fmt::arg("b", b), fmt::arg("c", c), fmt::arg("d", d),
+      fmt::arg("e", e), fmt::arg("f", f), fmt::arg("g", g), fmt::arg("subject", name),
+      fmt::arg("place", describe_place(*this, subject_names_dim)), fmt::arg("type_a", type_name(a)),
+      fmt::arg("type_b", type_name(b)), fmt::arg("step", step),
+      fmt::arg("filled", a > 0 ? (a - 1) / step + 1 : 1),
+      fmt::arg("axis", operand_name.empty() ? "" : fmt::format(" on {}", operand_name.view())),
+      fmt::arg("plural_b", b == 1 ? "" : "s"),
+      fmt::arg("without_weights", c == b ? "" : fmt::format(", or {} without its weights", c)),
+      fmt::arg("for_subject", unless_unnamed(" for ")), fmt::arg("because", unless_unnamed(", because of ")),
+      fmt::arg("elements", name == "height"  ? "rows"
+                           : name == "width" ? "columns"
+                                             : "elements"),
+      fmt::arg("alternative", is_spatial ? "batch or channels" : "another dimension"));
+  return op.empty() ? text : fmt::format("{}: {}", op.view(), text);
+}
+
+std::string to_string(ShapeError const& error) {
+  return error.message();
+}
+
+std::string_view to_string(Problem problem) {
+  Sentence const* const sentence = find_sentence(problem);
+  return sentence != nullptr ? sentence->name : "unknown";
+}
+
+std::optional<Problem> parse_problem(std::string_view name) {
+  Sentence const* const found =
+      find_sentence([&](Sentence const& sentence) { return sentence.name == name; });
+  return found != nullptr ? std::optional{found->problem} : std::nullopt;
+}
+
+}  // namespace shardwise

@@ -1,0 +1,29 @@
+find_package(doctest REQUIRED)
+find_package(rapidcheck REQUIRED)
+find_package(fmt REQUIRED)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test-support STATIC ${support_sources})
+shardwise_configure_target(test-support)
+target_include_directories(test-support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test-support PUBLIC shardwise::op-attrs doctest::doctest rapidcheck)
+# Tests spend longer compiling than running.
+target_compile_options(test-support PUBLIC $<$<CONFIG:Release>:-O0>)
+
+# Builds every test program and what the tests run.
+add_custom_target(tests)
+
+# shardwise_add_test(NAME LIBRARIES...) makes bin/test-NAME from this folder's .cpp files.
+function(shardwise_add_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  shardwise_add_program(test-${name} ${sources})
+  target_link_libraries(test-${name} PRIVATE test-support ${ARGN})
+  add_test(NAME ${name} COMMAND test-${name})
+  add_dependencies(tests test-${name})
+endfunction()
+
+foreach(component op-attrs ${SHARDWISE_ENABLED_COMPONENTS})
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${component}/CMakeLists.txt)
+    add_subdirectory(${component})
+  endif()
+endforeach()

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <ostream>
+#include <vector>
+
+#include <shardwise/op-attrs/parallel_tensor_shape.h>
+
+namespace shardwise::test {
+
+/// From the printed notation.
+inline ParallelTensorShape parallel(std::string_view text) {
+  return parse_shape(text).value();
+}
+
+inline TensorShape whole(std::string_view text) {
+  return get_reduced_shape(parallel(text));
+}
+
+inline std::vector<ParallelTensorShape> shapes(std::initializer_list<std::string_view> texts) {
+  std::vector<ParallelTensorShape> result;
+  for (std::string_view const text : texts) {
+    result.push_back(parallel(text));
+  }
+  return result;
+}
+
+/// The error's code, or "accepted".
+template <typename T>
+std::string code_of(Result<T> const& result) {
+  return result ? "accepted" : std::string{to_string(result.error().code)};
+}
+
+template <typename T>
+concept Printable = requires(T const& value) {
+  { shardwise::to_string(value) } -> std::same_as<std::string>;
+};
+
+}  // namespace shardwise::test
+
+// So that a failed check shows shapes and errors.
+template <shardwise::test::Printable T>
+struct doctest::StringMaker<T> {
+  static String convert(T const& value) { return shardwise::to_string(value).c_str(); }
+};
+
+template <typename T>
+struct doctest::StringMaker<shardwise::Result<T>> {
+  static String convert(shardwise::Result<T> const& result) {
+    if constexpr (!std::is_void_v<T>) {
+      if (result) {
+        return StringMaker<T>::convert(*result);
+      }
+    }
+    return result ? "accepted" : result.error().message().c_str();
+  }
+};
