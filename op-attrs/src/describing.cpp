@@ -37,6 +37,13 @@ Axes add_factors(Signature& signature, InputShape input, IndexSet special, Facto
   return axes;
 }
 
+Axes const& add_same_shaped_operands(Signature& signature, InputShape x, DataType output_dtype,
+                                     IndexSet whole) {
+  Axes const& axes = signature.input("x", x.dtype()).append(add_factors(signature, x, whole));
+  signature.output("y", output_dtype).append(axes);
+  return axes;
+}
+
 Axes add_broadcast_factors(Signature& signature, InputShapes inputs, int skipped) {
   int rank = 0;
   for (int index = 0; index < inputs.size(); ++index) {

@@ -1,67 +1,12 @@
 #include <shardwise/op-attrs/parallel_tensor_shape.h>
 
-#include <charconv>
+#include "scanner.h"
 
 namespace shardwise {
 namespace {
 
-template <typename T>
-using Parsed = tl::expected<T, std::string>;
-
-class Scanner {
- public:
-  explicit Scanner(std::string_view text) : text_(text) {}
-
-  bool at_end() {
-    skip_spaces();
-    return position_ == text_.size();
-  }
-
-  bool accept(std::string_view token) {
-    skip_spaces();
-    bool const found = text_.substr(position_).starts_with(token);
-    position_ += found ? token.size() : 0;
-    return found;
-  }
-
-  Parsed<DataType> data_type() {
-    skip_spaces();
-    std::string_view const word = text_.substr(position_, text_.find_first_of("[ \t", position_) - position_);
-    std::optional<DataType> const type = parse_enum<DataType>(word);
-    if (!type) {
-      return expected("a type such as f32");
-    }
-    position_ += word.size();
-    return *type;
-  }
-
-  Parsed<std::int64_t> number() {
-    skip_spaces();
-    std::int64_t value = 0;
-    auto const [end, error] = std::from_chars(text_.data() + position_, text_.data() + text_.size(), value);
-    if (error != std::errc{}) {
-      return expected(error == std::errc::result_out_of_range ? "a number below 2^63" : "a whole number");
-    }
-    position_ = static_cast<std::size_t>(end - text_.data());
-    return value;
-  }
-
-  tl::unexpected<std::string> expected(std::string const& what) const {
-    return tl::unexpected{"expected " + what + " at column " + std::to_string(position_ + 1) +
-                          " of the shape; shapes read like f32[64/4, 3, 224, 224] sum=2 copy=3"};
-  }
-
- private:
-  void skip_spaces() { position_ = std::min(text_.find_first_not_of(" \t", position_), text_.size()); }
-
-  std::string_view text_;
-  std::size_t position_ = 0;
-};
-
 Parsed<void> parse_dims(Scanner& scanner, ParallelTensorShape& shape) {
-  if (!scanner.accept("[")) {
-    return scanner.expected("'['");
-  }
+  SHARDWISE_TRY(scanner.require("["));
   while (!scanner.accept("]")) {
     if (!shape.dims.empty() && !scanner.accept(",")) {
       return scanner.expected("',' or ']'");
@@ -78,10 +23,16 @@ Parsed<void> parse_dims(Scanner& scanner, ParallelTensorShape& shape) {
 
 }  // namespace
 
-tl::expected<ParallelTensorShape, std::string> parse_shape(std::string_view text) {
-  Scanner scanner{text};
+Parsed<ParallelTensorShape> parse_shape(std::string_view text) {
+  Scanner scanner{text, "f32[64/4, 3, 224, 224] sum=2 copy=3"};
   ParallelTensorShape shape;
-  SHARDWISE_ASSIGN(shape.dtype, scanner.data_type());
+  std::string_view const word = scanner.peek_word();
+  std::optional<DataType> const dtype = parse_enum<DataType>(word);
+  if (!dtype) {
+    return scanner.expected("a type (bool i8 u8 i16 i32 i64 f16 bf16 f32 f64)");
+  }
+  scanner.accept(word);
+  shape.dtype = *dtype;
   SHARDWISE_TRY(parse_dims(scanner, shape));
   bool has_sum = false;
   bool has_copy = false;
@@ -96,9 +47,7 @@ tl::expected<ParallelTensorShape, std::string> parse_shape(std::string_view text
     } else {
       return scanner.expected("the end, or one 'sum=' and one 'copy=',");
     }
-    if (!scanner.accept("=")) {
-      return scanner.expected("'='");
-    }
+    SHARDWISE_TRY(scanner.require("="));
     SHARDWISE_ASSIGN(*degree, scanner.number());
   }
   return shape;

@@ -26,6 +26,7 @@ constexpr Sentence SENTENCES[] = {
     {ATTRIBUTE_NOT_APPLICABLE, "attribute_not_applicable",
      "{subject} has no meaning with the other attributes. Leave it out."},
     {ATTRIBUTE_NOT_A_NUMBER, "attribute_not_a_number", "{subject} is not a number that {type_a} can hold."},
+    {ATTRIBUTE_NOT_FINITE, "attribute_not_finite", "{subject} must be finite."},
     {ATTRIBUTE_UNKNOWN, "attribute_unknown", "{subject} is {a}, which names nothing."},
     {DIM_REPEATED, "dim_repeated", "{subject} names dimension {a} twice."},
     {CLIP_REVERSED, "clip_reversed", "a clip's low bound must not exceed its high bound."},
@@ -35,7 +36,6 @@ constexpr Sentence SENTENCES[] = {
      "no ordinary pool has the windows of an adaptive pool from {subject} {a} to {b}.\n"
      "Choose an output size that divides the input's."},
     {MALFORMED_SIGNATURE, "malformed_signature", "the signature is inconsistent at {place}: {subject}."},
-    {MESH_AXIS_NAME_REPEATED, "mesh_axis_name_repeated", "two mesh axes are named '{subject}'."},
 
     {INPUT_COUNT, "input_count", "it takes {b} input{plural_b}{without_weights}, but got {a}."},
     {WRONG_RANK, "wrong_rank", "{place} has rank {a}, but needs rank {b}{for_subject}."},
@@ -106,7 +106,11 @@ constexpr Sentence SENTENCES[] = {
      "Each input needs a copy for every split that it does not share."},
     {DEGREE_NOT_A_MULTIPLE, "degree_not_a_multiple",
      "{place} has {subject} degree {a}, which is not a multiple of {b}."},
-    {LAYOUT_AXIS_COUNT, "layout_axis_count", "the layout has {a} roles, but the mesh has {b} axes."},
+    {MESH_AXES_DISAGREE, "mesh_axes_disagree",
+     "the inputs' degrees agree, but pieces that belong together lie on different devices.\nReshard one "
+     "input, so that each mesh axis splits the same thing in all."},
+    {LAYOUTS_UNRELATED, "layouts_unrelated", "the layouts are of different {subject}."},
+    {LAYOUT_AXIS_COUNT, "layout_axis_count", "there are {a} {subject}, but the mesh has {b} axes."},
 };
 
 Sentence const* find_sentence(auto const& matches) {

@@ -2,13 +2,27 @@
 
 #include <shardwise/op-attrs/parallelizations.h>
 
+#include "engine/roles.h"
+
+// What the listing of parallelizations shares with the listing of mesh layouts.
+
 namespace shardwise {
 
-inline int count_grid_axes(Signature const& signature) {
-  return signature.factors.size() + signature.linear_sets.size() + 1;
-}
+/// A quick upper bound on the degree of each axis of the task grid.
+GridPosition get_largest_degrees(Signature const& signature);
 
-/// A quick upper bound on the degree of one axis of the task grid.
-std::int64_t get_largest_degree(Signature const& signature, int grid_axis);
+/// Tries task grids, within the limit on one listing's work.
+class Candidates {
+ public:
+  Candidates(Signature const& signature, Halos halos) : signature_(signature), halos_(halos) {}
+
+  /// Empty if the rules refuse these degrees; an error if a limit keeps them from deciding.
+  Result<std::optional<Parallelization>> try_degrees(GridPosition const& degrees);
+
+ private:
+  Signature const& signature_;
+  Halos halos_;
+  std::int64_t shapes_tried_ = 0;
+};
 
 }  // namespace shardwise

@@ -26,7 +26,7 @@ class TransferFinder {
 
   Status add(std::int64_t receiver, Box box, GridPosition sender, std::size_t halo_index = 0) {
     if (halo_index == plan_.dims.size()) {
-      return add_transfer(get_task_index(grid_, sender), receiver, box);
+      return add_transfer(ravel(sender, grid_.degrees), receiver, box);
     }
     HaloDim const& halo = plan_.dims[halo_index];
     Range const needs = box[halo.dim];
@@ -80,7 +80,7 @@ Result<HaloPlan> get_halo_plan(Signature const& signature, TaskGrid const& grid)
   TransferFinder finder{signature, grid, plan};
   for (std::int64_t task = 0; task < grid.task_count; ++task) {
     SHARDWISE_ASSIGN(TaskPieces const pieces, get_task_pieces(signature, grid, task));
-    SHARDWISE_TRY(finder.add(task, pieces.reads[0], get_position(grid, task)));
+    SHARDWISE_TRY(finder.add(task, pieces.reads[0], unravel(task, grid.degrees)));
   }
   return plan;
 }

@@ -1,5 +1,7 @@
 #include <shardwise/op-attrs/parallelizations.h>
 
+#include <functional>
+
 #include "engine/grid_axes.h"
 #include "engine/roles.h"
 #include "shape_checks.h"
@@ -21,24 +23,34 @@ std::vector<std::int64_t> get_divisors_descending(std::int64_t number) {
   return divisors;
 }
 
+int count_grid_axes(Signature const& signature) {
+  return signature.factors.size() + signature.linear_sets.size() + 1;
+}
+
 /// Tries every way to write the task count as a product over the grid's axes.
 class Enumeration {
  public:
   Enumeration(Signature const& signature, std::int64_t task_count, Halos halos)
-      : signature_(signature), halos_(halos), divisors_(get_divisors_descending(task_count)) {
-    degrees_.assign(count_grid_axes(signature), 1);
-  }
+      : candidates_(signature, halos),
+        divisors_(get_divisors_descending(task_count)),
+        most_(get_largest_degrees(signature)),
+        degrees_(most_) {}
 
   Status visit(int axis, std::int64_t remaining) {
     if (axis == degrees_.size() - 1) {
       degrees_[axis] = remaining;
-      return try_candidate();
+      SHARDWISE_ASSIGN(std::optional<Parallelization> candidate, candidates_.try_degrees(degrees_));
+      if (candidate) {
+        found_.push_back(std::move(*candidate));
+      }
+      return {};
     }
-    std::int64_t const most = get_largest_degree(signature_, axis);
-    for (std::int64_t const degree : divisors_) {
-      if (degree <= most && remaining % degree == 0) {
-        degrees_[axis] = degree;
-        SHARDWISE_TRY(visit(axis + 1, remaining / degree));
+    std::int64_t const most = std::min(most_[axis], remaining);
+    for (auto degree = std::lower_bound(divisors_.begin(), divisors_.end(), most, std::greater{});
+         degree != divisors_.end(); ++degree) {
+      if (remaining % *degree == 0) {
+        degrees_[axis] = *degree;
+        SHARDWISE_TRY(visit(axis + 1, remaining / *degree));
       }
     }
     return {};
@@ -47,41 +59,43 @@ class Enumeration {
   std::vector<Parallelization> take() { return std::move(found_); }
 
  private:
-  Status try_candidate() {
-    shapes_tried_ += signature_.input_count() + signature_.output_count();
-    if (shapes_tried_ > MAX_LISTED_SHAPES) {
-      return blame(signature_, refuse(Problem::OVER_LIMIT, "the number of shapes", MAX_LISTED_SHAPES));
-    }
-    Result<Parallelization> candidate = get_parallelization(signature_, degrees_, halos_);
-    if (candidate) {
-      found_.push_back(std::move(*candidate));
-    } else if (candidate.error().problem == Problem::OVER_LIMIT) {
-      // Undecided is not the same as invalid, so the list would be incomplete.
-      return tl::unexpected{candidate.error()};
-    }
-    return {};
-  }
-
-  Signature const& signature_;
-  Halos halos_;
+  Candidates candidates_;
   std::vector<std::int64_t> divisors_;
+  GridPosition most_;
   GridPosition degrees_;
-  std::int64_t shapes_tried_ = 0;
   std::vector<Parallelization> found_;
 };
 
 }  // namespace
 
-std::int64_t get_largest_degree(Signature const& signature, int grid_axis) {
-  if (grid_axis >= signature.factors.size()) {
-    bool const is_copies = grid_axis == count_grid_axes(signature) - 1;
-    return is_copies || signature.nonlinearity.empty() ? std::numeric_limits<std::int64_t>::max() : 1;
+GridPosition get_largest_degrees(Signature const& signature) {
+  GridPosition most;
+  for (Factor const& factor : signature.factors) {
+    // Degrees arrive on inputs, so a factor that only the output has is never split.
+    bool const is_on_input = std::any_of(signature.inputs.begin(), signature.inputs.end(),
+                                         [&](Operand const& input) { return indexes(most.size(), input); });
+    most.push_back(is_on_input && factor.kind != FactorKind::WHOLE ? factor.size : 1);
   }
-  // Degrees arrive on inputs, so a factor that only the output has is never split.
-  Factor const& factor = signature.factors[grid_axis];
-  bool const is_on_input = std::any_of(signature.inputs.begin(), signature.inputs.end(),
-                                       [&](Operand const& input) { return indexes(grid_axis, input); });
-  return is_on_input && factor.kind != FactorKind::WHOLE ? factor.size : 1;
+  for (int set = 0; set < signature.linear_sets.size(); ++set) {
+    most.push_back(signature.nonlinearity.empty() ? MAX_DEVICES : 1);
+  }
+  most.push_back(MAX_DEVICES);
+  return most;
+}
+
+Result<std::optional<Parallelization>> Candidates::try_degrees(GridPosition const& degrees) {
+  shapes_tried_ += signature_.input_count() + signature_.output_count();
+  if (shapes_tried_ > MAX_LISTED_SHAPES) {
+    return blame(signature_, refuse(Problem::OVER_LIMIT, "the number of shapes", MAX_LISTED_SHAPES));
+  }
+  Result<Parallelization> candidate = get_parallelization(signature_, degrees, halos_);
+  if (candidate) {
+    return std::optional{std::move(*candidate)};
+  }
+  if (candidate.error().problem == Problem::OVER_LIMIT) {
+    return tl::unexpected{candidate.error()};
+  }
+  return std::optional<Parallelization>{};
 }
 
 std::string get_grid_axis_name(Signature const& signature, int grid_axis) {

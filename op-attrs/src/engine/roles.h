@@ -36,9 +36,6 @@ ParallelTensorShape get_operand_shape(Signature const& signature, TaskGrid const
 /// A task's position along each axis of the grid.
 using GridPosition = InlineVector<std::int64_t, MAX_GRID_AXES>;
 
-GridPosition get_position(TaskGrid const& grid, std::int64_t task);
-std::int64_t get_task_index(TaskGrid const& grid, GridPosition const& position);
-
 /// Puts the operator's name on an error that arose after `infer`.
 inline tl::unexpected<ShapeError> blame(Signature const& signature, tl::unexpected<ShapeError> refusal) {
   refusal.value().op = signature.name;

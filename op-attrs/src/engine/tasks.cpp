@@ -29,29 +29,12 @@ Piece get_piece(Signature const& signature, TaskGrid const& grid, GridPosition p
 
 }  // namespace
 
-GridPosition get_position(TaskGrid const& grid, std::int64_t task) {
-  GridPosition position = grid.degrees;
-  for (int axis = grid.degrees.size() - 1; axis >= 0; --axis) {
-    position[axis] = task % grid.degrees[axis];
-    task /= grid.degrees[axis];
-  }
-  return position;
-}
-
-std::int64_t get_task_index(TaskGrid const& grid, GridPosition const& position) {
-  std::int64_t task = 0;
-  for (int axis = 0; axis < grid.degrees.size(); ++axis) {
-    task = task * grid.degrees[axis] + position[axis];
-  }
-  return task;
-}
-
 Result<TaskPieces> get_task_pieces(Signature const& signature, TaskGrid const& grid, std::int64_t index) {
   SHARDWISE_TRY(require_no_communication(signature, "independent tasks"));
   if (index < 0 || index >= grid.task_count) {
     return blame(signature, refuse(Problem::NO_SUCH_INDEX, "task", index, grid.task_count));
   }
-  GridPosition const position = get_position(grid, index);
+  GridPosition const position = unravel(index, grid.degrees);
   TaskPieces task;
   for (int input = 0; input < signature.input_count(); ++input) {
     task.inputs.push_back(get_piece(signature, grid, position, {false, input}));

@@ -28,12 +28,7 @@ Status describe(PoolAttrs<Rank> const& attrs, InputShapes inputs, Signature& sig
   SHARDWISE_TRY(require_numeric(x, "x"));
   SHARDWISE_TRY(require_known("pool_type", attrs.pool_type));
   SHARDWISE_TRY(require_known("layout", attrs.layout));
-  if (attrs.divisor_override) {
-    if (attrs.pool_type != PoolOp::AVG) {
-      return refuse(Problem::ATTRIBUTE_NOT_APPLICABLE, "divisor_override");
-    }
-    SHARDWISE_TRY(require_at_least("divisor_override", *attrs.divisor_override, 1));
-  }
+  SHARDWISE_TRY(check_divisor("divisor_override", attrs.divisor_override, attrs.pool_type == PoolOp::AVG));
   SHARDWISE_ASSIGN(DataType const dtype, get_output_type(attrs.pool_type, x.dtype(), attrs.output_dtype));
 
   Axes& in = signature.input("x", x.dtype());

@@ -60,11 +60,40 @@ inline Status require_numeric(InputShape input, Label const& name) {
   return {};
 }
 
+inline Status require_bool(InputShape input, Label const& name) {
+  if (input.dtype() != DataType::BOOL) [[unlikely]] {
+    return refuse_at({name, input.index()}, Problem::WRONG_TYPE, {}, input.dtype(), DataType::BOOL);
+  }
+  return {};
+}
+
+template <typename T>
+Status require_one_for_each_dim(Label const& attribute, InlineVector<T, MAX_RANK> const& list, InputShape x) {
+  if (list.overflowed()) [[unlikely]] {
+    return refuse(Problem::OVER_LIMIT, "the rank", MAX_RANK);
+  }
+  if (list.size() != x.rank()) [[unlikely]] {
+    return refuse_at({"x", x.index()}, Problem::WRONG_RANK, attribute, x.rank(), list.size());
+  }
+  return {};
+}
+
 inline Status require_at_least(Label const& attribute, std::int64_t value, std::int64_t minimum) {
   if (value < minimum) [[unlikely]] {
     return refuse(Problem::ATTRIBUTE_TOO_SMALL, attribute, value, minimum);
   }
   return {};
+}
+
+/// An optional divisor is positive, and only an operator that averages has one.
+inline Status check_divisor(Label const& attribute, std::optional<std::int64_t> divisor, bool averages) {
+  if (!divisor) {
+    return {};
+  }
+  if (!averages) {
+    return refuse(Problem::ATTRIBUTE_NOT_APPLICABLE, attribute);
+  }
+  return require_at_least(attribute, *divisor, 1);
 }
 
 template <NamedEnum E>
@@ -94,6 +123,15 @@ Result<IndexSet> resolve_dims(Label const& attribute, Dims const& dims, int rank
 Axes add_factors(Signature& signature, InputShape input, IndexSet special = {},
                  FactorKind kind = FactorKind::WHOLE, int count = MAX_RANK);
 
+/// Adds an input `x` and an output `y` of its dimensions, all carried but the `whole` ones. Returns their
+/// axes.
+Axes const& add_same_shaped_operands(Signature& signature, InputShape x, DataType output_dtype,
+                                     IndexSet whole = {});
+
+constexpr WindowedAxes on_both_sides(Axis axis) {
+  return {axis, axis};
+}
+
 /// Carried factors for the NumPy broadcast of the inputs, less the last `skipped` dimensions of each.
 Axes add_broadcast_factors(Signature& signature, InputShapes inputs, int skipped = 0);
 
@@ -108,6 +146,23 @@ inline Status fuse_activation(Signature& signature, std::optional<Activation> co
     signature.nonlinearity = "the activation";
   }
   return {};
+}
+
+/// Positions are not negative, and one that is past every tensor's end may stay there.
+constexpr std::int64_t saturating_add(std::int64_t position, std::int64_t offset) {
+  return std::min(position, std::numeric_limits<std::int64_t>::max() - offset) + offset;
+}
+
+/// A task that holds only `held` of `size` entries must know where they start.
+constexpr std::optional<std::int64_t> get_local_offset(std::optional<std::int64_t> offset, Range held,
+                                                       std::int64_t size) {
+  return held.size() == size ? offset : saturating_add(offset.value_or(0), held.begin);
+}
+
+/// A task that averages only some of the elements still divides by the count of all.
+constexpr std::optional<std::int64_t> get_local_divisor(std::optional<std::int64_t> divisor,
+                                                        std::int64_t local_count, std::int64_t whole_count) {
+  return local_count == whole_count ? divisor : divisor.value_or(whole_count);
 }
 
 }  // namespace shardwise

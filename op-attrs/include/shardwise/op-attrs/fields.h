@@ -70,6 +70,8 @@ std::uint64_t hash_value(T const& value, std::uint64_t seed = 0) {
     return hash_combine(seed, bits);
   } else if constexpr (std::is_scalar_v<T>) {
     return hash_combine(seed, static_cast<std::uint64_t>(value));
+  } else if constexpr (!requires { value.size(); }) {
+    return hash_combine(seed, std::hash<T>{}(value));
   } else {
     for (auto const& item : value) {
       seed = hash_value(item, seed);

@@ -55,6 +55,20 @@ class InlineVector {
   }
 
   void push_back(T const& item) noexcept { emplace_back(item); }
+
+  InlineVector& append(std::initializer_list<T> items) noexcept {
+    for (T const& item : items) {
+      push_back(item);
+    }
+    return *this;
+  }
+  InlineVector& append(InlineVector const& items) noexcept {
+    for (T const& item : items) {
+      push_back(item);
+    }
+    return *this;
+  }
+
   void pop_back() noexcept { --size_; }
 
   int size() const noexcept { return size_; }

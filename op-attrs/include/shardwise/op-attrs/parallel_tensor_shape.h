@@ -79,6 +79,6 @@ ParallelTensorShape get_gradient_shape(ParallelTensorShape shape);
 std::string to_string(ParallelTensorShape const& shape);
 
 /// Reads what `to_string` writes. The error gives the column and what was expected there.
-tl::expected<ParallelTensorShape, std::string> parse_shape(std::string_view text);
+Parsed<ParallelTensorShape> parse_shape(std::string_view text);
 
 }  // namespace shardwise

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <shardwise/op-attrs/infer.h>
+#include <shardwise/op-attrs/mesh_layout.h>
 
 namespace shardwise {
 
-inline constexpr std::int64_t MAX_DEVICES = std::int64_t{1} << 31;
 /// Listing stops with `too_large` once the candidates tried, times the operands of each, pass this.
 inline constexpr std::int64_t MAX_LISTED_SHAPES = std::int64_t{1} << 19;
 

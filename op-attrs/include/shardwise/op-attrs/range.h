@@ -44,6 +44,29 @@ std::int64_t get_num_elements(Box const& box);
 std::string to_string(Range range);
 std::string to_string(Box const& box);
 
+/// The position of element `index`, in row-major order, of an array of these sizes.
+template <int Capacity>
+InlineVector<std::int64_t, Capacity> unravel(std::int64_t index,
+                                             InlineVector<std::int64_t, Capacity> const& sizes) {
+  InlineVector<std::int64_t, Capacity> position = sizes;
+  for (int axis = sizes.size() - 1; axis >= 0; --axis) {
+    position[axis] = index % sizes[axis];
+    index /= sizes[axis];
+  }
+  return position;
+}
+
+/// The inverse of `unravel`.
+template <int Capacity>
+std::int64_t ravel(InlineVector<std::int64_t, Capacity> const& position,
+                   InlineVector<std::int64_t, Capacity> const& sizes) {
+  std::int64_t index = 0;
+  for (int axis = 0; axis < sizes.size(); ++axis) {
+    index = index * sizes[axis] + position[axis];
+  }
+  return index;
+}
+
 /// For positive numbers.
 constexpr std::int64_t ceil_div(std::int64_t size, std::int64_t divisor) {
   return divisor == 1 ? size : (size - 1) / divisor + 1;

@@ -43,14 +43,14 @@ enum class Problem : std::uint16_t {
   ATTRIBUTE_NOT_A_MULTIPLE,                                       // value, divisor
   ATTRIBUTE_NOT_APPLICABLE,
   ATTRIBUTE_NOT_A_NUMBER,
+  ATTRIBUTE_NOT_FINITE,
   ATTRIBUTE_UNKNOWN,  // value
   DIM_REPEATED,       // dimension
   CLIP_REVERSED,
   RATE_OUT_OF_RANGE,
-  NOT_A_WIDENING,           // input type, output type
-  NO_EQUIVALENT_POOL,       // input size, output size
-  MALFORMED_SIGNATURE,      //
-  MESH_AXIS_NAME_REPEATED,  //
+  NOT_A_WIDENING,      // input type, output type
+  NO_EQUIVALENT_POOL,  // input size, output size
+  MALFORMED_SIGNATURE,
 
   INPUT_COUNT = first_problem(ErrorCode::INVALID_SHAPE),  // given, wanted, wanted without weights
   WRONG_RANK,                                             // rank, wanted
@@ -92,7 +92,9 @@ enum class Problem : std::uint16_t {
   PIECE_COUNTS_DIFFER,                                               // pieces, wanted
   TOO_FEW_COPIES,                                                    // pieces, combinations
   DEGREE_NOT_A_MULTIPLE,                                             // degree, divisor
-  LAYOUT_AXIS_COUNT,                                                 // roles, mesh axes
+  MESH_AXES_DISAGREE,
+  LAYOUTS_UNRELATED,
+  LAYOUT_AXIS_COUNT,  // roles, mesh axes
 };
 
 /// Why a query was refused. It holds only facts; `message()` makes the sentence.
@@ -125,6 +127,10 @@ std::optional<Problem> parse_problem(std::string_view name);
 template <typename T>
 using Result = tl::expected<T, ShapeError>;
 using Status = Result<void>;
+
+/// The result of reading text. The error names the place and the cause.
+template <typename T>
+using Parsed = tl::expected<T, std::string>;
 
 /// Where in a query a problem lies.
 struct Place {

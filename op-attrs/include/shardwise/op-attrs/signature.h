@@ -189,10 +189,13 @@ struct Signature {
 
   void linear_in(IndexSet set) { linear_sets.push_back(set); }
 
-  void count_work(double operations, std::initializer_list<Axis> over) {
+  /// Counts `operations` for each combination of the factors of these axes.
+  void count_work(double operations, Axes const& over, Axes const& and_over = {}) {
     IndexSet& set = extra_work.emplace_back(operations, IndexSet{}).over;
-    for (Axis const axis : over) {
-      set.insert(axis.factor);
+    for (Axes const* axes : {&over, &and_over}) {
+      for (Axis const axis : *axes) {
+        set.insert(axis.factor);
+      }
     }
   }
 

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <variant>
+
+#include <shardwise/op-attrs/custom_operator.h>
+#include <shardwise/op-attrs/ops/along_dim.h>
+#include <shardwise/op-attrs/ops/attention.h>
+#include <shardwise/op-attrs/ops/batch_matmul.h>
+#include <shardwise/op-attrs/ops/broadcast.h>
+#include <shardwise/op-attrs/ops/concat.h>
+#include <shardwise/op-attrs/ops/conv.h>
+#include <shardwise/op-attrs/ops/cross_entropy.h>
+#include <shardwise/op-attrs/ops/dropout.h>
+#include <shardwise/op-attrs/ops/element_binary.h>
+#include <shardwise/op-attrs/ops/element_unary.h>
+#include <shardwise/op-attrs/ops/embedding.h>
+#include <shardwise/op-attrs/ops/gather.h>
+#include <shardwise/op-attrs/ops/linear.h>
+#include <shardwise/op-attrs/ops/norm.h>
+#include <shardwise/op-attrs/ops/pad.h>
+#include <shardwise/op-attrs/ops/parallel.h>
+#include <shardwise/op-attrs/ops/pool.h>
+#include <shardwise/op-attrs/ops/reduce.h>
+#include <shardwise/op-attrs/ops/reshape.h>
+#include <shardwise/op-attrs/ops/slice.h>
+#include <shardwise/op-attrs/ops/softmax.h>
+#include <shardwise/op-attrs/ops/source.h>
+#include <shardwise/op-attrs/ops/transpose.h>
+
+namespace shardwise {
+
+/// Any operator. Every query takes one, just as it takes each kind of attributes.
+using Operator =
+    std::variant<NoopAttrs, InputAttrs, WeightAttrs, Pool1DAttrs, Pool2DAttrs, Pool3DAttrs, Conv1DAttrs,
+                 Conv2DAttrs, Conv3DAttrs, ConvTranspose1DAttrs, ConvTranspose2DAttrs, ConvTranspose3DAttrs,
+                 LinearAttrs, BatchMatmulAttrs, EmbeddingAttrs, AttentionAttrs, MultiHeadAttentionAttrs,
+                 SoftmaxAttrs, LayerNormAttrs, RmsNormAttrs, BatchNormAttrs, CrossEntropyAttrs,
+                 ElementUnaryAttrs, ActivationAttrs, ScaleAttrs, CastAttrs, ElementBinaryAttrs,
+                 ElementScalarAttrs, WhereAttrs, DropoutAttrs, ReduceAttrs, ReshapeAttrs, FlatAttrs,
+                 TransposeAttrs, BroadcastAttrs, SliceAttrs, PadAttrs, ConcatAttrs, SplitAttrs, ReverseAttrs,
+                 CumulativeSumAttrs, TopKAttrs, GatherAttrs, GatherElementsAttrs, RepartitionAttrs,
+                 CombineAttrs, ReplicateAttrs, ReductionAttrs, CustomOperator>;
+
+/// All but the last alternative.
+inline constexpr std::size_t BUILT_IN_OPERATOR_COUNT = std::variant_size_v<Operator> - 1;
+
+Label get_type_name(Operator const& op);
+Status describe(Operator const& op, InputShapes inputs, Signature& signature);
+Operator get_local_operator(Operator const& op, InputShapes whole, TaskPieces const& task);
+
+/// One of each of the library's operators, with default attributes, in the variant's order.
+std::vector<Operator> const& get_operator_prototypes();
+
+/// The type, and the attributes that are required or differ from their defaults: `softmax(dim=1)`.
+std::string to_string(Operator const& op);
+
+/// An operator and its inputs, as the command line reads them.
+struct Query {
+  Operator op{};
+  std::vector<ParallelTensorShape> inputs{};
+  bool halo = false;
+  std::string name{};  ///< Only for people to read.
+
+  Halos halos() const { return halo ? Halos::ALLOW : Halos::FORBID; }
+
+  bool operator==(Query const&) const = default;
+  static constexpr auto fields() {
+    return std::tuple{required("op", &Query::op), required("inputs", &Query::inputs),
+                      defaulted("halo", &Query::halo), defaulted("name", &Query::name)};
+  }
+};
+
+}  // namespace shardwise

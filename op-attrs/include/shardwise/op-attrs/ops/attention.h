@@ -1,0 +1,56 @@
+#pragma once
+
+#include <shardwise/op-attrs/attrs.h>
+
+namespace shardwise {
+
+/// `softmax(q k^T / sqrt(features)) v`, on `[batch, heads, sequence, features]`. Several query heads may
+/// share one head of `k` and `v`.
+struct AttentionAttrs {
+  static constexpr Label TYPE = "attention";
+
+  bool causal = false;
+  /// Under the causal mask, query `i` sees the keys up to `i + query_offset`.
+  std::int64_t query_offset = 0;
+
+  auto operator<=>(AttentionAttrs const&) const = default;
+  static constexpr auto fields() {
+    return std::tuple{required("causal", &AttentionAttrs::causal),
+                      defaulted("query_offset", &AttentionAttrs::query_offset)};
+  }
+};
+
+Status describe(AttentionAttrs const& attrs, InputShapes inputs, Signature& signature);
+AttentionAttrs get_local_operator(AttentionAttrs const& attrs, InputShapes whole, TaskPieces const& task);
+
+/// Attention with its four projections, on query, key and value of `[batch, sequence, features]`.
+/// The weights are `[heads, head size, features]` for each of the three, then `[embed_dim, heads, head
+/// size]`; the biases follow in the same order.
+struct MultiHeadAttentionAttrs {
+  static constexpr Label TYPE = "multi_head_attention";
+
+  std::int64_t embed_dim = 0;  ///< The output's features.
+  std::int64_t num_heads = 0;
+  std::optional<std::int64_t> head_dim{};        ///< By default `embed_dim / num_heads`.
+  std::optional<std::int64_t> value_head_dim{};  ///< By default `head_dim`.
+  bool use_bias = false;
+  bool causal = false;
+  /// Under the causal mask, query `i` sees the keys up to `i + query_offset`.
+  std::int64_t query_offset = 0;
+
+  auto operator<=>(MultiHeadAttentionAttrs const&) const = default;
+  static constexpr auto fields() {
+    using A = MultiHeadAttentionAttrs;
+    return std::tuple{
+        required("embed_dim", &A::embed_dim),       required("num_heads", &A::num_heads),
+        defaulted("head_dim", &A::head_dim),        defaulted("value_head_dim", &A::value_head_dim),
+        required("use_bias", &A::use_bias),         defaulted("causal", &A::causal),
+        defaulted("query_offset", &A::query_offset)};
+  }
+};
+
+Status describe(MultiHeadAttentionAttrs const& attrs, InputShapes inputs, Signature& signature);
+MultiHeadAttentionAttrs get_local_operator(MultiHeadAttentionAttrs const& attrs, InputShapes whole,
+                                           TaskPieces const& task);
+
+}  // namespace shardwise

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <shardwise/op-attrs/attrs.h>
+
+namespace shardwise {
+
+/// NumPy's `matmul`: leading dimensions broadcast, and an operand of rank 1 is a vector.
+struct BatchMatmulAttrs {
+  static constexpr Label TYPE = "batch_matmul";
+
+  auto operator<=>(BatchMatmulAttrs const&) const = default;
+  static constexpr auto fields() { return std::tuple{}; }
+};
+
+Status describe(BatchMatmulAttrs const& attrs, InputShapes inputs, Signature& signature);
+
+}  // namespace shardwise

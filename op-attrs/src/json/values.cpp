@@ -1,0 +1,243 @@
+#include <shardwise/op-attrs/json.h>
+
+#include <cmath>
+
+namespace shardwise {
+namespace {
+
+template <typename T>
+Parsed<void> read_pair(JsonInput const& input, char const* form, T& first, T& second) {
+  if (!input.json().is_array() || input.json().size() != 2) {
+    return input.expected(form);
+  }
+  SHARDWISE_TRY(read_json(input.element(0), first));
+  return read_json(input.element(1), second);
+}
+
+/// A shape as JSON spells it, with the degrees beside the sizes.
+struct ShapeObject {
+  Dims dims{};
+  DataType dtype{};
+  std::optional<Dims> shard_degrees{};
+  std::int64_t sum_degree = 1;
+  std::int64_t discard_copy_degree = 1;
+
+  static constexpr auto fields() {
+    using S = ShapeObject;
+    return std::tuple{required("dims", &S::dims), required("dtype", &S::dtype),
+                      defaulted("shard_degrees", &S::shard_degrees), defaulted("sum_degree", &S::sum_degree),
+                      defaulted("discard_copy_degree", &S::discard_copy_degree)};
+  }
+};
+
+}  // namespace
+
+Json JsonCodec<bool>::write(bool const& value) {
+  return value;
+}
+
+Parsed<void> JsonCodec<bool>::read(JsonInput const& input, bool& value) {
+  if (!input.json().is_boolean()) {
+    return input.expected("true or false");
+  }
+  value = input.json().get<bool>();
+  return {};
+}
+
+Json JsonCodec<std::int64_t>::write(std::int64_t const& value) {
+  return value;
+}
+
+Parsed<void> JsonCodec<std::int64_t>::read(JsonInput const& input, std::int64_t& value) {
+  Json const& json = input.json();
+  if (!json.is_number() || json.get<double>() != std::floor(json.get<double>())) {
+    return input.expected("a whole number");
+  }
+  double const rounded_size = json.is_number_float() ? std::abs(json.get<double>()) : 0;
+  if (rounded_size >= 0x1p63 ||
+      (json.is_number_unsigned() && json.get<std::uint64_t>() > std::numeric_limits<std::int64_t>::max())) {
+    return input.expected("a number below 2^63");
+  }
+  if (rounded_size >= 0x1p53) {
+    return input.expected("plain digits, since a point or an exponent may have rounded a number this large");
+  }
+  value = json.get<std::int64_t>();
+  return {};
+}
+
+Json JsonCodec<int>::write(int const& value) {
+  return value;
+}
+
+Parsed<void> JsonCodec<int>::read(JsonInput const& input, int& value) {
+  std::int64_t wide = 0;
+  SHARDWISE_TRY(read_json(input, wide));
+  if (wide < std::numeric_limits<int>::min() || wide > std::numeric_limits<int>::max()) {
+    return input.expected("a number below 2^31");
+  }
+  value = static_cast<int>(wide);
+  return {};
+}
+
+Json JsonCodec<double>::write(double const& value) {
+  if (std::isfinite(value)) {
+    return value;
+  }
+  return std::isnan(value) ? "nan" : (value > 0 ? "inf" : "-inf");
+}
+
+Parsed<void> JsonCodec<double>::read(JsonInput const& input, double& value) {
+  using Limits = std::numeric_limits<double>;
+  if (input.json().is_number()) {
+    value = input.json().get<double>();
+    return {};
+  }
+  auto const* const text = input.json().get_ptr<std::string const*>();
+  std::optional<std::size_t> const special =
+      text != nullptr ? find_name(make_names("inf", "-inf", "nan"), *text) : std::nullopt;
+  if (!special) {
+    return input.expected(R"(a number, "inf" or "-inf")");
+  }
+  value = std::array{Limits::infinity(), -Limits::infinity(), Limits::quiet_NaN()}[*special];
+  return {};
+}
+
+Json JsonCodec<std::string>::write(std::string const& value) {
+  return value;
+}
+
+Parsed<void> JsonCodec<std::string>::read(JsonInput const& input, std::string& value) {
+  if (!input.json().is_string()) {
+    return input.expected("a string");
+  }
+  value = input.json().get<std::string>();
+  return {};
+}
+
+Json JsonCodec<Label>::write(Label const& value) {
+  return value.view();
+}
+
+Parsed<void> JsonCodec<Label>::read(JsonInput const& input, Label& value) {
+  std::string text;
+  SHARDWISE_TRY(read_json(input, text));
+  value = Label{text};
+  return value.view() == text ? Parsed<void>{} : input.expected("at most 23 characters");
+}
+
+Json JsonCodec<Range>::write(Range const& value) {
+  return Json::array({value.begin, value.end});
+}
+
+Parsed<void> JsonCodec<Range>::read(JsonInput const& input, Range& value) {
+  return read_pair(input, "[begin, end]", value.begin, value.end);
+}
+
+Json JsonCodec<Padding>::write(Padding const& value) {
+  return Json::array({value.before, value.after});
+}
+
+Parsed<void> JsonCodec<Padding>::read(JsonInput const& input, Padding& value) {
+  return read_pair(input, "[before, after]", value.before, value.after);
+}
+
+Json JsonCodec<Activation>::write(Activation const& value) {
+  if (value.kind == ActivationKind::CLIP) {
+    return Json::object({{"clip", Json::array({write_json(value.low), write_json(value.high)})}});
+  }
+  return write_json(value.kind);
+}
+
+Parsed<void> JsonCodec<Activation>::read(JsonInput const& input, Activation& value) {
+  Json const& json = input.json();
+  value = {};
+  if (read_json(input, value.kind) && value.kind != ActivationKind::CLIP) {
+    return {};
+  }
+  if (json.is_object() && json.size() == 1 &&
+      parse_enum<ActivationKind>(json.begin().key()) == ActivationKind::CLIP) {
+    value.kind = ActivationKind::CLIP;
+    return read_pair(*input.field(json.begin().key()), "[low, high]", value.low, value.high);
+  }
+  return input.expected(R"(relu, sigmoid, tanh, gelu or {"clip": [low, high]})");
+}
+
+Json JsonCodec<ParallelTensorShape>::write(ParallelTensorShape const& value) {
+  return write_fields(ShapeObject{get_reduced_shape(value).dims, value.dtype, get_shard_degrees(value),
+                                  value.sum_degree.value, value.discard_copy_degree.value});
+}
+
+Parsed<void> JsonCodec<ParallelTensorShape>::read(JsonInput const& input, ParallelTensorShape& value) {
+  if (auto const* const text = input.json().get_ptr<std::string const*>()) {
+    Parsed<ParallelTensorShape> const shape = parse_shape(*text);
+    if (!shape) {
+      return input.fail(shape.error());
+    }
+    value = *shape;
+    return {};
+  }
+  if (!input.json().is_object()) {
+    return input.expected(R"(a shape such as "f32[64/4, 3, 224, 224]")");
+  }
+  ShapeObject object;
+  SHARDWISE_TRY(read_fields(input, object));
+  value = lift_to_parallel({object.dims, object.dtype});
+  value.sum_degree = {object.sum_degree};
+  value.discard_copy_degree = {object.discard_copy_degree};
+  if (object.shard_degrees) {
+    JsonInput const degrees = *input.field("shard_degrees");
+    if (std::size_t const rank = input.field("dims")->json().size(); degrees.json().size() != rank) {
+      return degrees.expected("a degree for each of the " + std::to_string(rank) + " dims");
+    }
+    for (int dim = 0; dim < value.rank(); ++dim) {
+      value.dims[dim].degree = (*object.shard_degrees)[dim];
+    }
+  }
+  return {};
+}
+
+Json JsonCodec<TensorShape>::write(TensorShape const& value) {
+  return write_fields(value);
+}
+
+Parsed<void> JsonCodec<TensorShape>::read(JsonInput const& input, TensorShape& value) {
+  ParallelTensorShape shape;
+  SHARDWISE_TRY(read_json(input, shape));
+  value = get_reduced_shape(shape);
+  return shape == lift_to_parallel(value) ? Parsed<void>{} : input.fail("this shape takes no degrees");
+}
+
+Json JsonCodec<Problem>::write(Problem const& value) {
+  return to_string(value);
+}
+
+Parsed<void> JsonCodec<Problem>::read(JsonInput const& input, Problem& value) {
+  std::string name;
+  SHARDWISE_TRY(read_json(input, name));
+  std::optional<Problem> const problem = parse_problem(name);
+  if (!problem) {
+    return input.expected("the name of a problem");
+  }
+  value = *problem;
+  return {};
+}
+
+Json JsonCodec<ShapeError>::write(ShapeError const& value) {
+  Json object = write_fields(value);
+  object["message"] = value.message();
+  return object;
+}
+
+Parsed<void> JsonCodec<ShapeError>::read(JsonInput const& input, ShapeError& value) {
+  return read_fields(input, value, "message");
+}
+
+Json JsonCodec<HaloPlan>::write(HaloPlan const& value) {
+  return write_fields(value);
+}
+
+Parsed<void> JsonCodec<HaloPlan>::read(JsonInput const& input, HaloPlan& value) {
+  return read_fields(input, value);
+}
+
+}  // namespace shardwise

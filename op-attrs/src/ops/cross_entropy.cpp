@@ -1,0 +1,43 @@
+#include <shardwise/op-attrs/ops/cross_entropy.h>
+
+#include <shardwise/op-attrs/describing.h>
+
+namespace shardwise {
+
+Status describe(CrossEntropyAttrs const& attrs, InputShapes inputs, Signature& signature) {
+  InputShape const logits = inputs[0];
+  SHARDWISE_TRY(require_inputs(inputs, 2));
+  SHARDWISE_TRY(require_floating(logits, "logits"));
+  SHARDWISE_TRY(require_integer(inputs[1], "labels"));
+  SHARDWISE_TRY(require_known("reduction", attrs.reduction));
+  SHARDWISE_TRY(check_divisor("divisor", attrs.divisor, attrs.reduction == LossReduction::MEAN));
+  SHARDWISE_ASSIGN(int const classes, resolve_dim("dim", attrs.dim, logits.rank()));
+
+  bool const is_reduced = attrs.reduction != LossReduction::NONE;
+  Axes& scores = signature.input("logits", logits.dtype());
+  Axes& samples = signature.input("labels", inputs[1].dtype());
+  for (int dim = 0; dim < logits.rank(); ++dim) {
+    if (dim == classes) {
+      scores.push_back(signature.whole("classes", logits.size(dim)));
+    } else {
+      scores.push_back(signature.factor(is_reduced ? FactorKind::SUMMED : FactorKind::CARRIED, DIM_NAMES[dim],
+                                        logits.size(dim)));
+      samples.push_back(scores.back());
+    }
+  }
+  signature.output("loss", logits.dtype()).append(is_reduced ? Axes{} : samples);
+  signature.operations_per_point = 4;
+  return {};
+}
+
+CrossEntropyAttrs get_local_operator(CrossEntropyAttrs const& attrs, InputShapes whole,
+                                     TaskPieces const& task) {
+  CrossEntropyAttrs local = attrs;
+  if (attrs.reduction == LossReduction::MEAN) {
+    local.divisor =
+        get_local_divisor(attrs.divisor, get_num_elements(task.reads[1]), get_num_elements(whole[1].shape()));
+  }
+  return local;
+}
+
+}  // namespace shardwise

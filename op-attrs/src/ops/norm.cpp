@@ -1,0 +1,102 @@
+#include <shardwise/op-attrs/ops/norm.h>
+
+#include <shardwise/op-attrs/describing.h>
+
+namespace shardwise {
+namespace {
+
+enum { X, SCALE, SHIFT, MEAN, VARIANCE };
+
+Status check_epsilon(double epsilon) {
+  if (!(epsilon >= 0 && epsilon < 1)) {
+    return refuse(Problem::RATE_OUT_OF_RANGE, "epsilon");
+  }
+  return {};
+}
+
+/// What layer norm and RMS norm share. `weights` counts the scale and the shift.
+Status describe_norm(Dims const& dims, double epsilon, int weights, InputShapes inputs,
+                     Signature& signature) {
+  InputShape const x = inputs[X];
+  SHARDWISE_TRY(require_inputs(inputs, 1, weights));
+  SHARDWISE_TRY(require_floating(x, "x"));
+  SHARDWISE_TRY(check_epsilon(epsilon));
+  SHARDWISE_TRY(require_at_least("the length of dims", dims.size(), 1));
+  SHARDWISE_ASSIGN(IndexSet const normalised, resolve_dims("dims", dims, x.rank()));
+
+  Axes const& axes = add_same_shaped_operands(signature, x, x.dtype(), normalised);
+  for (int weight = SCALE; weight <= weights; ++weight) {
+    Axes& own = signature.weight(weight == SCALE ? Label{"scale"} : Label{"shift"}, x.dtype());
+    for (int dim = 0; dim < x.rank(); ++dim) {
+      if (normalised.contains(dim)) {
+        own.push_back(axes[dim]);
+      }
+    }
+  }
+  if (weights > 0) {
+    signature.linear_in({SCALE, SHIFT});
+  }
+  return {};
+}
+
+}  // namespace
+
+Status describe(LayerNormAttrs const& attrs, InputShapes inputs, Signature& signature) {
+  signature.operations_per_point = attrs.affine ? 7 : 5;
+  return describe_norm(attrs.dims, attrs.epsilon, attrs.affine ? 2 : 0, inputs, signature);
+}
+
+Status describe(RmsNormAttrs const& attrs, InputShapes inputs, Signature& signature) {
+  signature.operations_per_point = attrs.affine ? 4 : 3;
+  return describe_norm(attrs.dims, attrs.epsilon, attrs.affine ? 1 : 0, inputs, signature);
+}
+
+Status describe(BatchNormAttrs const& attrs, InputShapes inputs, Signature& signature) {
+  InputShape const x = inputs[X];
+  SHARDWISE_TRY(require_inputs(inputs, 1, attrs.training ? 2 : 4));
+  SHARDWISE_TRY(require_rank_at_least(x, "x", 2));
+  SHARDWISE_TRY(require_floating(x, "x"));
+  SHARDWISE_TRY(check_epsilon(attrs.epsilon));
+  SHARDWISE_TRY(require_at_least("groups", attrs.groups, 1));
+  if (!attrs.training && attrs.groups > 1) {
+    return refuse(Problem::ATTRIBUTE_NOT_APPLICABLE, "groups");
+  }
+  if (x.size(0) % attrs.groups != 0) {
+    return refuse_at({"x", X, 0}, Problem::SIZE_NOT_A_MULTIPLE, "groups", x.size(0), attrs.groups);
+  }
+
+  FactorKind const averaged = attrs.training ? FactorKind::WHOLE : FactorKind::CARRIED;
+  Axes axes{attrs.groups > 1 ? signature.grouped("batch", attrs.groups).resized(x.size(0))
+                             : signature.factor(averaged, "batch", x.size(0)),
+            signature.carried("channels", x.size(1))};
+  for (int dim = 2; dim < x.rank(); ++dim) {
+    axes.push_back(signature.factor(averaged, DIM_NAMES[dim], x.size(dim)));
+  }
+  signature.input("x", x.dtype()).append(axes);
+  signature.weight("scale", x.dtype()).append({axes[1]});
+  signature.weight("shift", x.dtype()).append({axes[1]});
+  signature.output("y", x.dtype()).append(axes);
+  signature.linear_in({SCALE, SHIFT});
+  if (!attrs.training) {
+    signature.buffer("mean", x.dtype()).append({axes[1]});
+    signature.buffer("variance", x.dtype()).append({axes[1]});
+    // Partial sums pass only if the mean is partial too, which a query has to say.
+    if (inputs.size() > MEAN) {
+      signature.linear_in({X, SHIFT, MEAN});
+    }
+  }
+  double const samples_per_point =
+      attrs.groups > 1 ? static_cast<double>(x.size(0)) / static_cast<double>(attrs.groups) : 1;
+  signature.operations_per_point = (attrs.training ? 7 : 2) * samples_per_point;
+  return {};
+}
+
+BatchNormAttrs get_local_operator(BatchNormAttrs const& attrs, InputShapes whole, TaskPieces const& task) {
+  BatchNormAttrs local = attrs;
+  if (attrs.groups > 1) {
+    local.groups = task.reads[X][0].size() / (whole[X].size(0) / attrs.groups);
+  }
+  return local;
+}
+
+}  // namespace shardwise

@@ -1,0 +1,56 @@
+#include <shardwise/op-attrs/ops/reduce.h>
+
+#include <shardwise/op-attrs/describing.h>
+
+namespace shardwise {
+
+Status describe(ReduceAttrs const& attrs, InputShapes inputs, Signature& signature) {
+  using enum ReduceOp;
+  InputShape const x = inputs[0];
+  SHARDWISE_TRY(require_inputs(inputs, 1));
+  SHARDWISE_TRY(require_known("function", attrs.function));
+  if (attrs.function != MAX && attrs.function != MIN) {
+    SHARDWISE_TRY(require_numeric(x, "x"));
+  }
+  SHARDWISE_TRY(check_divisor("divisor", attrs.divisor, attrs.function == MEAN));
+  SHARDWISE_ASSIGN(IndexSet const reduced, resolve_dims("dims", attrs.dims, x.rank()));
+
+  bool const adds = attrs.function == SUM || attrs.function == MEAN;
+  Axes const& axes =
+      signature.input("x", x.dtype())
+          .append(add_factors(signature, x, reduced, adds ? FactorKind::SUMMED : FactorKind::WHOLE));
+  Axes& kept = signature.output("y", attrs.function >= ARG_MAX ? DataType::I64 : x.dtype());
+  for (int dim = 0; dim < x.rank(); ++dim) {
+    if (!reduced.contains(dim)) {
+      kept.push_back(axes[dim]);
+    } else if (attrs.keep_dims) {
+      kept.push_back(UNIT_AXIS);
+    }
+  }
+
+  signature.linear_in({0});
+  if (!adds) {
+    signature.nonlinearity = Label{to_string(attrs.function)};
+  } else if (attrs.function == MEAN && is_integer(x.dtype())) {
+    signature.nonlinearity = "integer rounding";
+  }
+  signature.operations_per_point = 1;
+  return {};
+}
+
+ReduceAttrs get_local_operator(ReduceAttrs const& attrs, InputShapes whole, TaskPieces const& task) {
+  ReduceAttrs local = attrs;
+  if (attrs.function == ReduceOp::MEAN) {
+    std::int64_t local_count = 1;
+    std::int64_t whole_count = 1;
+    for (std::int64_t const given : attrs.dims) {
+      int const dim = *resolve_dim("dims", given, whole[0].rank());
+      local_count *= task.reads[0][dim].size();
+      whole_count *= whole[0].size(dim);
+    }
+    local.divisor = get_local_divisor(attrs.divisor, local_count, whole_count);
+  }
+  return local;
+}
+
+}  // namespace shardwise

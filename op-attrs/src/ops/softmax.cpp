@@ -1,0 +1,16 @@
+#include <shardwise/op-attrs/ops/softmax.h>
+
+#include <shardwise/op-attrs/describing.h>
+
+namespace shardwise {
+
+Status describe(SoftmaxAttrs const& attrs, InputShapes inputs, Signature& signature) {
+  SHARDWISE_TRY(require_inputs(inputs, 1));
+  SHARDWISE_TRY(require_floating(inputs[0], "x"));
+  SHARDWISE_ASSIGN(int const dim, resolve_dim("dim", attrs.dim, inputs[0].rank()));
+  add_same_shaped_operands(signature, inputs[0], inputs[0].dtype(), {dim});
+  signature.operations_per_point = 5;
+  return {};
+}
+
+}  // namespace shardwise
