@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+// Commands as plain data, so that only one file pays for compiling CLI11.
+
+namespace shardwise::cli {
+
+/// Ordered so that the greatest of several is the one to report.
+enum class ExitStatus { ACCEPTED = 0, REFUSED = 1, UNUSABLE = 2 };
+
+struct Option {
+  std::string name;  ///< `--json`, or `FILE` for a positional argument.
+  std::string help;
+  /// A `bool` is a flag, and a vector may be given many times. Numbers must be positive.
+  std::variant<bool*, std::string*, std::int64_t*, std::vector<std::string>*> target;
+  std::string value_name{};  ///< What help calls the value, such as `N`.
+  bool is_required = false;  ///< A positional argument always is.
+};
+
+struct Command {
+  std::string name;
+  std::string summary;
+  std::string example;
+  std::vector<Option> options{};
+  /// It owns what the options point to.
+  std::function<ExitStatus()> run{};
+};
+
+/// Parses the arguments, then runs the subcommand they name, or `program` itself if there are none.
+/// Output that cannot be written, and memory that runs out, end in a message and `UNUSABLE`.
+ExitStatus run_program(Command const& program, std::span<Command const> subcommands, int argc, char** argv);
+
+}  // namespace shardwise::cli

@@ -1,0 +1,111 @@
+#include "framework/queries.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "framework/files.h"
+#include "framework/query_splitter.h"
+
+namespace shardwise::cli {
+namespace {
+
+/// Reads whatever has arrived and answers it at once, so that another program can converse over a pipe.
+Parsed<void> read_queries(std::string const& path, QuerySplitter::Receiver const& receiver) {
+  SHARDWISE_ASSIGN(InputFile const file, open_input(path));
+  std::string const name = get_display_name(path);
+  bool has_query = false;
+  QuerySplitter splitter{[&](Parsed<Query> const& query) {
+    has_query = true;
+    receiver(query ? query : tl::unexpected{name + ": " + query.error()});
+  }};
+  std::array<char, 1 << 16> block;
+  while (ssize_t const count = read(fileno(file.get()), block.data(), block.size())) {
+    if (count < 0 && errno != EINTR) {
+      return tl::unexpected{fmt::format("cannot read {}: {}", name, std::strerror(errno))};
+    }
+    std::string_view const bytes{block.data(), count < 0 ? 0 : static_cast<std::size_t>(count)};
+    // A file that is not text would otherwise give an error for each of its lines.
+    if (!has_query && bytes.substr(0, 4).find('\0') != std::string_view::npos) {
+      return tl::unexpected{name + ": a NUL byte; JSON must be saved as UTF-8"};
+    }
+    splitter.feed(bytes);
+    flush_output();
+  }
+  splitter.finish();
+  if (!splitter.list_error().empty()) {
+    return tl::unexpected{name + ": " + splitter.list_error()};
+  }
+  return has_query ? Parsed<void>{} : tl::unexpected{name + ": there is no query in it"};
+}
+
+}  // namespace
+
+std::vector<Option> QueryArguments::options() {
+  return {{"FILE", "One query, a list of them, or one after another; - is standard input", &file},
+          {"--json", "Answer with one line of JSON for each query", &json}};
+}
+
+ExitStatus for_each_query(QueryArguments const& arguments,
+                          std::function<ExitStatus(Query const&)> const& answer) {
+  ExitStatus worst = ExitStatus::ACCEPTED;
+  bool is_first = true;
+  Parsed<void> const finished = read_queries(arguments.file, [&](Parsed<Query> const& query) {
+    if (query) {
+      print(arguments.json || is_first ? "" : "\n");
+      is_first = false;
+      worst = std::max(worst, answer(*query));
+      return;
+    }
+    if (arguments.json) {
+      print_json({{"error", {{"code", "unreadable_query"}, {"message", query.error()}}}});
+    }
+    worst = complain(query.error());
+  });
+  return finished ? worst : complain(finished.error());
+}
+
+Parsed<Query> read_one_query(std::string const& path) {
+  std::optional<Parsed<Query>> only;
+  SHARDWISE_TRY(read_queries(path, [&](Parsed<Query> const& query) {
+    if (!only || (*only && !query)) {
+      only = query;
+    } else if (*only) {
+      only = tl::unexpected{get_display_name(path) + ": it holds several queries, but this takes one"};
+    }
+  }));
+  return *only;
+}
+
+void print_json(Json const& answer) {
+  print(dump_json(answer) + '\n');
+}
+
+std::string format_heading(Query const& query) {
+  return printable(query.name.empty() ? to_string(query.op) : query.name) + '\n';
+}
+
+ExitStatus print_refusal(Query const& query, ShapeError const& error, bool json) {
+  if (json) {
+    print_json({{"error", write_json(error)}});
+    return ExitStatus::REFUSED;
+  }
+  std::vector<std::vector<std::string>> rows;
+  for (std::size_t index = 0; index < query.inputs.size(); ++index) {
+    // A long list shows only its start and the input at fault.
+    if (index < MAX_INPUTS || static_cast<int>(index) == error.operand) {
+      rows.push_back({fmt::format("input {}", index), to_string(query.inputs[index])});
+    }
+  }
+  rows.push_back({"refused", std::string{to_string(error.code)}});
+  std::string message = "  " + error.message();
+  if (std::size_t const newline = message.find('\n'); newline != std::string::npos) {
+    message.insert(newline + 1, "  ");
+  }
+  print(format_heading(query) + format_table(rows) + message + '\n');
+  return ExitStatus::REFUSED;
+}
+
+}  // namespace shardwise::cli

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+
+#include <shardwise/op-attrs/json.h>
+
+namespace shardwise::cli {
+
+inline constexpr std::size_t MAX_QUERY_BYTES = std::size_t{16} << 20;
+
+/// Cuts a stream into its queries by their brackets, holding one at a time, and parses each alone. So a
+/// query that is malformed or cut short costs no other its answer.
+class QuerySplitter {
+ public:
+  /// Gets each query or its error, which starts with the line.
+  using Receiver = std::function<void(Parsed<Query> const&)>;
+
+  explicit QuerySplitter(Receiver receiver) : receiver_(std::move(receiver)) {}
+
+  void feed(std::string_view bytes);
+  void finish();
+
+  /// Of a fault in the list around the queries, which is no query's.
+  std::string const& list_error() const { return list_error_; }
+
+ private:
+  enum class List { NONE, AFTER_OPENING, AFTER_QUERY, AFTER_COMMA };
+
+  void take_between_queries(char letter);
+  void take_in_query(char letter);
+  void take_in_string(char letter);
+  void restart_at_query_key();
+  void deliver();
+  void note_list_error(std::string const& cause);
+
+  Receiver receiver_;
+  TextPosition position_;
+  List list_ = List::NONE;
+  std::string list_error_;
+
+  std::string text_;
+  TextPosition start_;
+  std::int64_t depth_ = 0;
+  bool is_in_string_ = false;
+  bool is_escaped_ = false;
+  bool last_was_malformed_ = false;
+  bool is_too_large_ = false;
+  std::size_t last_brace_ = 0;  ///< In `text_`, of an inner object whose first key is still to come; or 0.
+  TextPosition last_brace_position_;
+};
+
+}  // namespace shardwise::cli
