@@ -36,6 +36,8 @@ constexpr Sentence SENTENCES[] = {
      "no ordinary pool has the windows of an adaptive pool from {subject} {a} to {b}.\n"
      "Choose an output size that divides the input's."},
     {MALFORMED_SIGNATURE, "malformed_signature", "the signature is inconsistent at {place}: {subject}."},
+    {NO_EVALUATION, "no_evaluation",
+     "the library cannot evaluate the custom operator {subject}. Pass an evaluator."},
 
     {INPUT_COUNT, "input_count", "it takes {b} input{plural_b}{without_weights}, but got {a}."},
     {WRONG_RANK, "wrong_rank", "{place} has rank {a}, but needs rank {b}{for_subject}."},
@@ -52,6 +54,7 @@ constexpr Sentence SENTENCES[] = {
      "no window fits in {subject} {a} ({b} with its padding): a window spans {c}."},
     {EMPTY_RESULT, "empty_result", "nothing would be left of {place}, which has size {a}."},
     {ELEMENT_COUNT, "element_count", "{place} has {a} elements, but the new dimensions hold {b}."},
+    {VALUES_DO_NOT_FIT, "values_do_not_fit", "the values given do not have the inputs' shapes."},
     {NO_SUCH_INDEX, "no_such_index", "there is no {subject} {a}: it has {b}, counted from 0."},
 
     {EMPTY_WINDOW, "empty_window",

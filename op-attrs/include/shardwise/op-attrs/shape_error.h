@@ -51,6 +51,7 @@ enum class Problem : std::uint16_t {
   NOT_A_WIDENING,      // input type, output type
   NO_EQUIVALENT_POOL,  // input size, output size
   MALFORMED_SIGNATURE,
+  NO_EVALUATION,
 
   INPUT_COUNT = first_problem(ErrorCode::INVALID_SHAPE),  // given, wanted, wanted without weights
   WRONG_RANK,                                             // rank, wanted
@@ -65,7 +66,8 @@ enum class Problem : std::uint16_t {
   NO_WINDOW_FITS,                                         // size, padded size, window's extent
   EMPTY_RESULT,                                           // size
   ELEMENT_COUNT,                                          // elements, wanted
-  NO_SUCH_INDEX,                                          // index, count
+  VALUES_DO_NOT_FIT,
+  NO_SUCH_INDEX,  // index, count
 
   EMPTY_WINDOW = first_problem(ErrorCode::EMPTY_WINDOW),  // size, padding before, after, extent
 

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <random>
+#include <utility>
+#include <vector>
+
+#include <shardwise/op-attrs/tensor_shape.h>
+
+namespace shardwise::reference {
+
+/// Calls `visit` with each position of `box`, in row-major order.
+template <typename Visit>
+void for_each_position(Box const& box, Visit const& visit) {
+  Dims position = box.map([](Range range) { return range.begin; });
+  for (std::int64_t left = get_num_elements(box); left > 0; --left) {
+    visit(std::as_const(position));
+    for (int dim = box.size() - 1; dim >= 0 && ++position[dim] == box[dim].end; --dim) {
+      position[dim] = box[dim].begin;
+    }
+  }
+}
+
+/// Values in row-major order. Every type is held as doubles, so nothing is rounded to a narrower
+/// floating-point type and no integer wraps around.
+struct Tensor {
+  TensorShape shape{};
+  std::vector<double> values{};
+
+  static Tensor filled(TensorShape const& shape, double value = 0) {
+    return {shape, std::vector<double>(static_cast<std::size_t>(get_num_elements(shape)), value)};
+  }
+
+  /// Makes each element from its position.
+  template <typename Element>
+  static Tensor generate(TensorShape const& shape, Element const& element) {
+    Tensor tensor{shape};
+    tensor.values.reserve(static_cast<std::size_t>(get_num_elements(shape)));
+    for_each_position(tensor.box(),
+                      [&](Dims const& position) { tensor.values.push_back(element(position)); });
+    return tensor;
+  }
+
+  int rank() const { return shape.rank(); }
+  std::int64_t size(int dim) const { return shape.dims[dim]; }
+  Box box() const { return get_whole_box(shape.dims); }
+
+  double& operator[](Dims const& position) {
+    return values[static_cast<std::size_t>(ravel(position, shape.dims))];
+  }
+  double operator[](Dims const& position) const {
+    return values[static_cast<std::size_t>(ravel(position, shape.dims))];
+  }
+};
+
+using Random = std::mt19937_64;
+
+/// Floats of magnitude 0.25 to 1.25, integers of magnitude 1 to 9, or booleans. So no number is zero.
+Tensor make_random_tensor(TensorShape const& shape, Random& random);
+
+/// `region` of a larger tensor, from `part`, which covers `part_box` of it.
+Tensor crop(Tensor const& part, Box const& part_box, Box const& region);
+
+/// Adds `source` to `target` where their boxes in a larger tensor overlap.
+void add_overlap(Tensor const& source, Box const& source_box, Tensor& target, Box const& target_box);
+
+/// The greatest of `|a - b| / (1 + |b|)`. It is infinite if the shapes differ or only one has a NaN
+/// somewhere.
+double get_difference(Tensor const& a, Tensor const& b);
+
+/// A difference up to this is put down to rounding.
+inline constexpr double TOLERANCE = 1e-8;
+
+}  // namespace shardwise::reference

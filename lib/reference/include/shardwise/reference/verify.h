@@ -1,0 +1,25 @@
+#pragma once
+
+#include <shardwise/reference/pieces.h>
+
+namespace shardwise::reference {
+
+struct Verification {
+  std::int64_t task_count = 0;
+  double difference = 0;   ///< The greatest, as `get_difference` measures it.
+  std::string mismatch{};  ///< How the pieces' result differs from the whole's; empty if it does not.
+
+  bool matches() const { return mismatch.empty(); }
+};
+
+struct VerifyOptions {
+  std::uint64_t seed = 1;
+  Evaluator evaluator = evaluate;
+  /// Values for every input, weights included, in place of random ones.
+  Tensors inputs{};
+};
+
+/// Runs a query whole and as its tasks, and compares. The error is the query's refusal, or a limit.
+Result<Verification> verify(Query const& query, VerifyOptions const& options = {});
+
+}  // namespace shardwise::reference

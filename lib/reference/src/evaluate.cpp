@@ -1,0 +1,81 @@
+#include "evaluation.h"
+
+namespace shardwise::reference {
+namespace {
+
+/// These operators leave the elements, and their order, as they are.
+template <typename Attrs>
+constexpr bool KEEPS_VALUES = IS_ONE_OF<Attrs, NoopAttrs, InputAttrs, WeightAttrs, ReshapeAttrs, FlatAttrs,
+                                        RepartitionAttrs, CombineAttrs, ReplicateAttrs, ReductionAttrs>;
+
+Status check_indices(Operator const& op, Inputs inputs, std::span<TensorShape const> shapes) {
+  std::optional<IndexBound> const bound = find_index_bound(op, shapes);
+  if (bound && !bound->is_partial) {
+    for (double const index : inputs[bound->input].values) {
+      if (!(index >= 0 && index < static_cast<double>(bound->count))) {
+        return refuse(Problem::NO_SUCH_INDEX, "index", std::fmax(std::fmin(index, 0x1p62), -0x1p62),
+                      bound->count);
+      }
+    }
+  }
+  return {};
+}
+
+Result<TensorShape> check_query(Operator const& op, Inputs inputs) {
+  std::vector<TensorShape> shapes;
+  for (Tensor const& input : inputs) {
+    shapes.push_back(input.shape);
+  }
+  Inference inference;
+  SHARDWISE_TRY(infer(op, lift_to_parallel(shapes), Halos::FORBID, inference));
+  auto const& [signature, grid] = inference;
+  if (static_cast<int>(inputs.size()) != signature.input_count()) {
+    return refuse(Problem::INPUT_COUNT, {}, inputs.size(), signature.input_count(), signature.input_count());
+  }
+  for (int index = 0; index < signature.input_count(); ++index) {
+    if (std::int64_t const count = get_num_elements(shapes[index]);
+        std::ssize(inputs[index].values) != count) {
+      return refuse_at({"the list of values", index}, Problem::WRONG_SIZE, {}, inputs[index].values.size(),
+                       count);
+    }
+  }
+  SHARDWISE_TRY(check_indices(op, inputs, shapes));
+  SHARDWISE_ASSIGN(TensorShape const shape, get_output_shape(op, shapes));
+  SHARDWISE_TRY(
+      check_work(static_cast<double>(get_num_elements(shape)), get_operation_count(signature, grid)));
+  return shape;
+}
+
+}  // namespace
+
+Status check_work(double elements, double operations) {
+  if (elements > static_cast<double>(MAX_ELEMENTS)) {
+    return refuse(Problem::OVER_LIMIT, "the number of elements", MAX_ELEMENTS);
+  }
+  if (operations > static_cast<double>(MAX_OPERATIONS)) {
+    return refuse(Problem::OVER_LIMIT, "the operation count", MAX_OPERATIONS);
+  }
+  return {};
+}
+
+Result<Tensors> evaluate(Operator const& op, Inputs inputs) {
+  SHARDWISE_ASSIGN(TensorShape const shape, check_query(op, inputs));
+  Tensors outputs;
+  std::visit(
+      [&]<typename Attrs>(Attrs const& attrs) {
+        if constexpr (KEEPS_VALUES<Attrs>) {
+          outputs.push_back({shape, inputs[0].values});
+        } else if constexpr (IS_ONE_OF<Attrs, SplitAttrs, TopKAttrs>) {
+          outputs = compute(attrs, inputs, shape);
+        } else if constexpr (!std::is_same_v<Attrs, CustomOperator>) {
+          outputs.push_back(compute(attrs, inputs, shape));
+        }
+      },
+      op);
+  if (outputs.empty()) {
+    return refuse(Problem::NO_EVALUATION, get_type_name(op));
+  }
+  return outputs;
+}
+
+}  // namespace shardwise::reference

@@ -1,0 +1,197 @@
+#include <numbers>
+
+#include "evaluation.h"
+
+namespace shardwise::reference {
+namespace {
+
+double sigmoid(double x) {
+  return apply(Activation::sigmoid(), x);
+}
+
+double softplus(double x) {
+  return max_of(x, 0) + std::log1p(std::exp(-std::abs(x)));
+}
+
+double hard_sigmoid(double x) {
+  return apply(Activation::clip(0, 1), x / 6 + 0.5);
+}
+
+double apply_unary(UnaryOp function, double x) {
+  using enum UnaryOp;
+  switch (function) {
+    case IDENTITY:
+      return x;
+    case NEG:
+      return -x;
+    case ABS:
+      return std::abs(x);
+    case SIGN:
+      return x > 0 ? 1 : (x < 0 ? -1 : x);
+    case SQUARE:
+      return x * x;
+    case RELU:
+      return apply(Activation::relu(), x);
+    case FLOOR:
+      return std::floor(x);
+    case CEIL:
+      return std::ceil(x);
+    case ROUND:
+      return std::nearbyint(x);
+    case SIGMOID:
+      return sigmoid(x);
+    case TANH:
+      return std::tanh(x);
+    case GELU:
+      return apply(Activation::gelu(), x);
+    case GELU_TANH:
+      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case SILU:
+      return x * sigmoid(x);
+    case ELU:
+      return x > 0 ? x : std::expm1(x);
+    case MISH:
+      return x * std::tanh(softplus(x));
+    case SOFTPLUS:
+      return softplus(x);
+    case HARD_SIGMOID:
+      return hard_sigmoid(x);
+    case HARD_SWISH:
+      return x * hard_sigmoid(x);
+    case EXP:
+      return std::exp(x);
+    case LOG:
+      return std::log(x);
+    case SQRT:
+      return std::sqrt(x);
+    case RSQRT:
+      return 1 / std::sqrt(x);
+    case RECIPROCAL:
+      return 1 / x;
+    case SIN:
+      return std::sin(x);
+    case COS:
+      return std::cos(x);
+    case ERF:
+      return std::erf(x);
+    case IS_NAN:
+      return std::isnan(x) ? 1 : 0;
+    case IS_INF:
+      return std::isinf(x) ? 1 : 0;
+    case NOT:
+      return x == 0 ? 1 : 0;
+  }
+  return x;
+}
+
+bool holds(BinaryOp comparison, double a, double b) {
+  using enum BinaryOp;
+  switch (comparison) {
+    case EQUAL:
+      return a == b;
+    case LESS:
+      return a < b;
+    case LESS_EQUAL:
+      return a <= b;
+    case GREATER:
+      return a > b;
+    case GREATER_EQUAL:
+      return a >= b;
+    case AND:
+      return a != 0 && b != 0;
+    case OR:
+      return a != 0 || b != 0;
+    default:  // NOT_EQUAL and XOR
+      return a != b;
+  }
+}
+
+double apply_binary(BinaryOp function, DataType dtype, double a, double b) {
+  using enum BinaryOp;
+  auto const truncated = [&](double value) { return is_floating(dtype) ? value : std::trunc(value); };
+  switch (function) {
+    case ADD:
+      return a + b;
+    case SUB:
+      return a - b;
+    case MUL:
+      return a * b;
+    case DIV:
+      return truncated(a / b);
+    case MOD:
+      return std::fmod(a, b);
+    case POW:
+      return truncated(std::pow(a, b));
+    case MAX:
+      return max_of(a, b);
+    case MIN:
+      return min_of(a, b);
+    case PRELU:
+      return a < 0 ? a * b : a;
+    default:
+      return holds(function, a, b) ? 1 : 0;
+  }
+}
+
+template <typename Function>
+Tensor map_elements(Inputs inputs, TensorShape const& shape, Function const& function) {
+  Tensor y{shape, inputs[0].values};
+  std::transform(y.values.begin(), y.values.end(), y.values.begin(), function);
+  return y;
+}
+
+}  // namespace
+
+Tensor compute(ElementUnaryAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
+  return map_elements(inputs, shape, [&](double x) { return apply_unary(attrs.function, x); });
+}
+
+Tensor compute(ActivationAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
+  return map_elements(inputs, shape, [&](double x) { return apply(attrs.activation, x); });
+}
+
+Tensor compute(ScaleAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
+  return map_elements(inputs, shape, [&](double x) { return round_for(shape.dtype, x * attrs.factor); });
+}
+
+Tensor compute(CastAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
+  return map_elements(inputs, shape, [&](double x) {
+    if (attrs.dtype == DataType::BOOL) {
+      return x != 0 ? 1.0 : 0.0;
+    }
+    return is_floating(attrs.dtype) ? x : std::trunc(x);
+  });
+}
+
+Tensor compute(ElementBinaryAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
+  return Tensor::generate(shape, [&](Dims const& at) {
+    return apply_binary(attrs.function, shape.dtype, read_broadcast(inputs[0], at),
+                        read_broadcast(inputs[1], at));
+  });
+}
+
+Tensor compute(ElementScalarAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
+  return map_elements(inputs, shape, [&](double x) {
+    return attrs.scalar_first ? apply_binary(attrs.function, shape.dtype, attrs.scalar, x)
+                              : apply_binary(attrs.function, shape.dtype, x, attrs.scalar);
+  });
+}
+
+Tensor compute(WhereAttrs const& /*attrs*/, Inputs inputs, TensorShape const& shape) {
+  return Tensor::generate(shape, [&](Dims const& at) {
+    return read_broadcast(inputs[read_broadcast(inputs[0], at) != 0 ? 1 : 2], at);
+  });
+}
+
+Tensor compute(DropoutAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
+  return Tensor::generate(shape, [&](Dims const& at) {
+    std::uint64_t bits = hash_value(attrs.seed);
+    for (int dim = 0; dim < at.size(); ++dim) {
+      bits = hash_value(saturating_add(at[dim], attrs.origin.empty() ? 0 : attrs.origin[dim]), bits);
+    }
+    double const chance = static_cast<double>(hash_combine(bits, 0) >> 11U) * 0x1p-53;
+    return chance < attrs.rate ? 0 : inputs[0][at] / (1 - attrs.rate);
+  });
+}
+
+}  // namespace shardwise::reference
