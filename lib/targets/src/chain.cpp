@@ -1,0 +1,123 @@
+#include "chain.h"
+
+namespace shardwise::targets {
+namespace {
+
+/// Appends steps, leaving out those that would do nothing.
+class ChainBuilder {
+ public:
+  explicit ChainBuilder(BoundPool const& original)
+      : shape_(original.input_shape()), layout_(original.layout) {}
+
+  DataType dtype() const { return shape_.dtype; }
+
+  void add(Operator step, double reads_per_output = 1) {
+    Result<TensorShape> const next = get_output_shape(step, shape_);
+    if (!next) {
+      is_valid_ = false;
+      return;
+    }
+    chain_.bytes += static_cast<double>(get_num_elements(*next)) *
+                    (reads_per_output * static_cast<double>(size_of(dtype())) +
+                     static_cast<double>(size_of(next->dtype)));
+    chain_.steps.push_back(std::move(step));
+    shape_ = *next;
+  }
+
+  void cut(InlineVector<AxisPlan, 3> const& plans, Cut AxisPlan::*which) {
+    for (int axis = 0; axis < plans.size(); ++axis) {
+      int const dim = get_first_spatial_dim(layout_) + axis;
+      if (auto const [start, count, step] = plans[axis].*which; count != shape_.dims[dim]) {
+        add(SliceAttrs{dim, start, start + (count - 1) * step + 1, count > 1 ? step : 1});
+      }
+    }
+  }
+
+  void pad(InlineVector<AxisPlan, 3> const& plans, std::optional<double> value) {
+    auto const none = InlineVector<Padding, MAX_RANK>::filled(shape_.rank(), {});
+    PadAttrs attrs{none, value.value_or(0)};
+    for (int axis = 0; axis < plans.size(); ++axis) {
+      attrs.padding[get_first_spatial_dim(layout_) + axis] = plans[axis].explicit_padding;
+    }
+    if (attrs.padding != none) {
+      is_valid_ = is_valid_ && value.has_value();
+      add(attrs);
+    }
+  }
+
+  void transpose_to(Layout layout) {
+    if (layout == layout_) {
+      return;
+    }
+    Dims permutation;
+    for (int dim = 0; dim < shape_.rank(); ++dim) {
+      permutation.push_back(dim);
+    }
+    std::rotate(permutation.begin() + 1,
+                layout == Layout::CHANNELS_LAST ? permutation.begin() + 2 : permutation.end() - 1,
+                permutation.end());
+    add(TransposeAttrs{permutation});
+    layout_ = layout;
+  }
+
+  void cast_to(DataType type) {
+    if (type != dtype()) {
+      add(CastAttrs{type});
+    }
+  }
+
+  void negate_if(bool negates) {
+    if (negates) {
+      add(ElementUnaryAttrs{UnaryOp::NEG});
+    }
+  }
+
+  void activate(Activation const& activation) {
+    add(activation.kind == ActivationKind::RELU ? Operator{ElementUnaryAttrs{UnaryOp::RELU}}
+                                                : Operator{ActivationAttrs{activation}});
+  }
+
+  std::optional<Chain> finish() && { return is_valid_ ? std::optional{std::move(chain_)} : std::nullopt; }
+
+ private:
+  TensorShape shape_;
+  Layout layout_;
+  Chain chain_;
+  bool is_valid_ = true;
+};
+
+}  // namespace
+
+std::optional<Chain> build_chain(BoundPool const& original, Rewrite const& rewrite) {
+  auto const& [recipe, pool, plans] = rewrite;
+  ChainBuilder chain{original};
+  chain.cut(plans, &AxisPlan::input_cut);
+  chain.transpose_to(pool.layout);
+  chain.cast_to(pool.dtype);
+  chain.negate_if(recipe.negates);
+  chain.pad(plans, get_identity(pool.pool_type, pool.dtype));
+  chain.add(to_operator(pool), original.taps());
+  chain.cut(plans, &AxisPlan::output_cut);
+  chain.negate_if(recipe.negates);
+
+  DataType const result = original.output_dtype;
+  if (recipe.factor != 1) {
+    // A scale rounds to a whole number only in an integer type.
+    if (is_integer(result) && is_floating(chain.dtype())) {
+      chain.cast_to(chain.dtype() == DataType::F64 ? DataType::I64 : DataType::I32);
+    }
+    chain.add(ScaleAttrs{recipe.factor});
+  }
+  if (original.activation && !pool.activation) {
+    // In the wider of the two types, as a fused activation sees the unrounded value.
+    if (!is_lossless_cast(result, chain.dtype())) {
+      chain.cast_to(result);
+    }
+    chain.activate(*original.activation);
+  }
+  chain.cast_to(result);
+  chain.transpose_to(original.layout);
+  return std::move(chain).finish();
+}
+
+}  // namespace shardwise::targets

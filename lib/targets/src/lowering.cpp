@@ -1,0 +1,196 @@
+#include <shardwise/targets/lowering.h>
+
+#include "chain.h"
+#include "checker.h"
+
+namespace shardwise::targets {
+namespace {
+
+/// Some targets tie the axes' padding together, so the axes choose their plans under each of these.
+enum class PaddingStyle : std::uint8_t { ANY, NONE, SAME };
+
+bool has_style(PoolAxis const& axis, PaddingStyle style) {
+  if (style == PaddingStyle::SAME) {
+    return get_same_padding(axis.window, axis.size) == axis.window.padding;
+  }
+  return style == PaddingStyle::ANY || axis.window.padding == Padding{};
+}
+
+/// Tries each recipe in each layout, and asks the checker about every candidate, so a new target needs no
+/// rewrites of its own.
+class RewriteSearch {
+ public:
+  RewriteSearch(Target const& target, BoundPool const& original) : target_(target), original_(original) {
+    for (Rule const& rule : target.rules) {
+      max_stride_ = std::min(max_stride_, rule.max_stride.value_or(max_stride_));
+      possible_.ceil_mode |= contains(rule.allows, Feature::CEIL_MODE);
+      possible_.count_include_pad |= contains(rule.allows, Feature::COUNT_INCLUDE_PAD);
+    }
+  }
+
+  void run(Lowering& lowering) {
+    Layout const other =
+        original_.layout == Layout::CHANNELS_FIRST ? Layout::CHANNELS_LAST : Layout::CHANNELS_FIRST;
+    for (Recipe const& recipe : list_recipes(original_)) {
+      std::vector<PoolTypes> const exact_types = list_exact_types(original_, recipe);
+      for (Layout const layout : {original_.layout, other}) {
+        for (PoolTypes const types : exact_types) {
+          if (try_form(recipe, make_form(recipe, layout, types))) {
+            break;
+          }
+        }
+      }
+    }
+    if (!best_) {
+      lowering.verdict = Verdict::UNSUPPORTED;
+      lowering.reason = explain_failure();
+      return;
+    }
+    lowering.verdict = Verdict::REWRITTEN;
+    lowering.steps = std::move(best_->chain.steps);
+    lowering.notes = get_notes(target_, best_->pool);
+    if (best_->rounds_twice) {
+      lowering.notes.emplace_back(
+          "The scale rounds once more than the pool does, which can change the last bit.");
+    }
+  }
+
+ private:
+  struct Candidate {
+    BoundPool pool;
+    Chain chain;
+    bool rounds_twice = false;
+  };
+
+  /// The new pool with stand-in axes that break no limit: what is wrong with it, no geometry mends.
+  BoundPool make_form(Recipe const& recipe, Layout layout, PoolTypes types) const {
+    // Stand-ins of one element would make the pool global, and so exempt it from some limits.
+    std::int64_t const size = original_.is_global() ? 1 : 2;
+    return {.pool_type = recipe.pool_type,
+            .layout = layout,
+            .dtype = types.input,
+            .output_dtype = types.output,
+            .batch = original_.batch,
+            .channels = original_.channels,
+            .axes = InlineVector<PoolAxis, 3>::filled(original_.rank(), {{}, size, size}),
+            .divisor_override = recipe.divisor_override};
+  }
+
+  bool try_form(Recipe const& recipe, BoundPool form) {
+    if (std::vector<Violation> const violations = find_violations(target_, form, Detail::LIMITS_ONLY);
+        !violations.empty()) {
+      auto const breaks = [&](std::string_view limit) {
+        return std::any_of(violations.begin(), violations.end(),
+                           [&](Violation const& violation) { return violation.limit == limit; });
+      };
+      some_rank_fits_ |= !breaks("ranks");
+      some_size_fits_ |= !breaks("max_batch") && !breaks("max_size");
+      return false;
+    }
+    some_form_fits_ = true;
+    bool const may_count = possible_.count_include_pad && recipe.counting != Counting::NONE;
+    bool found = false;
+    for (bool const ceil_mode : {false, true}) {
+      for (bool const counts : {false, true}) {
+        if ((!ceil_mode || possible_.ceil_mode) && (!counts || may_count)) {
+          form.count_include_pad = counts;
+          found |= try_geometries(recipe, form, {ceil_mode, counts});
+        }
+      }
+    }
+    return found;
+  }
+
+  bool try_geometries(Recipe const& recipe, BoundPool const& form, SharedFlags flags) {
+    std::array<std::vector<AxisPlan>, 3> plans;
+    for (int axis = 0; axis < form.rank(); ++axis) {
+      plans[axis] = list_axis_plans(get_axis_goal(original_, axis, recipe.counting), flags, max_stride_);
+    }
+    bool found = false;
+    for (PaddingStyle const style : {PaddingStyle::ANY, PaddingStyle::NONE, PaddingStyle::SAME}) {
+      Rewrite rewrite{recipe, form, {}};
+      // Each axis takes its cheapest plan that goes with those of the axes before it.
+      for (int axis = 0; axis < form.rank() && rewrite.plans.size() == axis; ++axis) {
+        for (AxisPlan const& plan : plans[axis]) {
+          rewrite.pool.axes[axis] = plan.axis;
+          if (has_style(plan.axis, style) && is_supported(target_, without_idle_attributes(rewrite.pool))) {
+            rewrite.plans.push_back(plan);
+            break;
+          }
+        }
+      }
+      found |= rewrite.plans.size() == form.rank() && consider(rewrite);
+    }
+    return found;
+  }
+
+  bool consider(Rewrite& rewrite) {
+    BoundPool& pool = rewrite.pool;
+    pool = without_idle_attributes(pool);
+    if (!rewrite.recipe.negates && rewrite.recipe.factor == 1 &&
+        pool.output_dtype == original_.output_dtype) {
+      pool.activation = original_.activation;
+      if (pool.activation && !is_supported(target_, pool)) {
+        pool.activation.reset();
+      }
+    }
+    std::optional<Chain> chain = build_chain(original_, rewrite);
+    if (!chain) {
+      return false;
+    }
+    bool const inexact = rounds_twice(original_, rewrite.recipe);
+    if (!best_ || std::pair{inexact, chain->bytes} < std::pair{best_->rounds_twice, best_->chain.bytes}) {
+      best_ = {pool, std::move(*chain), inexact};
+    }
+    return true;
+  }
+
+  std::string explain_failure() const {
+    bool const has_varying_divisor = original_.pool_type == PoolOp::AVG && !get_common_divisor(original_);
+    if (some_form_fits_) {
+      return has_varying_divisor
+                 ? "No slicing or padding gives the same windows and divisors within the limits."
+                 : "No slicing or padding gives the same windows within the limits.";
+    }
+    if (!some_rank_fits_) {
+      return "No step changes the number of spatial axes.";
+    }
+    if (!some_size_fits_) {
+      return "No step makes the batch or the channels smaller. Shard them.";
+    }
+    return "No kind of pool, in any type that " + target_.name + " takes, gives exactly this " +
+           std::string{to_string(original_.pool_type)} + " of " + std::string{to_string(original_.dtype)} +
+           (has_varying_divisor ? ", whose divisor differs between windows." : ".");
+  }
+
+  Target const& target_;
+  BoundPool const& original_;
+  std::int64_t max_stride_ = MAX_WINDOW_SPAN;
+  SharedFlags possible_;
+  std::optional<Candidate> best_;
+  bool some_rank_fits_ = false;
+  bool some_size_fits_ = false;
+  bool some_form_fits_ = false;
+};
+
+}  // namespace
+
+Result<std::vector<Violation>> get_violations(Target const& target, AnyPool const& pool,
+                                              TensorShape const& input) {
+  SHARDWISE_ASSIGN(BoundPool const bound, bind_pool(pool, input));
+  return find_violations(target, bound, Detail::FULL);
+}
+
+Result<Lowering> lower(Target const& target, AnyPool const& pool, TensorShape const& input) {
+  SHARDWISE_ASSIGN(BoundPool const bound, bind_pool(pool, input));
+  Lowering lowering{.violations = find_violations(target, bound, Detail::FULL)};
+  if (lowering.violations.empty()) {
+    lowering.steps = {to_operator(bound)};
+    lowering.notes = get_notes(target, bound);
+  } else {
+    RewriteSearch{target, bound}.run(lowering);
+  }
+  return lowering;
+}
+
+}  // namespace shardwise::targets

@@ -1,0 +1,134 @@
+#include "mlir/function_text.h"
+
+#include <cmath>
+#include <limits>
+
+#include <shardwise/targets/mlir.h>
+
+namespace shardwise::targets {
+namespace {
+
+/// MLIR spells an infinity only as its bits.
+std::string to_infinity_literal(bool is_negative, DataType dtype) {
+  switch (dtype) {
+    case DataType::F16:
+      return is_negative ? "0xFC00" : "0x7C00";
+    case DataType::BF16:
+      return is_negative ? "0xFF80" : "0x7F80";
+    case DataType::F32:
+      return is_negative ? "0xFF800000" : "0x7F800000";
+    default:
+      return is_negative ? "0xFFF0000000000000" : "0x7FF0000000000000";
+  }
+}
+
+bool is_identifier(std::string_view name) {
+  constexpr std::string_view LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
+  return !name.empty() && name.find_first_not_of(LETTERS) == std::string_view::npos &&
+         (name[0] < '0' || name[0] > '9');
+}
+
+}  // namespace
+
+std::string FunctionText::add_formatted(fmt::string_view operation, fmt::format_args arguments) {
+  std::string name = fmt::format("%{}", value_count_++);
+  text_ += fmt::format("  {} = {}\n", name, fmt::vformat(operation, arguments));
+  return name;
+}
+
+std::string_view to_mlir(DataType dtype) {
+  return to_string(dtype == DataType::U8 ? DataType::I8 : dtype);
+}
+
+std::string to_mlir(TensorShape const& shape) {
+  return fmt::format("tensor<{}x{}>", join(shape.dims, "x"), to_mlir(shape.dtype));
+}
+
+std::string to_literal(double value, DataType dtype) {
+  if (is_integer(dtype)) {
+    if (dtype == DataType::I64 && value >= 0x1p63) {
+      return std::to_string(std::numeric_limits<std::int64_t>::max());
+    }
+    Interval const range = get_value_range(dtype);
+    return std::to_string(static_cast<std::int64_t>(std::clamp(value, range.lowest, range.highest)));
+  }
+  if (std::isinf(value)) {
+    return to_infinity_literal(value < 0, dtype);
+  }
+  std::string text = fmt::format("{}", value);
+  return text.find('.') == std::string::npos ? text.insert(std::min(text.find('e'), text.size()), ".0")
+                                             : text;
+}
+
+std::string join(std::span<std::int64_t const> numbers, std::string_view separator) {
+  std::string text;
+  for (std::int64_t const number : numbers) {
+    text += fmt::format("{}{}", text.empty() ? "" : separator, number);
+  }
+  return text;
+}
+
+SliceGeometry get_slice_geometry(SliceAttrs const& slice, TensorShape const& input) {
+  int const dim = static_cast<int>(slice.dim < 0 ? slice.dim + input.rank() : slice.dim);
+  SliceGeometry geometry{Dims::filled(input.rank(), 0), Dims::filled(input.rank(), 1)};
+  geometry.offsets[dim] =
+      slice.start < 0 ? std::max<std::int64_t>(slice.start + input.dims[dim], 0) : slice.start;
+  geometry.strides[dim] = std::min(slice.step, input.dims[dim]);
+  return geometry;
+}
+
+Dims get_permutation(TransposeAttrs const& transpose) {
+  return transpose.permutation.map(
+      [&](std::int64_t dim) { return dim < 0 ? dim + transpose.permutation.size() : dim; });
+}
+
+std::optional<Activation> as_activation(Operator const& step) {
+  auto const* const attrs = std::get_if<ActivationAttrs>(&step);
+  if (step == Operator{ElementUnaryAttrs{UnaryOp::RELU}} ||
+      (attrs != nullptr && attrs->activation == Activation::relu())) {
+    return Activation::clip(0, std::numeric_limits<double>::infinity());
+  }
+  return attrs != nullptr ? std::optional{attrs->activation} : std::nullopt;
+}
+
+bool is_negation(Operator const& step) {
+  return step == Operator{ElementUnaryAttrs{UnaryOp::NEG}};
+}
+
+tl::expected<std::string, std::string> emit_mlir(MlirDialect dialect, std::span<Operator const> steps,
+                                                 TensorShape const& input, std::string_view function_name) {
+  SHARDWISE_ASSIGN(Target const target, get_built_in_target(to_string(dialect)));
+  if (!is_identifier(function_name)) {
+    return tl::unexpected<std::string>{
+        "a function's name has only letters, digits and _, and no digit first"};
+  }
+  if (steps.empty()) {
+    return tl::unexpected<std::string>{"there are no steps to write"};
+  }
+  FunctionText text;
+  MlirTensor x{"%x", input};
+  for (Operator const& step : steps) {
+    Result<TensorShape> const output = get_output_shape(step, x.shape);
+    if (!output) {
+      return tl::unexpected{output.error().message()};
+    }
+    if (std::optional<AnyPool> const pool = as_pool(step)) {
+      if (auto const violations = get_violations(target, *pool, x.shape); !violations->empty()) {
+        return tl::unexpected{violations->front().message};
+      }
+    }
+    std::optional<std::string> name;
+    if (x.shape.rank() > 0 && x.shape.dtype != DataType::BOOL && output->dtype != DataType::BOOL) {
+      name = (dialect == MlirDialect::TOSA ? write_tosa_step : write_linalg_step)(text, step, x, *output);
+    }
+    if (!name) {
+      return tl::unexpected{
+          fmt::format("{} has no form of {} on {}", target.name, to_string(step), to_string(x.shape))};
+    }
+    x = {*name, *output};
+  }
+  return fmt::format("func.func @{0}(%x: {1}) -> {2} {{\n{3}  return {4} : {2}\n}}\n", function_name,
+                     to_mlir(input), to_mlir(x.shape), text.text(), x.name);
+}
+
+}  // namespace shardwise::targets
