@@ -48,9 +48,11 @@ constexpr std::string_view ETHOS_U = R"({"name": "ethos_u", "rules": [
 constexpr std::string_view TTNN = R"({"name": "ttnn", "rules": [
   {"ranks": [2], "layouts": ["channels_last"], "pool_types": ["max", "avg"], "dtypes": ["bf16"],
    "constraints": ["padding_within_half_kernel", "window_fits_padded_input"],
-   "allows": ["ceil_mode", "count_include_pad", "divisor_override"],
-   "notes": ["How ttnn treats NaN and rounds has not been checked."]},
-  {"when": {"pool_types": ["max"]}, "allows": ["dilation"]}
+   "allows": ["ceil_mode", "count_include_pad", "divisor_override"]},
+  {"when": {"pool_types": ["max"]}, "allows": ["dilation"],
+   "notes": ["Whether ttnn's max propagates NaN has not been checked."]},
+  {"when": {"pool_types": ["avg"]},
+   "notes": ["ttnn multiplies by a bf16 reciprocal of the divisor, which is exact only for a power of two."]}
 ]})";
 
 constexpr std::string_view CUDNN = R"({"name": "cudnn", "rules": [
