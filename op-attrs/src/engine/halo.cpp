@@ -63,6 +63,17 @@ class TransferFinder {
 
 }  // namespace
 
+std::vector<HaloDim> get_halo_dims(Signature const& signature, TaskGrid const& grid) {
+  std::vector<HaloDim> dims;
+  for (int dim = 0; grid.needs_halo() && dim < signature.inputs[0].axes.size(); ++dim) {
+    if (int const factor = signature.inputs[0].axes[dim].factor; grid.halo_factors.contains(factor)) {
+      dims.push_back(
+          get_halo_dim(signature.windows[signature.factors[factor].window], dim, grid.degrees[factor]));
+    }
+  }
+  return dims;
+}
+
 Result<HaloPlan> get_halo_plan(Signature const& signature, TaskGrid const& grid) {
   HaloPlan plan;
   SHARDWISE_ASSIGN(plan.output, get_output_shape(signature, grid, 0));
@@ -70,13 +81,7 @@ Result<HaloPlan> get_halo_plan(Signature const& signature, TaskGrid const& grid)
     return plan;
   }
   SHARDWISE_TRY(check_tasks_can_be_listed(signature, grid));
-  Axes const& axes = signature.inputs[0].axes;
-  for (int dim = 0; dim < axes.size(); ++dim) {
-    if (int const factor = axes[dim].factor; grid.halo_factors.contains(factor)) {
-      plan.dims.push_back(
-          get_halo_dim(signature.windows[signature.factors[factor].window], dim, grid.degrees[factor]));
-    }
-  }
+  plan.dims = get_halo_dims(signature, grid);
   TransferFinder finder{signature, grid, plan};
   for (std::int64_t task = 0; task < grid.task_count; ++task) {
     SHARDWISE_ASSIGN(TaskPieces const pieces, get_task_pieces(signature, grid, task));

@@ -56,6 +56,9 @@ struct HaloPlan {
   }
 };
 
+/// The `dims` of the halo plan, at a cost that grows with their degrees and not with the number of tasks.
+std::vector<HaloDim> get_halo_dims(Signature const& signature, TaskGrid const& grid);
+
 Result<HaloPlan> get_halo_plan(Signature const& signature, TaskGrid const& grid);
 
 template <Described Attrs>

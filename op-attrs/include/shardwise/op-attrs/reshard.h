@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include <shardwise/op-attrs/mesh_layout.h>
 
 namespace shardwise {
@@ -59,5 +61,30 @@ struct ReshardPlan {
 /// axis only ever has its first role, its last, or copies. `links` has one entry for each axis, or none.
 Result<ReshardPlan> get_reshard_plan(MeshLayout const& from, MeshLayout const& to,
                                      std::span<Link const> links = {});
+
+/// The times of `get_reshard_plan` between many layouts of one tensor, for a planner that prices every pair.
+/// The table works out each step once, and remembers each answer.
+class ReshardTable {
+ public:
+  static Result<ReshardTable> create(TensorShape const& tensor, Mesh const& mesh,
+                                     std::span<Link const> links = {});
+
+  ReshardTable(ReshardTable&&) noexcept;
+  ReshardTable& operator=(ReshardTable&&) noexcept;
+  ~ReshardTable();
+
+  /// The number of a valid layout. Layouts that put the same pieces on the same devices share it.
+  Result<int> find(Placements const& placements) const;
+
+  // These take numbers that `find` gave.
+  double get_seconds(int from, int to);
+  std::int64_t get_piece_bytes(int layout) const;
+
+ private:
+  class Paths;
+  explicit ReshardTable(std::unique_ptr<Paths> paths);
+
+  std::unique_ptr<Paths> paths_;
+};
 
 }  // namespace shardwise
