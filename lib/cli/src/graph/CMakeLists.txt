@@ -1,0 +1,1 @@
+shardwise_add_commands(graph model_arguments.cpp shapes.cpp)

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <shardwise/op-attrs/tensor_shape.h>
+
+// An ONNX file as plain values, so that only decode.cpp pays for compiling protobuf.
+
+namespace shardwise::onnx_reader {
+
+/// Why a model cannot be read. `read_onnx` catches it, so it never leaves the library.
+struct Refusal {
+  std::string cause;
+};
+
+[[noreturn]] void reject(std::string cause);
+
+template <typename T>
+T unwrap(Parsed<T> result) {
+  if (!result) {
+    reject(result.error());
+  }
+  return std::move(*result);
+}
+
+template <typename T>
+T unwrap(Result<T> result) {
+  if (!result) {
+    reject(result.error().message());
+  }
+  return std::move(*result);
+}
+
+using Integers = std::vector<std::int64_t>;
+
+struct FileTensor {
+  Integers dims{};
+  int element_type = 0;
+  std::vector<double> values{};  ///< Empty unless they are few, and stored in the file itself.
+};
+
+struct Attribute {
+  std::string name{};
+  /// One number is a list of one. Only one of the four is set, and none for a kind that is never read.
+  std::optional<Integers> integers{};
+  std::optional<std::vector<double>> floats{};
+  std::optional<std::string> text{};
+  std::optional<FileTensor> tensor{};
+};
+
+struct FileNode {
+  std::string name{};  ///< Its first output's, if the file gives none.
+  std::string type{};  ///< Outside the default domain, `domain.Type`.
+  std::vector<std::string> inputs{};
+  std::vector<std::string> outputs{};
+  std::vector<Attribute> attributes{};
+};
+
+struct FileInput {
+  std::string name{};
+  FileTensor tensor{};
+  std::vector<std::string> dim_names{};  ///< Empty where the size is fixed.
+};
+
+struct File {
+  std::vector<FileInput> inputs{};
+  std::map<std::string, FileTensor> initializers{};
+  std::vector<FileNode> nodes{};
+  std::vector<std::string> outputs{};
+};
+
+File decode(std::string_view bytes);
+
+/// From a value of ONNX's `TensorProto.DataType`.
+DataType get_data_type(std::int64_t element_type);
+
+/// Puts each node after those that it reads, and otherwise keeps the file's order.
+void sort_nodes(File& file);
+
+enum class InitializerRole : std::uint8_t { CONSTANT, WEIGHT, FROZEN_WEIGHT };
+
+/// Of a file whose nodes are sorted.
+std::map<std::string, InitializerRole> get_initializer_roles(File const& file,
+                                                             std::vector<std::string> const& frozen);
+
+}  // namespace shardwise::onnx_reader

@@ -1,0 +1,82 @@
+#include <fmt/core.h>
+
+#include <unordered_map>
+
+#include "onnx/file.h"
+
+namespace shardwise::onnx_reader {
+namespace {
+
+/// The most that any reader makes of a tensor. Exporters store equal initializers once, so one tensor can be
+/// both a statistic and a weight.
+enum class Use : std::uint8_t { TABLE, STATISTIC, WEIGHT };
+
+bool is_one_of(std::string_view type, std::initializer_list<std::string_view> types) {
+  return std::find(types.begin(), types.end(), type) != types.end();
+}
+
+std::unordered_map<std::string_view, Use> find_uses(File const& file) {
+  std::unordered_map<std::string_view, Use> uses;
+  for (std::string const& output : file.outputs) {
+    uses[output] = Use::WEIGHT;
+  }
+  for (auto node = file.nodes.rbegin(); node != file.nodes.rend(); ++node) {
+    bool const rearranges = is_one_of(node->type, {"Identity", "Reshape", "Transpose", "Squeeze", "Unsqueeze",
+                                                   "Expand", "Concat", "Slice", "Cast"});
+    // Angles of a rotary table, or a mask held as floats.
+    bool const reads_table = is_one_of(node->type, {"Sin", "Cos", "Equal", "Less", "LessOrEqual", "Greater",
+                                                    "GreaterOrEqual", "Shape", "Size"});
+    for (std::size_t index = 0; index < node->inputs.size(); ++index) {
+      Use use = Use::WEIGHT;
+      if (rearranges && !node->outputs.empty()) {
+        use = uses[node->outputs[0]];
+      } else if (reads_table || (node->type == "Resize" && index > 0)) {
+        use = Use::TABLE;
+      } else if (node->type == "BatchNormalization" && index >= 3) {
+        use = Use::STATISTIC;
+      }
+      Use& most = uses[node->inputs[index]];
+      most = std::max(most, use);
+    }
+  }
+  return uses;
+}
+
+void freeze(std::map<std::string, InitializerRole>& roles, std::string const& pattern) {
+  bool const is_prefix = pattern.ends_with('*');
+  std::string const start = pattern.substr(0, pattern.size() - (is_prefix ? 1 : 0));
+  auto const matches = [&](auto entry) {
+    return entry != roles.end() && (is_prefix ? entry->first.starts_with(start) : entry->first == start);
+  };
+  auto entry = roles.lower_bound(start);
+  if (!matches(entry)) {
+    reject(fmt::format("--frozen {} matches no initializer of the model", pattern));
+  }
+  for (; matches(entry); ++entry) {
+    if (entry->second == InitializerRole::WEIGHT) {
+      entry->second = InitializerRole::FROZEN_WEIGHT;
+    }
+  }
+}
+
+}  // namespace
+
+std::map<std::string, InitializerRole> get_initializer_roles(File const& file,
+                                                             std::vector<std::string> const& frozen) {
+  using enum InitializerRole;
+  std::unordered_map<std::string_view, Use> uses = find_uses(file);
+  std::map<std::string, InitializerRole> roles;
+  for (auto const& [name, tensor] : file.initializers) {
+    Use const use = uses[name];
+    bool const is_empty = std::find(tensor.dims.begin(), tensor.dims.end(), 0) != tensor.dims.end();
+    bool const is_constant = use == Use::TABLE || tensor.dims.empty() || is_empty ||
+                             !is_floating(get_data_type(tensor.element_type));
+    roles[name] = is_constant ? CONSTANT : use == Use::WEIGHT ? WEIGHT : FROZEN_WEIGHT;
+  }
+  for (std::string const& pattern : frozen) {
+    freeze(roles, pattern);
+  }
+  return roles;
+}
+
+}  // namespace shardwise::onnx_reader
