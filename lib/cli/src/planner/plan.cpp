@@ -1,0 +1,151 @@
+#include "commands.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <filesystem>
+
+#include <shardwise/planner/files.h>
+#include <shardwise/planner/search.h>
+
+#include "framework/files.h"
+#include "framework/queries.h"
+#include "graph/model_arguments.h"
+#include "planner/report.h"
+
+namespace shardwise::cli {
+namespace {
+
+struct Arguments : ModelArguments {
+  std::string cluster;
+  std::string html;
+
+  Option html_option() { return {"--html", "Also write the plan as one self-contained page", &html, "FILE"}; }
+};
+
+/// One line on a terminal's standard error, once a search has taken a moment. It is erased at the end.
+class ProgressLine {
+ public:
+  ProgressLine() = default;
+  ProgressLine(ProgressLine const&) = delete;
+  ~ProgressLine() {
+    if (is_shown_) {
+      std::fputs("\r\033[K", stderr);
+    }
+  }
+
+  void show(SearchProgress const& progress) {
+    if (!is_terminal_ || Clock::now() < next_) {
+      return;
+    }
+    next_ = Clock::now() + INTERVAL;
+    is_shown_ = true;
+    std::string const text =
+        progress.priced_fraction < 1
+            ? fmt::format("pricing layouts: {:.0f}%", 100 * progress.priced_fraction)
+            : fmt::format("searching: best {}, bound {}",
+                          progress.best_seconds ? format_seconds(*progress.best_seconds) : "none yet",
+                          format_seconds(progress.lower_bound_seconds));
+    std::fputs(('\r' + text + "\033[K").c_str(), stderr);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds INTERVAL{300};
+
+  bool is_terminal_ = isatty(STDERR_FILENO) != 0;
+  bool is_shown_ = false;
+  Clock::time_point next_ = Clock::now() + INTERVAL;
+};
+
+/// Reads a file with `read`, and names the file in any error.
+template <typename T>
+Parsed<T> load(std::string const& path, std::int64_t max_bytes, Parsed<T> (*read)(std::string_view)) {
+  SHARDWISE_ASSIGN(std::string const text, read_file(path, max_bytes));
+  return read(text).map_error(
+      [&](std::string const& cause) { return get_display_name(path) + ": " + cause; });
+}
+
+Parsed<void> check_page_is_no_input(Arguments const& arguments) {
+  for (std::string const& input : {arguments.file, arguments.cluster}) {
+    if (std::error_code missing; std::filesystem::equivalent(arguments.html, input, missing)) {
+      return tl::unexpected{"--html " + arguments.html + " would overwrite an input"};
+    }
+  }
+  return {};
+}
+
+Parsed<ExitStatus> answer(Planned<Plan> const& plan, Arguments const& arguments) {
+  if (!plan) {
+    if (arguments.json) {
+      print_json({{"error", write_json(plan.error())}});
+    } else {
+      print(printable(fmt::format("refused: {}\n{}\n", to_string(plan.error().code), plan.error().message)));
+    }
+    return ExitStatus::REFUSED;
+  }
+  print(arguments.json ? write_plan(*plan) : format_report(*plan));
+  if (!arguments.html.empty()) {
+    std::string const title = std::filesystem::path{get_display_name(arguments.file)}.filename();
+    SHARDWISE_TRY(write_file(arguments.html, make_page(*plan, title)));
+  }
+  return ExitStatus::ACCEPTED;
+}
+
+Planned<Plan> search(Graph const& graph, Cluster const& cluster) {
+  ProgressLine line;
+  return find_plan(graph, cluster,
+                   {.on_progress = [&](SearchProgress const& progress) { line.show(progress); }});
+}
+
+Parsed<ExitStatus> plan(Arguments const& arguments) {
+  SHARDWISE_TRY(check_page_is_no_input(arguments));
+  SHARDWISE_ASSIGN(Cluster const cluster, load(arguments.cluster, MAX_CLUSTER_FILE_BYTES, read_cluster));
+  SHARDWISE_ASSIGN(OnnxModel const model, arguments.read());
+  return answer(search(model.graph, cluster), arguments);
+}
+
+Parsed<ExitStatus> check(Arguments const& arguments) {
+  SHARDWISE_TRY(check_page_is_no_input(arguments));
+  SHARDWISE_ASSIGN(Planned<Plan> const checked, load(arguments.file, MAX_PLAN_FILE_BYTES, read_plan));
+  return answer(checked, arguments);
+}
+
+ExitStatus finish(Parsed<ExitStatus> const& status) {
+  return status ? *status : complain(status.error());
+}
+
+}  // namespace
+
+Command make_plan_command() {
+  auto const arguments = std::make_shared<Arguments>();
+  Command command{
+      .name = "plan",
+      .summary = "Find the quickest way to train an ONNX model on a cluster",
+      .example = "shardwise plan examples/transformer.onnx --cluster examples/16_gpus.json --dim batch=8",
+      .options = arguments->options(),
+      .run = [arguments] { return finish(plan(*arguments)); },
+  };
+  command.options.push_back(
+      {"--cluster", "The mesh and its devices, in JSON", &arguments->cluster, "FILE", true});
+  command.options.push_back(
+      {"--frozen", "A weight that does not train; a final * matches any ending", &arguments->frozen, "NAME"});
+  command.options.push_back(arguments->html_option());
+  return command;
+}
+
+Command make_check_command() {
+  auto const arguments = std::make_shared<Arguments>();
+  return {
+      .name = "check",
+      .summary = "Validate a saved or edited plan, and price it again",
+      .example = "shardwise check plan.json",
+      .options = {{"PLAN", "What plan --json wrote; - is standard input", &arguments->file},
+                  {"--json", "Answer with the whole plan, priced again", &arguments->json},
+                  arguments->html_option()},
+      .run = [arguments] { return finish(check(*arguments)); },
+  };
+}
+
+}  // namespace shardwise::cli

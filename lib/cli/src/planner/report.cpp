@@ -1,0 +1,247 @@
+#include "planner/report.h"
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "framework/console.h"
+
+namespace shardwise::cli {
+namespace {
+
+constexpr std::size_t LONGEST_REPEATED_BLOCK = 64;
+constexpr std::size_t TRANSFERS_ON_TERMINAL = 5;
+
+template <typename Parts>
+std::vector<Share> list_fields(Parts const& parts) {
+  std::vector<Share> shares;
+  for_each_field<Parts>([&](auto const& field) {
+    if (parts.*field.member > 0) {
+      std::string& name = shares.emplace_back(Share{std::string{field.name}, parts.*field.member}).name;
+      std::replace(name.begin(), name.end(), '_', ' ');
+    }
+  });
+  return shares;
+}
+
+/// The weight that a tensor is, or is a view of.
+std::optional<int> find_weight(Graph const& graph, TensorId id) {
+  int node = graph.tensors()[id].producer;
+  while (node != NO_NODE && is_view(graph.nodes()[node].op)) {
+    node = graph.tensors()[graph.nodes()[node].inputs[0]].producer;
+  }
+  return node != NO_NODE && is_weight(graph.nodes()[node].role) ? std::optional{node} : std::nullopt;
+}
+
+struct Layer {
+  std::string name;
+  std::vector<std::string> strategy;  ///< Its type, its split, and how its first weight is stored.
+  double seconds;
+};
+
+std::vector<Layer> list_layers(Plan const& plan) {
+  std::vector<Layer> layers;
+  for (std::size_t index = 0; index < plan.nodes.size(); ++index) {
+    GraphNode const& node = plan.graph.nodes()[index];
+    PlannedNode const& planned = plan.nodes[index];
+    std::string const type = get_node_type(node);
+    std::optional<int> weight;
+    for (std::size_t input = 0; input < node.inputs.size() && !weight && !is_view(node.op); ++input) {
+      weight = find_weight(plan.graph, node.inputs[input]);
+    }
+    if (weight || type.starts_with("pool") || type.starts_with("conv") || type.ends_with("attention") ||
+        type == "linear" || type == "batch_matmul") {
+      layers.push_back({node.name,
+                        {type, planned.split + (planned.layout.grid.needs_halo() ? " +halo" : ""),
+                         weight ? describe_placements(plan.nodes[*weight].layout.outputs[0].placements) : ""},
+                        planned.cost.time.total()});
+    }
+  }
+  return layers;
+}
+
+struct Repeat {
+  std::size_t length = 1;
+  std::size_t count = 1;
+};
+
+/// The block at `start` whose repeats save the most rows.
+Repeat find_repeat(std::vector<Layer> const& layers, std::size_t start) {
+  Repeat best;
+  for (std::size_t length = 1; length <= LONGEST_REPEATED_BLOCK; ++length) {
+    std::size_t end = start + length;
+    while (end < layers.size() && layers[end].strategy == layers[end - length].strategy) {
+      ++end;
+    }
+    if (std::size_t const count = (end - start) / length;
+        length * (count - 1) > best.length * (best.count - 1)) {
+      best = {length, count};
+    }
+  }
+  return best;
+}
+
+std::string list_collectives(ReshardPlan const& plan, Cluster const& cluster) {
+  std::string text;
+  for (ReshardStep const& step : plan.steps) {
+    text += fmt::format("{}{}(", text.empty() ? "" : " ", to_string(step.collective));
+    for (int const axis : step.axes) {
+      text += cluster.mesh[axis].name + (axis == step.axes.back() ? "" : ",");
+    }
+    text += ')';
+  }
+  return text.empty() ? "-" : text;
+}
+
+std::string format_shares(std::vector<Share> const& shares, std::string (*format)(double)) {
+  std::string text;
+  for (Share const& share : shares) {
+    text += fmt::format("{}{} {}", text.empty() ? "" : ", ", share.name, format(share.amount));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string format_seconds(double seconds) {
+  auto const [scale, unit] = seconds >= 1      ? std::pair{1.0, "s"}
+                             : seconds >= 1e-3 ? std::pair{1e3, "ms"}
+                                               : std::pair{1e6, "us"};
+  return fmt::format("{:.{}f} {}", seconds * scale, seconds * scale < 10 ? 2 : 1, unit);
+}
+
+std::string describe_cluster(Cluster const& cluster) {
+  std::string axes;
+  for (ClusterAxis const& axis : cluster.mesh) {
+    axes += fmt::format("{}{} {}", axes.empty() ? "" : " x ", axis.name, axis.size);
+  }
+  std::int64_t const devices = get_device_count(get_mesh(cluster));
+  return fmt::format("{} device{} ({})", devices, devices == 1 ? "" : "s", axes);
+}
+
+std::string get_node_type(GraphNode const& node) {
+  if (node.role != NodeRole::OPERATOR) {
+    return std::string{to_string(node.role)};
+  }
+  if (auto const* const unary = std::get_if<ElementUnaryAttrs>(&node.op)) {
+    return std::string{to_string(unary->function)};
+  }
+  if (auto const* const binary = std::get_if<ElementBinaryAttrs>(&node.op)) {
+    return std::string{to_string(binary->function)};
+  }
+  return std::string{get_type_name(node.op).view()};
+}
+
+std::string describe_placements(Placements const& placements) {
+  std::string text;
+  for (Placement const& placement : placements) {
+    text += fmt::format("{}{}{}", text.empty() ? "" : ", ", to_string(placement.kind),
+                        placement.kind == PlacementKind::SHARD ? fmt::format("({})", placement.dim) : "");
+  }
+  return text;
+}
+
+std::vector<Share> list_shares(StepTime const& time) {
+  return list_fields(time);
+}
+
+std::vector<Share> list_shares(DeviceMemory const& memory) {
+  return list_fields(memory);
+}
+
+Rows get_summary_rows(Plan const& plan) {
+  double const step = plan.step_seconds();
+  Rows rows{{"predicted", "step", "memory", ""},
+            {"this plan", format_seconds(step), format_bytes(plan.cost.memory.total()),
+             "of " + format_bytes(static_cast<double>(plan.cluster.device.memory_bytes)) + " a device"}};
+  if (!plan.lower_bound_seconds) {
+    return rows;
+  }
+  auto const get_ratio = [&](double seconds) { return step > 0 ? seconds / step : 1; };
+  if (std::optional<Baseline> const& baseline = plan.data_parallel) {
+    rows.push_back({"data parallel", format_seconds(baseline->step_seconds),
+                    format_bytes(static_cast<double>(baseline->peak_bytes)),
+                    fmt::format("{:.2f} times as long", get_ratio(baseline->step_seconds))});
+  } else {
+    rows.push_back({"data parallel", "-", "-", "the batch cannot be split that far, or it does not fit"});
+  }
+  double const gap = 1 - get_ratio(*plan.lower_bound_seconds);
+  rows.push_back(
+      {"lower bound", format_seconds(*plan.lower_bound_seconds), "",
+       gap < 1e-9 ? "this plan is optimal" : fmt::format("no plan saves more than {:.2g}%", 100 * gap)});
+  return rows;
+}
+
+Rows get_layer_rows(Plan const& plan) {
+  std::vector<Layer> const layers = list_layers(plan);
+  Rows rows{{"repeats", "operator", "split", "weight stored as", "time", "first layer"}};
+  for (std::size_t start = 0; start < layers.size();) {
+    Repeat const repeat = find_repeat(layers, start);
+    for (std::size_t offset = 0; offset < repeat.length; ++offset) {
+      Layer const& first = layers[start + offset];
+      double seconds = 0;
+      for (std::size_t round = 0; round < repeat.count; ++round) {
+        seconds += layers[start + round * repeat.length + offset].seconds;
+      }
+      rows.push_back({offset > 0         ? "  |"
+                      : repeat.count > 1 ? fmt::format("{} x", repeat.count)
+                                         : "",
+                      first.strategy[0], first.strategy[1], first.strategy[2], format_seconds(seconds),
+                      first.name});
+    }
+    start += repeat.length * repeat.count;
+  }
+  return rows;
+}
+
+Rows get_transfer_rows(Plan const& plan, std::size_t count) {
+  struct Group {
+    std::string first_tensor;
+    int size = 0;
+    double seconds = 0;
+  };
+  std::map<std::vector<std::string>, Group> groups;
+  auto const add = [&](GraphTensor const& tensor, ReshardPlan const& forward, ReshardPlan const& backward,
+                       double seconds) {
+    if (forward.bytes + backward.bytes > 0) {
+      std::vector const key{to_string(tensor.shape), list_collectives(forward, plan.cluster),
+                            list_collectives(backward, plan.cluster)};
+      Group& group = groups.try_emplace(key, Group{tensor.name}).first->second;
+      ++group.size;
+      group.seconds += seconds;
+    }
+  };
+  for (Transfer const& transfer : plan.transfers) {
+    add(get_moved_tensor(plan.graph, transfer), transfer.forward, transfer.backward,
+        transfer.cost.time.total());
+  }
+  for (std::size_t node = 0; node < plan.nodes.size(); ++node) {
+    ReshardPlan const& reduction = plan.nodes[node].gradient_reduction;
+    add(plan.graph.tensors()[plan.graph.nodes()[node].outputs[0]], {}, reduction, reduction.seconds);
+  }
+  std::multimap<double, std::vector<std::string>, std::greater<>> by_time;
+  for (auto const& [key, group] : groups) {
+    by_time.insert({group.seconds,
+                    {format_seconds(group.seconds), std::to_string(group.size), key[0], key[1], key[2],
+                     group.first_tensor}});
+  }
+  Rows rows{{"time", "count", "shape", "forward", "backward", "first tensor"}};
+  for (auto entry = by_time.begin(); entry != by_time.end() && rows.size() <= count; ++entry) {
+    rows.push_back(entry->second);
+  }
+  return rows;
+}
+
+std::string format_report(Plan const& plan) {
+  auto const section = [](std::string const& heading, Rows const& rows) {
+    return rows.size() > 1 ? '\n' + heading + '\n' + format_table(rows) : "";
+  };
+  return printable("A training step on " + describe_cluster(plan.cluster)) + '\n' +
+         format_table(get_summary_rows(plan)) + '\n' +
+         format_table({{"time", format_shares(list_shares(plan.cost.time), format_seconds)},
+                       {"memory", format_shares(list_shares(plan.cost.memory), format_bytes)}}) +
+         section("Layers", get_layer_rows(plan)) +
+         section("Costliest transfers", get_transfer_rows(plan, TRANSFERS_ON_TERMINAL));
+}
+
+}  // namespace shardwise::cli

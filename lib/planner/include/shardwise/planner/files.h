@@ -1,0 +1,22 @@
+#pragma once
+
+#include <shardwise/planner/plan.h>
+
+// Clusters and plans as JSON text.
+
+namespace shardwise {
+
+inline constexpr int PLAN_FORMAT_VERSION = 1;
+inline constexpr std::int64_t MAX_CLUSTER_FILE_BYTES = std::int64_t{1} << 20;
+inline constexpr std::int64_t MAX_PLAN_FILE_BYTES = std::int64_t{1} << 28;
+
+Parsed<Cluster> read_cluster(std::string_view text);
+
+/// Each node, transfer and weight has a line of its own.
+std::string write_plan(Plan const& plan);
+
+/// Validates a saved or edited plan, and prices it again. The outer error means that the text is not a plan
+/// at all; the inner one names the first invalid node.
+Parsed<Planned<Plan>> read_plan(std::string_view text);
+
+}  // namespace shardwise

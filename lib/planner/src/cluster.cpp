@@ -1,0 +1,64 @@
+#include <shardwise/planner/cluster.h>
+
+#include <fmt/core.h>
+
+#include <set>
+
+namespace shardwise {
+namespace {
+
+template <typename Number>
+Parsed<void> check_range(std::string const& field, Number value, std::type_identity_t<Number> lowest,
+                         Number highest) {
+  if (!(value >= lowest && value <= highest)) {
+    return tl::unexpected{
+        fmt::format("{}: expected a number from {} to {}, but got {}", field, lowest, highest, value)};
+  }
+  return {};
+}
+
+}  // namespace
+
+Parsed<void> validate(Cluster const& cluster) {
+  if (cluster.mesh.empty() || cluster.mesh.size() > MAX_CLUSTER_AXES) {
+    return tl::unexpected{
+        fmt::format("mesh: expected 1 to {} axes, but got {}", MAX_CLUSTER_AXES, cluster.mesh.size())};
+  }
+  std::set<std::string_view> names;
+  std::int64_t devices = 1;
+  for (ClusterAxis const& axis : cluster.mesh) {
+    std::string const place = fmt::format("mesh[{}].", names.size());
+    if (axis.name.empty() || !names.insert(axis.name).second) {
+      return tl::unexpected{place + "name: each axis needs a name of its own"};
+    }
+    SHARDWISE_TRY(check_range(place + "size", axis.size, 1, MAX_CLUSTER_DEVICES));
+    SHARDWISE_TRY(check_range(place + "bytes_per_second", axis.bytes_per_second, 1, MAX_RATE_PER_SECOND));
+    SHARDWISE_TRY(check_range(place + "latency_seconds", axis.latency_seconds, 0, MAX_LATENCY_SECONDS));
+    devices *= axis.size;
+  }
+  SHARDWISE_TRY(check_range("the product of the mesh's sizes", devices, 1, MAX_CLUSTER_DEVICES));
+  ClusterDevice const& device = cluster.device;
+  SHARDWISE_TRY(check_range("device.flops_per_second", device.flops_per_second, 1, MAX_RATE_PER_SECOND));
+  SHARDWISE_TRY(
+      check_range("device.memory_bytes_per_second", device.memory_bytes_per_second, 1, MAX_RATE_PER_SECOND));
+  return check_range("device.memory_bytes", device.memory_bytes, 1, MAX_DEVICE_BYTES);
+}
+
+Mesh get_mesh(Cluster const& cluster) {
+  Mesh mesh;
+  for (ClusterAxis const& axis : cluster.mesh) {
+    mesh.push_back(axis.size);
+  }
+  return mesh;
+}
+
+std::vector<Link> get_links(Cluster const& cluster) {
+  std::vector<Link> links;
+  links.reserve(cluster.mesh.size());
+  for (ClusterAxis const& axis : cluster.mesh) {
+    links.push_back({axis.bytes_per_second, axis.latency_seconds});
+  }
+  return links;
+}
+
+}  // namespace shardwise

@@ -1,0 +1,295 @@
+#include <fmt/core.h>
+
+#include <set>
+#include <unordered_map>
+
+#include <shardwise/op-attrs/json.h>
+#include <shardwise/op-attrs/placement_text.h>
+#include <shardwise/planner/files.h>
+
+#include "validation.h"
+
+namespace shardwise {
+namespace {
+
+/// A field that is written for readers, and worked out again when the plan is read.
+struct Derived {};
+
+}  // namespace
+
+template <>
+struct JsonCodec<Derived> {
+  static Parsed<void> read(JsonInput const& /*input*/, Derived& /*value*/) { return {}; }
+};
+
+namespace {
+
+using namespace planner;
+
+using Shapes = std::vector<ParallelTensorShape>;
+using Names = std::vector<std::string>;
+
+struct StoredNode {
+  std::string name;
+  NodeRole role = NodeRole::OPERATOR;
+  Operator op;
+  Shapes inputs;
+  bool halo = false;
+  std::optional<Shapes> outputs;
+  Names input_names;
+  Names output_names;
+  Names input_placements;
+  std::optional<Names> output_placements;
+  Names covers;
+  Derived derived;
+
+  static constexpr auto fields() {
+    using N = StoredNode;
+    return std::tuple{required("name", &N::name),
+                      required("role", &N::role),
+                      required("op", &N::op),
+                      required("inputs", &N::inputs),
+                      defaulted("halo", &N::halo),
+                      defaulted("outputs", &N::outputs),
+                      required("input_names", &N::input_names),
+                      required("output_names", &N::output_names),
+                      required("input_placements", &N::input_placements),
+                      defaulted("output_placements", &N::output_placements),
+                      defaulted("covers", &N::covers),
+                      defaulted("split", &N::derived),
+                      defaulted("seconds", &N::derived),
+                      defaulted("bytes", &N::derived)};
+  }
+};
+
+struct StoredTransfer {
+  std::string tensor;
+  std::string consumer;
+  ParallelTensorShape from;
+  ParallelTensorShape to;
+  Derived derived;
+
+  static constexpr auto fields() {
+    using T = StoredTransfer;
+    return std::tuple{required("tensor", &T::tensor),
+                      required("consumer", &T::consumer),
+                      required("from", &T::from),
+                      required("to", &T::to),
+                      defaulted("from_placements", &T::derived),
+                      defaulted("to_placements", &T::derived),
+                      defaulted("collectives", &T::derived),
+                      defaulted("gradient_collectives", &T::derived),
+                      defaulted("repeated", &T::derived),
+                      defaulted("bytes", &T::derived),
+                      defaulted("seconds", &T::derived)};
+  }
+};
+
+struct StoredPlan {
+  Cluster cluster;
+  Names constants;
+  std::vector<StoredNode> nodes;
+  std::optional<std::vector<StoredTransfer>> transfers;
+  Derived derived;
+
+  static constexpr auto fields() {
+    using P = StoredPlan;
+    return std::tuple{required("format_version", &P::derived), required("cluster", &P::cluster),
+                      defaulted("constants", &P::constants),   required("nodes", &P::nodes),
+                      defaulted("transfers", &P::transfers),   defaulted("step_seconds", &P::derived),
+                      defaulted("peak_bytes", &P::derived),    defaulted("lower_bound_seconds", &P::derived),
+                      defaulted("data_parallel", &P::derived), defaulted("time", &P::derived),
+                      defaulted("memory", &P::derived),        defaulted("weights", &P::derived)};
+  }
+};
+
+/// Rebuilds the graph and the strategy, one valid node at a time.
+class PlanChecker {
+ public:
+  explicit PlanChecker(StoredPlan const& stored)
+      : stored_(stored),
+        mesh_(get_mesh(stored.cluster)),
+        constants_(stored.constants.begin(), stored.constants.end()) {}
+
+  Planned<Plan> check() {
+    for (StoredNode const& node : stored_.nodes) {
+      SHARDWISE_TRY(check_node(node));
+    }
+    SHARDWISE_ASSIGN(Plan plan, price_plan(graph_, stored_.cluster, strategy_));
+    if (stored_.transfers) {
+      SHARDWISE_TRY(check_transfers(plan, *stored_.transfers));
+    }
+    return plan;
+  }
+
+ private:
+  Planned<void> check_node(StoredNode const& node) {
+    auto const refuse_as = [&](ErrorCode code) {
+      return [&node, code](std::string const& cause) { return refuse_node(node.name, code, cause).value(); };
+    };
+    SHARDWISE_ASSIGN(Shapes const outputs,
+                     blame_node(node.name, get_output_shapes(node.op, node.inputs,
+                                                             node.halo ? Halos::ALLOW : Halos::FORBID)));
+    SHARDWISE_TRY(add_to_graph(node).map_error(refuse_as(ErrorCode::INVALID_SHAPE)));
+    SHARDWISE_ASSIGN(strategy_.emplace_back(), read_placements(node.input_placements, node.inputs, "input")
+                                                   .map_error(refuse_as(ErrorCode::DEGREE_MISMATCH)));
+    SHARDWISE_ASSIGN(OperatorLayout const layout,
+                     find_node_layout(graph_, graph_.nodes().back(), mesh_, strategy_.back()));
+    return check_outputs(node, outputs, layout).map_error(refuse_as(ErrorCode::DEGREE_MISMATCH));
+  }
+
+  Parsed<std::vector<Placements>> read_placements(Names const& texts, Shapes const& shapes,
+                                                  std::string_view side) const {
+    if (texts.size() != shapes.size()) {
+      return tl::unexpected{
+          fmt::format("it has {0} {2}s, but {1} {2}_placements", shapes.size(), texts.size(), side)};
+    }
+    std::vector<Placements> placements;
+    for (std::size_t index = 0; index < texts.size(); ++index) {
+      Parsed<MeshLayout> const layout =
+          parse_dtensor_placements(texts[index], get_reduced_shape(shapes[index]), mesh_);
+      if (!layout) {
+        return tl::unexpected{fmt::format("{}_placements[{}]: {}", side, index, layout.error())};
+      }
+      if (ParallelTensorShape const placed = *get_parallel_shape(*layout); placed != shapes[index]) {
+        return tl::unexpected{fmt::format("{0} {1} is {2}, but {0}_placements[{1}] makes it {3}", side, index,
+                                          to_string(shapes[index]), to_string(placed))};
+      }
+      placements.push_back(without_unit_axes(*layout).placements);
+    }
+    return placements;
+  }
+
+  Parsed<void> check_outputs(StoredNode const& node, Shapes const& outputs,
+                             OperatorLayout const& layout) const {
+    if (node.outputs && node.outputs != outputs) {
+      return tl::unexpected{
+          fmt::format("its outputs are not what the operator makes, starting with {}; correct or delete them",
+                      to_string(outputs[0]))};
+    }
+    if (node.output_placements) {
+      SHARDWISE_ASSIGN(std::vector<Placements> const given,
+                       read_placements(*node.output_placements, outputs, "output"));
+      for (std::size_t index = 0; index < given.size(); ++index) {
+        if (given[index] != layout.outputs[index].placements) {
+          return tl::unexpected{fmt::format("output_placements[{}] must be {}", index,
+                                            *to_dtensor_placements(layout.outputs[index]))};
+        }
+      }
+    }
+    return {};
+  }
+
+  Parsed<TensorId> find_input(std::string const& name, TensorShape const& shape) {
+    if (!ids_.contains(name) && constants_.contains(name)) {
+      SHARDWISE_ASSIGN(ids_[name], graph_.add_constant(name, shape));
+    }
+    auto const found = ids_.find(name);
+    if (found == ids_.end()) {
+      return tl::unexpected{
+          fmt::format("it reads '{}', which is no constant, and which no earlier node makes", name)};
+    }
+    if (TensorShape const& made = graph_.tensors()[found->second].shape; made != shape) {
+      return tl::unexpected{
+          fmt::format("it reads '{}' as {}, but that is {}", name, to_string(shape), to_string(made))};
+    }
+    return found->second;
+  }
+
+  Parsed<void> add_to_graph(StoredNode const& node) {
+    if (node.input_names.size() != node.inputs.size() || node.inputs.empty()) {
+      return tl::unexpected{
+          fmt::format("it has {} inputs and {} input_names", node.inputs.size(), node.input_names.size())};
+    }
+    std::vector<TensorId> inputs;
+    for (std::size_t index = 0; index < node.inputs.size() && !is_source(node.role); ++index) {
+      SHARDWISE_ASSIGN(inputs.emplace_back(),
+                       find_input(node.input_names[index], get_reduced_shape(node.inputs[index])));
+    }
+    if (node.role == NodeRole::OPERATOR) {
+      SHARDWISE_TRY(graph_.add_node(node.name, node.op, inputs, node.output_names, node.covers));
+    } else {
+      SHARDWISE_TRY(is_source(node.role)
+                        ? graph_.add_source(node.role, node.name, get_reduced_shape(node.inputs[0]))
+                        : graph_.add_output(inputs[0], node.name));
+      if (Operator const& op = graph_.nodes().back().op;
+          op != node.op || node.output_names != Names{node.name}) {
+        return tl::unexpected{
+            fmt::format("with the role {}, its op must be {} and its output must have its name",
+                        to_string(node.role), to_string(op))};
+      }
+    }
+    for (TensorId const id : graph_.nodes().back().outputs) {
+      ids_[graph_.tensors()[id].name] = id;
+    }
+    return {};
+  }
+
+  static Planned<void> check_transfers(Plan const& plan, std::vector<StoredTransfer> const& listed) {
+    auto const describe_move = [](std::string const& tensor, ParallelTensorShape const& from,
+                                  ParallelTensorShape const& to) {
+      return fmt::format("'{}' from {} to {}", tensor, to_string(from), to_string(to));
+    };
+    constexpr std::string_view ADVICE = ".\nCorrect \"transfers\", or delete the list to have it derived.";
+    std::multiset<std::pair<std::string, std::string>> unmatched;
+    for (StoredTransfer const& transfer : listed) {
+      unmatched.emplace(transfer.consumer, describe_move(transfer.tensor, transfer.from, transfer.to));
+    }
+    for (Transfer const& transfer : plan.transfers) {
+      std::pair const needed{
+          plan.graph.nodes()[transfer.consumer].name,
+          describe_move(get_moved_tensor(plan.graph, transfer).name, *get_parallel_shape(transfer.from),
+                        *get_parallel_shape(transfer.to))};
+      if (unmatched.extract(needed).empty()) {
+        return refuse_node(needed.first, ErrorCode::DEGREE_MISMATCH,
+                           fmt::format("no transfer brings {}{}", needed.second, ADVICE));
+      }
+    }
+    if (!unmatched.empty()) {
+      return refuse_node(unmatched.begin()->first, ErrorCode::DEGREE_MISMATCH,
+                         fmt::format("it needs no transfer of {}{}", unmatched.begin()->second, ADVICE));
+    }
+    return {};
+  }
+
+  StoredPlan const& stored_;
+  Mesh mesh_;
+  std::set<std::string> constants_;
+  Graph graph_;
+  Strategy strategy_;
+  std::unordered_map<std::string, TensorId> ids_;
+};
+
+Parsed<StoredPlan> read_stored_plan(std::string_view text) {
+  SHARDWISE_ASSIGN(Json const json, parse_json(text));
+  // Before the other fields, which another version may have changed.
+  auto const version = json.find("format_version");
+  if (version == json.end()) {
+    return tl::unexpected{std::string{"this is not a plan: it has no format_version"}};
+  }
+  if (*version != PLAN_FORMAT_VERSION) {
+    return tl::unexpected{
+        fmt::format("the plan has format_version {:.40}, but this release reads only version {}",
+                    dump_json(*version), PLAN_FORMAT_VERSION)};
+  }
+  SHARDWISE_ASSIGN(StoredPlan stored, read_json<StoredPlan>(json));
+  SHARDWISE_TRY(
+      validate(stored.cluster).map_error([](std::string const& cause) { return "cluster: " + cause; }));
+  return stored;
+}
+
+}  // namespace
+
+Parsed<Cluster> read_cluster(std::string_view text) {
+  SHARDWISE_ASSIGN(Json const json, parse_json(text));
+  SHARDWISE_ASSIGN(Cluster cluster, read_json<Cluster>(json));
+  SHARDWISE_TRY(validate(cluster));
+  return cluster;
+}
+
+Parsed<Planned<Plan>> read_plan(std::string_view text) {
+  SHARDWISE_ASSIGN(StoredPlan const stored, read_stored_plan(text));
+  return Parsed<Planned<Plan>>{tl::in_place, PlanChecker{stored}.check()};
+}
+
+}  // namespace shardwise

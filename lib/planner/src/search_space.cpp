@@ -1,0 +1,178 @@
+#include "search_space.h"
+
+#include <set>
+#include <unordered_map>
+
+#include "cost_model.h"
+#include "validation.h"
+
+namespace shardwise::planner {
+namespace {
+
+template <typename T>
+constexpr double ENTRIES_OF = static_cast<double>(sizeof(T)) / sizeof(double);
+
+/// The layouts in which one operand of a workload comes, by label.
+struct Port {
+  int tensor = 0;              ///< The place of its shape's `ReshardTable`.
+  std::vector<int> layouts{};  ///< Their numbers in that table.
+  std::vector<int> gradient_layouts{};
+
+  auto operator<=>(Port const&) const = default;
+};
+
+class SpaceBuilder {
+ public:
+  SpaceBuilder(Graph const& graph, Cluster const& cluster)
+      : graph_(graph), mesh_(get_mesh(cluster)), model_(cluster) {}
+
+  Planned<void> add_node(Workload const& workload) {
+    int const index = space_.choices.variable_count();
+    GraphNode const& node = graph_.nodes()[index];
+    auto const [known, is_new] = kinds_by_workload_.try_emplace(workload, static_cast<int>(kinds_.size()));
+    if (is_new) {
+      SHARDWISE_TRY(add_kind(workload).map_error(
+          [&](ShapeError const& error) { return refuse_node(node.name, error).value(); }));
+    }
+    space_.menu_of.push_back(known->second);
+    space_.choices.own_tables.push_back(kinds_[known->second].table);
+    space_.choices.edges_of.emplace_back();
+    for (std::size_t input = 0; input < node.inputs.size(); ++input) {
+      if (GraphTensor const& tensor = graph_.tensors()[node.inputs[input]]; tensor.producer != NO_NODE) {
+        SHARDWISE_TRY(check_entries(space_.entries));
+        add_edge({tensor.producer, index,
+                  get_edge_table(kinds_[space_.menu_of[tensor.producer]].outputs[tensor.index],
+                                 kinds_[known->second].inputs[input], workload.inputs[input])});
+      }
+    }
+    return check_entries(space_.entries);
+  }
+
+  SearchSpace take() { return std::move(space_); }
+
+ private:
+  /// What the nodes with one workload share.
+  struct Kind {
+    int table = 0;
+    std::vector<Port const*> inputs{};
+    std::vector<Port const*> outputs{};
+  };
+
+  Status add_kind(Workload const& workload) {
+    SHARDWISE_ASSIGN(Signature const signature, get_signature(workload.op, workload.operands));
+    SHARDWISE_ASSIGN(std::vector<OperatorLayout> layouts, get_valid_layouts(signature, mesh_, Halos::ALLOW));
+    std::erase_if(layouts, [&](OperatorLayout const& layout) { return !suits_role(workload.role, layout); });
+    Kind kind{static_cast<int>(space_.choices.tables.size())};
+    Menu menu;
+    for (bool const is_output : {false, true}) {
+      for (int index = 0; index < (is_output ? signature.output_count() : signature.input_count()); ++index) {
+        std::vector<MeshLayout> by_label;
+        std::vector<Placements>& placements = (is_output ? menu.outputs : menu.inputs).emplace_back();
+        for (OperatorLayout const& layout : layouts) {
+          by_label.push_back((is_output ? layout.outputs : layout.inputs)[index]);
+          placements.push_back(by_label.back().placements);
+        }
+        SHARDWISE_ASSIGN((is_output ? kind.outputs : kind.inputs).emplace_back(), get_port(by_label));
+        space_.entries += ENTRIES_OF<Placements> * static_cast<double>(layouts.size());
+      }
+    }
+    CostTable& costs = space_.choices.tables.emplace_back();
+    for (OperatorLayout& layout : layouts) {
+      SHARDWISE_ASSIGN(PlannedNode const priced, model_.price_node(workload, signature, std::move(layout)));
+      costs.push_back({priced.cost.time.total(), priced.cost.memory.total()});
+    }
+    kinds_.push_back(std::move(kind));
+    space_.menus.push_back(std::move(menu));
+    return {};
+  }
+
+  Result<Port const*> get_port(std::vector<MeshLayout> const& layouts) {
+    TensorShape const& shape = layouts[0].tensor;
+    auto const [known, is_new] = tensors_by_shape_.try_emplace(shape, static_cast<int>(reshards_.size()));
+    if (is_new) {
+      SHARDWISE_ASSIGN(ReshardTable table, ReshardTable::create(shape, mesh_, model_.links()));
+      reshards_.push_back(std::move(table));
+    }
+    Port port{known->second};
+    ReshardTable const& table = reshards_[port.tensor];
+    for (MeshLayout const& layout : layouts) {
+      SHARDWISE_ASSIGN(port.layouts.emplace_back(), table.find(layout.placements));
+      SHARDWISE_ASSIGN(
+          port.gradient_layouts.emplace_back(),
+          table.find(is_floating(shape.dtype) ? get_gradient_layout(layout).placements : layout.placements));
+    }
+    return &*ports_.insert(std::move(port)).first;
+  }
+
+  int get_edge_table(Port const* from, Port const* to, OperandUse use) {
+    auto const [known, is_new] =
+        edge_tables_.try_emplace({from, to, use}, static_cast<int>(space_.choices.tables.size()));
+    if (!is_new) {
+      return known->second;
+    }
+    ReshardTable& table = reshards_[from->tensor];
+    auto const move = [&](int source, int target) {
+      return Move{table.get_seconds(source, target), static_cast<double>(table.get_piece_bytes(target))};
+    };
+    CostTable& costs = space_.choices.tables.emplace_back(from->layouts.size() * to->layouts.size());
+    for (std::size_t row = 0; row < from->layouts.size(); ++row) {
+      for (std::size_t column = 0; column < to->layouts.size(); ++column) {
+        if (from->layouts[row] != to->layouts[column]) {
+          Cost const cost = model_.price_transfer(
+              use, move(from->layouts[row], to->layouts[column]),
+              use.has_gradient ? move(to->gradient_layouts[column], from->gradient_layouts[row]) : Move{});
+          costs[row * to->layouts.size() + column] = {cost.time.total(), cost.memory.total()};
+        }
+      }
+    }
+    // The reshard table remembers up to two prices for each.
+    space_.entries += (ENTRIES_OF<Totals> + 2) * static_cast<double>(costs.size());
+    return known->second;
+  }
+
+  void add_edge(Edge const& edge) {
+    Choices& choices = space_.choices;
+    for (int const end : {edge.from, edge.to}) {
+      choices.edges_of[end].push_back(static_cast<int>(choices.edges.size()));
+    }
+    choices.edges.push_back(edge);
+  }
+
+  Graph const& graph_;
+  Mesh mesh_;
+  CostModel model_;
+  SearchSpace space_;
+  std::vector<Kind> kinds_;
+  std::unordered_map<Workload, int> kinds_by_workload_;
+  std::vector<ReshardTable> reshards_;
+  std::map<TensorShape, int> tensors_by_shape_;
+  std::set<Port> ports_;
+  std::map<std::tuple<Port const*, Port const*, OperandUse>, int> edge_tables_;
+};
+
+}  // namespace
+
+Planned<void> check_entries(double entries) {
+  if (entries > MAX_SEARCH_ENTRIES) {
+    return tl::unexpected{
+        PlanError{ErrorCode::TOO_LARGE, "the search's tables would take more than " +
+                                            std::to_string(MAX_SEARCH_ENTRIES * sizeof(double) >> 30) +
+                                            " GiB; describe the cluster with fewer mesh axes"}};
+  }
+  return {};
+}
+
+Planned<SearchSpace> make_search_space(Graph const& graph, Cluster const& cluster,
+                                       SearchOptions const& options) {
+  SpaceBuilder builder{graph, cluster};
+  double done = 0;
+  for (Workload const& workload : get_workloads(graph)) {
+    SHARDWISE_TRY(builder.add_node(workload));
+    if (options.on_progress) {
+      options.on_progress({++done / static_cast<double>(graph.nodes().size())});
+    }
+  }
+  return builder.take();
+}
+
+}  // namespace shardwise::planner

@@ -1,0 +1,86 @@
+#include "training.h"
+
+#include <shardwise/op-attrs/infer.h>
+
+namespace shardwise::planner {
+namespace {
+
+/// As in PyTorch, these keep their result for the backward pass, and not their input.
+bool derives_gradient_from_output(Operator const& op) {
+  using enum UnaryOp;
+  if (auto const* const unary = std::get_if<ElementUnaryAttrs>(&op)) {
+    constexpr std::array FUNCTIONS{RELU, SIGMOID, TANH, EXP, SQRT, RSQRT, RECIPROCAL};
+    return std::find(FUNCTIONS.begin(), FUNCTIONS.end(), unary->function) != FUNCTIONS.end();
+  }
+  return std::holds_alternative<SoftmaxAttrs>(op);
+}
+
+/// Whether the gradient of input `differentiated` depends on the values of input `other`.
+bool depends_on(Operator const& op, Signature const& signature, int differentiated, int other) {
+  if (auto const* const scalar = std::get_if<ElementScalarAttrs>(&op);
+      scalar != nullptr && scalar->function <= BinaryOp::SUB) {
+    return false;
+  }
+  if (signature.repeats_input) {
+    differentiated = other = 0;
+  }
+  return !signature.nonlinearity.empty() ||
+         std::none_of(signature.linear_sets.begin(), signature.linear_sets.end(),
+                      [&](IndexSet set) { return set.contains(differentiated) && set.contains(other); });
+}
+
+void mark_saved_inputs(Workload& workload) {
+  Signature const signature = *get_signature(workload.op, workload.operands);
+  int const count = static_cast<int>(workload.inputs.size());
+  for (int differentiated = 0; differentiated < count; ++differentiated) {
+    for (int other = 0; other < count && workload.inputs[differentiated].has_gradient; ++other) {
+      workload.inputs[other].is_saved |= depends_on(workload.op, signature, differentiated, other);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Workload> get_workloads(Graph const& graph) {
+  std::vector<bool> follows_weights(graph.tensors().size());
+  std::vector<OperandUse> tensors(graph.tensors().size());
+  for (GraphNode const& node : graph.nodes()) {
+    bool const follows =
+        node.role == NodeRole::WEIGHT ||
+        std::any_of(node.inputs.begin(), node.inputs.end(), [&](TensorId id) { return follows_weights[id]; });
+    for (TensorId const id : node.outputs) {
+      follows_weights[id] = follows && is_floating(graph.tensors()[id].shape.dtype);
+      tensors[id].is_weight = is_weight(node.role) || (is_view(node.op) && tensors[node.inputs[0]].is_weight);
+    }
+  }
+
+  std::vector<Workload> workloads(graph.nodes().size());
+  for (std::size_t index = workloads.size(); index-- > 0;) {
+    GraphNode const& node = graph.nodes()[index];
+    Workload& workload = workloads[index] = {node.role, node.op, graph.get_operand_shapes(node)};
+    bool runs_backward = false;
+    for (TensorId const id : node.outputs) {
+      OperandUse& use = tensors[id];
+      use.has_gradient |= node.role == NodeRole::OUTPUT && follows_weights[id];
+      use.is_saved |= node.role == NodeRole::OUTPUT || node.role == NodeRole::INPUT ||
+                      (use.has_gradient && derives_gradient_from_output(node.op));
+      runs_backward |= use.has_gradient;
+      workload.outputs.push_back(use);
+    }
+    for (TensorId const id : node.inputs) {
+      workload.inputs.push_back({runs_backward && follows_weights[id], tensors[id].is_weight});
+    }
+    if (is_view(node.op)) {
+      workload.inputs[0].is_saved = workload.outputs[0].is_saved;
+    } else if (node.role == NodeRole::OPERATOR && !derives_gradient_from_output(node.op)) {
+      mark_saved_inputs(workload);
+    }
+    for (std::size_t input = 0; input < node.inputs.size(); ++input) {
+      tensors[node.inputs[input]].has_gradient |= workload.inputs[input].has_gradient;
+      tensors[node.inputs[input]].is_saved |= workload.inputs[input].is_saved;
+    }
+  }
+  return workloads;
+}
+
+}  // namespace shardwise::planner
