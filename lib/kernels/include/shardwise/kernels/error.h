@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <shardwise/op-attrs/shape_error.h>
+
+namespace shardwise::kernels {
+
+/// Why a kernel did not run: shape inference refused the pool, or a view, memory, the GPU or MPI failed.
+struct KernelError {
+  std::string message;
+  std::optional<ShapeError> refusal{};
+
+  explicit KernelError(std::string text) : message(std::move(text)) {}
+  /// Implicit, so that `SHARDWISE_TRY` passes a refusal on.
+  KernelError(ShapeError const& error) : message(error.message()), refusal(error) {}
+};
+
+template <typename T>
+using KernelResult = tl::expected<T, KernelError>;
+using KernelStatus = KernelResult<void>;
+
+inline tl::unexpected<KernelError> kernel_failure(std::string message) {
+  return tl::unexpected{KernelError{std::move(message)}};
+}
+
+}  // namespace shardwise::kernels

@@ -1,0 +1,321 @@
+// Sources load elements as lanes, and sinks store lanes as elements. Highway includes this once a target.
+#if defined(SHARDWISE_KERNELS_CODECS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SHARDWISE_KERNELS_CODECS_INL_H
+#undef SHARDWISE_KERNELS_CODECS_INL_H
+#else
+#define SHARDWISE_KERNELS_CODECS_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include "cpu/passes.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace shardwise::kernels::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <typename Lane>
+using Full = hn::ScalableTag<Lane>;
+template <typename Lane>
+using Vector = hn::Vec<Full<Lane>>;
+/// As many elements of type `T` as a vector has lanes.
+template <typename T, typename Lane>
+using Alongside = hn::Rebind<T, Full<Lane>>;
+
+template <typename Lane>
+inline constexpr int64_t LANES = static_cast<int64_t>(hn::MaxLanes(Full<Lane>{}));
+template <typename Lane>
+inline constexpr int64_t PACK = 2 * LANES<Lane>;
+
+/// Two vectors, which halve the cost of a loop and keep two chains of operations in flight.
+template <typename Lane>
+struct Pack {
+  Vector<Lane> low;
+  Vector<Lane> high;
+};
+
+template <typename Lane>
+HWY_INLINE Pack<Lane> broadcast(Lane value) {
+  return {hn::Set(Full<Lane>{}, value), hn::Set(Full<Lane>{}, value)};
+}
+
+template <typename Lane>
+HWY_INLINE Pack<Lane> identity() {
+  return broadcast(std::is_integral_v<Lane> ? std::numeric_limits<Lane>::min() : Lane{0});
+}
+
+template <typename V>
+HWY_INLINE V combine_vectors(V a, V b) {
+  if constexpr (std::is_integral_v<hn::TFromV<V>>) {
+    return hn::Max(a, b);
+  } else {
+    return hn::Add(a, b);
+  }
+}
+
+template <typename Lane>
+HWY_INLINE Pack<Lane> combine(Pack<Lane> a, Pack<Lane> b) {
+  return {combine_vectors(a.low, b.low), combine_vectors(a.high, b.high)};
+}
+
+/// The first `count` lanes of `chosen`, and the rest of `other`.
+template <typename Lane>
+HWY_INLINE Pack<Lane> take_first(int64_t count, Pack<Lane> chosen, Pack<Lane> other) {
+  Full<Lane> const d;
+  if (count < LANES<Lane>) {
+    return {hn::IfThenElse(hn::FirstN(d, count), chosen.low, other.low), other.high};
+  }
+  return {chosen.low, hn::IfThenElse(hn::FirstN(d, count - LANES<Lane>), chosen.high, other.high)};
+}
+
+/// Lanes in scratch memory, where a whole pack can always be read and written back.
+template <typename L>
+struct Scratch {
+  using Lane = L;
+  using Element = L;
+  static constexpr bool SCALES = false;
+
+  Scratch() = default;
+  explicit Scratch(Coding const& /*coding*/) {}
+
+  HWY_INLINE Pack<L> load(L const* from) const {
+    return {hn::LoadU(Full<L>{}, from), hn::LoadU(Full<L>{}, from + LANES<L>)};
+  }
+
+  /// Stores the first `count` lanes, or all.
+  HWY_INLINE void store(Pack<L> pack, L* to, int64_t count = PACK<L>) const {
+    if (count < PACK<L>) {
+      pack = take_first(count, pack, load(to));
+    }
+    hn::StoreU(pack.low, Full<L>{}, to);
+    hn::StoreU(pack.high, Full<L>{}, to + LANES<L>);
+  }
+};
+
+/// Integers that are ordered as floating-point numbers are, with every NaN on top. Flipping a negative
+/// number's magnitude gives the order; moving -infinity down to the least integer wraps the negative NaNs
+/// around. For integer elements both steps do nothing.
+template <typename Bits>
+struct KeyFormat {
+  using Lane = Bits;
+  using Element = Bits;
+
+  Vector<Bits> flipped;
+  Vector<Bits> magnitude;
+  Vector<Bits> fraction;
+
+  HWY_INLINE explicit KeyFormat(Coding const& coding)
+      : flipped(hn::Set(Full<Bits>{}, static_cast<Bits>(coding.flipped_bits))),
+        magnitude(hn::Set(Full<Bits>{}, static_cast<Bits>(coding.magnitude_bits))),
+        fraction(hn::Set(Full<Bits>{}, static_cast<Bits>(coding.fraction_bits))) {}
+
+  HWY_INLINE Vector<Bits> flip_negatives(Vector<Bits> bits) const {
+    return hn::Xor(bits, hn::And(hn::BroadcastSignBit(bits), magnitude));
+  }
+  HWY_INLINE Vector<Bits> to_lanes(Vector<Bits> bits) const {
+    return hn::Sub(flip_negatives(hn::Xor(bits, flipped)), fraction);
+  }
+  HWY_INLINE Vector<Bits> to_elements(Vector<Bits> keys) const {
+    return hn::Xor(flip_negatives(hn::Add(keys, fraction)), flipped);
+  }
+};
+
+template <typename T>
+using BitsOf = std::conditional_t<std::is_arithmetic_v<T>, T, std::uint16_t>;
+
+/// The terms of a sum: f64, or f32 for 8-bit integers, which it holds exactly. The conversions are those
+/// of `narrow` and `finish_window`.
+template <typename T, typename L>
+struct TermFormat {
+  using Lane = L;
+  using Element = BitsOf<T>;
+  using Elements = hn::Vec<Alongside<Element, L>>;
+  static constexpr Alongside<Element, L> de{};
+  static constexpr Alongside<float, L> df{};
+  static constexpr Alongside<std::int32_t, L> di{};
+  using Words = hn::Vec<Alongside<std::int32_t, L>>;
+
+  explicit TermFormat(Coding const& /*coding*/) {}
+
+  static HWY_INLINE Words word(std::uint32_t value) { return hn::Set(di, static_cast<std::int32_t>(value)); }
+
+  template <int Count>
+  static HWY_INLINE Words round_off(Words bits) {
+    Words const odd = hn::And(hn::ShiftRight<Count>(bits), word(1));
+    return hn::ShiftRight<Count>(hn::Add(hn::Add(bits, word((1U << (Count - 1)) - 1)), odd));
+  }
+
+  HWY_INLINE Vector<L> to_lanes(Elements elements) const {
+    if constexpr (std::is_same_v<T, double>) {
+      return elements;
+    } else if constexpr (std::is_same_v<T, float>) {
+      return hn::PromoteTo(Full<L>{}, elements);
+    } else if constexpr (std::is_integral_v<T>) {
+      return hn::ConvertTo(df, hn::PromoteTo(di, elements));
+    } else if constexpr (std::is_same_v<T, BFloat16>) {
+      return hn::PromoteTo(Full<L>{}, hn::BitCast(df, hn::ShiftLeft<16>(hn::PromoteTo(di, elements))));
+    } else {
+      Words const bits = hn::PromoteTo(di, elements);
+      Words const magnitude = hn::And(bits, word(0x7fff));
+      Words const rebias = hn::IfThenElse(hn::Lt(magnitude, word(Float16::INFINITY_BITS)),
+                                          word(Float16::BIAS_GAP), word(2 * Float16::BIAS_GAP));
+      Words const normal = hn::Add(hn::ShiftLeft<Float16::FRACTION_GAP>(magnitude), rebias);
+      Words const subnormal = hn::BitCast(di, hn::Mul(hn::ConvertTo(df, magnitude), hn::Set(df, 0x1p-24F)));
+      Words const single = hn::IfThenElse(hn::Lt(magnitude, word(0x400)), subnormal, normal);
+      return hn::PromoteTo(Full<L>{}, hn::BitCast(df, hn::Or(single, hn::ShiftLeft<16>(hn::Xor(bits, magnitude)))));
+    }
+  }
+
+  HWY_INLINE Elements to_elements(Vector<L> lanes) const {
+    if constexpr (std::is_same_v<T, double>) {
+      return lanes;
+    } else if constexpr (std::is_same_v<T, float>) {
+      return hn::DemoteTo(df, lanes);
+    } else if constexpr (std::is_integral_v<T>) {
+      Words const rounded = hn::ConvertTo(di, hn::Add(lanes, hn::CopySignToAbs(hn::Set(df, 0.5F), lanes)));
+      if constexpr (sizeof(T) == 4) {
+        return rounded;
+      } else {
+        return hn::DemoteTo(de, rounded);
+      }
+    } else {
+      Words const bits = hn::BitCast(di, hn::DemoteTo(df, lanes));
+      Words const magnitude = hn::And(bits, word(0x7fffffff));
+      Words const sign = hn::And(hn::ShiftRight<16>(bits), word(0x8000));
+      return hn::DemoteTo(de, hn::Or(sign, round_to_half(magnitude)));
+    }
+  }
+
+  static HWY_INLINE Words round_to_half(Words magnitude) {
+    auto const is_nan = hn::Gt(magnitude, word(0x7f800000));
+    if constexpr (std::is_same_v<T, BFloat16>) {
+      return hn::IfThenElse(is_nan, word(0x7fc0), round_off<16>(magnitude));
+    } else {
+      auto const half = hn::Set(df, 0.5F);
+      Words const subnormal =
+          hn::Sub(hn::BitCast(di, hn::Add(hn::BitCast(df, magnitude), half)), hn::BitCast(di, half));
+      Words const normal = hn::Min(round_off<Float16::FRACTION_GAP>(hn::Sub(magnitude, word(Float16::BIAS_GAP))),
+                                   word(Float16::INFINITY_BITS));
+      auto const is_small = hn::Lt(magnitude, hn::BitCast(di, hn::Set(df, Float16::LEAST_NORMAL)));
+      return hn::IfThenElse(is_nan, word(Float16::NAN_BITS), hn::IfThenElse(is_small, subnormal, normal));
+    }
+  }
+};
+
+/// Redirects the reads that would leave a tensor.
+struct ReadGuard {
+  std::uintptr_t last_safe_read;
+  std::byte const* tail;
+
+  explicit ReadGuard(Coding const& coding) : last_safe_read(coding.last_safe_read), tail(coding.tail.data()) {}
+
+  template <typename T>
+  HWY_INLINE T const* operator()(T const* from) const {
+    auto const address = reinterpret_cast<std::uintptr_t>(from);
+    if (__builtin_expect_with_probability(address > last_safe_read, 0, 1.0)) {
+      return reinterpret_cast<T const*>(tail + (address - last_safe_read));
+    }
+    return from;
+  }
+};
+
+/// The caller's memory, of which only the wanted elements may be written.
+template <typename Format>
+struct InTensor {
+  using Lane = typename Format::Lane;
+  using Element = typename Format::Element;
+  static constexpr bool SCALES = std::is_floating_point_v<Lane>;
+  /// A reciprocal is good enough only where the result is rounded to fewer bits afterwards.
+  static constexpr bool DIVIDES = std::is_same_v<Lane, float> || std::is_same_v<Element, double>;
+  static constexpr Alongside<Element, Lane> de{};
+
+  Format format;
+  ReadGuard guard;
+
+  HWY_INLINE explicit InTensor(Coding const& coding) : format(coding), guard(coding) {}
+
+  HWY_INLINE Pack<Lane> load(Element const* from) const {
+    from = guard(from);
+    return {format.to_lanes(hn::LoadU(de, from)), format.to_lanes(hn::LoadU(de, from + LANES<Lane>))};
+  }
+
+  HWY_INLINE void store(Pack<Lane> pack, Element* to, int64_t count) const {
+    auto const low = format.to_elements(pack.low);
+    auto const high = format.to_elements(pack.high);
+    if (count >= PACK<Lane>) {
+      hn::StoreU(low, de, to);
+      hn::StoreU(high, de, to + LANES<Lane>);
+    } else if (count > LANES<Lane>) {
+      hn::StoreU(low, de, to);
+      store_first(high, to + LANES<Lane>, count - LANES<Lane>);
+    } else {
+      store_first(low, to, count);
+    }
+  }
+
+  static HWY_INLINE void store_first(hn::Vec<Alongside<Element, Lane>> elements, Element* to, int64_t count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+    Element staged[LANES<Lane>];
+    hn::StoreU(elements, de, staged);
+    std::memcpy(to, staged, count * sizeof(Element));
+#else
+    hn::BlendedStore(elements, hn::FirstN(de, count), de, to);
+#endif
+  }
+};
+
+/// Lanes whose high half orders the elements, with all NaNs equal and -0 equal to +0, and whose low half
+/// falls with the position. The greatest is the first extreme element, in whatever order they are combined.
+template <typename Bits>
+struct RankedSource {
+  using Lane = int64_t;
+  using Element = Bits;
+  using Words = Vector<std::int32_t>;
+  static constexpr Full<std::int32_t> di{};
+
+  /// Interleaving takes two lanes from each block of four, so the elements are first dealt out to match.
+  static constexpr auto ORDER = [] {
+    std::array<std::int32_t, PACK<Lane>> order{};
+    for (int i = 0; i < PACK<Lane>; ++i) {
+      order[i] = static_cast<std::int32_t>(i / 4 * 2 + i % 2 + i % 4 / 2 * LANES<Lane>);
+    }
+    return order;
+  }();
+
+  Words flipped;
+  Words magnitude;
+  Words infinity;
+  Bits const* origin;
+  ReadGuard guard;
+
+  HWY_INLINE explicit RankedSource(Coding const& coding)
+      : flipped(hn::Set(di, static_cast<Bits>(coding.flipped_bits))),
+        magnitude(hn::Set(di, static_cast<Bits>(coding.magnitude_bits))),
+        infinity(hn::Set(di, static_cast<Bits>(coding.magnitude_bits - coding.fraction_bits))),
+        origin(static_cast<Bits const*>(coding.origin)),
+        guard(coding) {}
+
+  HWY_INLINE Words load_words(Bits const* from) const {
+    if constexpr (sizeof(Bits) == 4) {
+      return hn::LoadU(di, from);
+    } else {
+      return hn::PromoteTo(di, hn::LoadU(Alongside<Bits, std::int32_t>{}, from));
+    }
+  }
+
+  HWY_INLINE Pack<Lane> load(Bits const* from) const {
+    Words const bits = hn::TableLookupLanes(load_words(guard(from)), hn::SetTableIndices(di, ORDER.data()));
+    Words const size = hn::And(bits, magnitude);
+    Words const number = hn::IfThenElse(hn::Lt(hn::Xor(bits, flipped), hn::Zero(di)), hn::Neg(size), size);
+    Words const keys = hn::IfThenElse(hn::Gt(size, infinity), magnitude, number);
+    Words const ranks = hn::Sub(hn::Set(di, static_cast<std::int32_t>(~(from - origin))), hn::LoadU(di, ORDER.data()));
+    return {hn::BitCast(Full<Lane>{}, hn::InterleaveLower(di, ranks, keys)),
+            hn::BitCast(Full<Lane>{}, hn::InterleaveUpper(di, ranks, keys))};
+  }
+};
+
+}  // namespace shardwise::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

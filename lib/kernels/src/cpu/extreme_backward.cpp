@@ -1,0 +1,153 @@
+#include "cpu/paths.h"
+#include "cpu/threads.h"
+#include "cpu/tile_pooler.h"
+
+// The gradient of a max or a min: the forward passes find each window's winner, which then gets the
+// window's gradient. A thread owns a band of the input and adds only to that.
+
+namespace shardwise::kernels {
+namespace {
+
+/// A band has about this many elements.
+constexpr int64_t BAND_ELEMENTS = 1 << 18;
+/// Positions within a band and its surroundings must fit in half a lane.
+constexpr int64_t MAX_POSITIONS = int64_t{1} << 31;
+
+/// Cuts the outermost axis that is longer than 1, so that a band is one run of memory.
+struct Bands {
+  int axis = DEPTH;
+  int64_t line_size = 0;  ///< The elements at one position of the axis.
+  int64_t length = 0;
+  int64_t count = 0;
+
+  explicit Bands(PoolProblem const& problem) {
+    while (axis < WIDTH && problem.axes[axis].input_size == 1) {
+      ++axis;
+    }
+    int64_t const size = problem.axes[axis].input_size;
+    line_size = problem.count_in_plane(problem.input_sizes()) / size;
+    // Both bands pool the windows on their border, so a band is much longer than a window.
+    int64_t const extent = std::min(size, problem.axes[axis].window.extent());
+    length = ceil_div(size, std::max<int64_t>(1, size / std::max(BAND_ELEMENTS / line_size, 4 * extent)));
+    count = ceil_div(size, length);
+  }
+};
+
+/// Adds each gradient to the sum at its winner's position, if that is one of `owned`.
+template <typename Gradient>
+void add_to_winners(int64_t const* winners, Gradient const* gradients, int64_t count, Range owned, float* sums) {
+  auto const first = ~static_cast<std::uint32_t>(owned.begin);
+  auto const size = static_cast<std::uint32_t>(owned.size());
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) {
+    if (std::uint32_t const index = first - static_cast<std::uint32_t>(winners[i]); index < size) {
+      sums[index] += static_cast<float>(gradients[i]);
+    }
+  }
+}
+
+/// One for each thread.
+class BandWorker {
+ public:
+  BandWorker(ForwardPlan const& plan, Bands const& bands, void const* input, void const* output_grad,
+             void* input_grad)
+      : plan_(plan),
+        bands_(bands),
+        input_(input),
+        output_grad_(output_grad),
+        input_grad_(input_grad),
+        coding_(plan.problem.op, plan.problem.input_type, input, plan.problem.input_count()),
+        pooler_(plan, coding_, input),
+        winners_(plan.lengths[HEIGHT] * plan.lengths[WIDTH] * plan.problem.channels * plan.passes.lane_bytes),
+        wide_sums_(plan.problem.input_type == DataType::F32 ? 0 : bands.length * bands.line_size) {}
+
+  void run(int64_t plane, int64_t band) {
+    PoolProblem const& problem = plan_.problem;
+    PoolAxis const& axis = problem.axes[bands_.axis];
+    Range const lines = intersect({band * bands_.length, (band + 1) * bands_.length}, {0, axis.input_size});
+    int64_t const plane_offset = problem.input_offset({plane});
+    int64_t const offset = plane_offset + lines.begin * bands_.line_size;
+    int64_t const count = lines.size() * bands_.line_size;
+    sums_ = wide_sums_.empty() ? static_cast<float*>(input_grad_) + offset : wide_sums_.data();
+    cleared_ = 0;
+
+    TileGrid grid{get_whole_tile(problem.output_sizes()), plan_.lengths};
+    grid.area[bands_.axis] = axis.get_windows_meeting(lines);
+    if (!grid.area[bands_.axis].empty()) {
+      int64_t const origin = std::clamp<int64_t>(axis.window.start(grid.area[bands_.axis].begin), 0, lines.begin);
+      coding_.origin = advance(input_, plane_offset + origin * bands_.line_size, size_of(problem.input_type));
+      Range const owned{(lines.begin - origin) * bands_.line_size, (lines.end - origin) * bands_.line_size};
+      grid.for_each({0, grid.count_in_plane()}, [&](int64_t /*plane*/, Tile const& tile) {
+        int64_t const reached = std::min(axis.get_reach(tile[bands_.axis]).end, lines.end);
+        clear_up_to((reached - lines.begin) * bands_.line_size);
+        add_tile(plane, tile, owned);
+      });
+    }
+    clear_up_to(count);
+    if (!wide_sums_.empty()) {
+      visit_floating(problem.input_type, [&]<typename T>(T) {
+        std::transform(sums_, sums_ + count, static_cast<T*>(input_grad_) + offset, narrow<T, float>);
+      });
+    }
+  }
+
+ private:
+  /// Clearing just ahead of the additions keeps the sums in the cache.
+  void clear_up_to(int64_t end) {
+    if (cleared_ < end) {
+      std::fill(sums_ + cleared_, sums_ + end, 0.0F);
+      cleared_ = end;
+    }
+  }
+
+  void add_tile(int64_t plane, Tile const& tile, Range owned) {
+    PoolProblem const& problem = plan_.problem;
+    int64_t const width = tile[WIDTH].size() * problem.channels;
+    int64_t const pitch = problem.output_row_pitch();
+    pooler_.pool(plane, tile, winners_.data(), width);
+    int64_t const run = pitch == width ? tile[HEIGHT].size() : 1;
+    visit_floating(problem.output_type, [&]<typename Gradient>(Gradient) {
+      auto const* const gradients =
+          static_cast<Gradient const*>(output_grad_) + problem.output_offset({plane, get_corner(tile)});
+      for (int64_t row = 0; row < tile[HEIGHT].size(); row += run) {
+        add_to_winners(static_cast<int64_t const*>(winners_.data()) + row * width, gradients + row * pitch,
+                       run * width, owned, sums_);
+      }
+    });
+  }
+
+  ForwardPlan const& plan_;
+  Bands const& bands_;
+  void const* input_;
+  void const* output_grad_;
+  void* input_grad_;
+  Coding coding_;
+  TilePooler pooler_;
+  ScratchBuffer winners_;
+  std::vector<float> wide_sums_;  ///< A 16-bit gradient is added up here and rounded once.
+  float* sums_ = nullptr;
+  int64_t cleared_ = 0;
+};
+
+}  // namespace
+
+std::optional<KernelStatus> try_tuned_extreme_backward(PoolProblem const& given, void const* input,
+                                                       void const* output_grad, void* input_grad, int threads) {
+  std::optional<ForwardPlan> const plan = plan_forward(given, Reduce::WINNER);
+  if (!plan || given.output_type == DataType::F64) {
+    return std::nullopt;
+  }
+  Bands const bands{plan->problem};
+  PoolAxis const& axis = plan->problem.axes[bands.axis];
+  if (std::min(axis.input_size, bands.length + 2 * axis.window.extent()) * bands.line_size > MAX_POSITIONS) {
+    return std::nullopt;
+  }
+  return run_in_parallel(threads, plan->problem.planes * bands.count, [&](Range numbers) {
+    BandWorker worker{*plan, bands, input, output_grad, input_grad};
+    for (int64_t number = numbers.begin; number < numbers.end; ++number) {
+      worker.run(number / bands.count, number % bands.count);
+    }
+  });
+}
+
+}  // namespace shardwise::kernels

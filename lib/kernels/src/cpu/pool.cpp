@@ -1,0 +1,106 @@
+#include <shardwise/kernels/pool.h>
+
+#include "activations.h"
+#include "arguments.h"
+#include "backend.h"
+#include "cpu/paths.h"
+#include "cpu/threads.h"
+
+namespace shardwise::kernels {
+namespace {
+
+KernelStatus pool_without_activation(PoolProblem const& problem, void const* input, void* output, int threads) {
+  std::optional<KernelStatus> const tuned = try_tuned_forward(problem, input, output, threads);
+  return tuned ? *tuned : run_generic_forward(problem, input, output, threads);
+}
+
+/// Calls `work` with each run of offsets that the output's elements have.
+KernelStatus for_each_output_run(PoolProblem const& problem, int threads,
+                                 std::function<void(Range)> const& work) {
+  Position const sizes = problem.output_sizes();
+  if (sizes == problem.stored_output_sizes) {
+    return run_in_parallel(threads, problem.output_count(), work);
+  }
+  int64_t const row = sizes[WIDTH] * problem.channels;
+  return run_in_parallel(threads, problem.output_count() / row, [&](Range rows) {
+    for (int64_t index = rows.begin; index < rows.end; ++index) {
+      int64_t const offset = problem.output_offset(problem.get_site(index * row, sizes));
+      work({offset, offset + row});
+    }
+  });
+}
+
+template <typename T>
+void activate_run(Activation const& activation, T* values, Range run) {
+  if (!is_clamp(activation)) {
+    for (int64_t i = run.begin; i < run.end; ++i) {
+      values[i] = activate(activation, values[i]);
+    }
+    return;
+  }
+  T const low = convert_bound<T>(get_clamp_bounds(activation).lowest);
+  T const high = convert_bound<T>(get_clamp_bounds(activation).highest);
+#pragma omp simd
+  for (int64_t i = run.begin; i < run.end; ++i) {
+    values[i] = clamp_to(values[i], low, high);
+  }
+}
+
+/// Turns `pooled` into the gradient before the activation.
+template <typename T>
+void differentiate_run(Activation const& activation, T const* gradients, T* pooled, Range run) {
+  for (int64_t i = run.begin; i < run.end; ++i) {
+    pooled[i] = narrow<T>(get_gradient_before(activation, pooled[i], gradients[i]));
+  }
+}
+
+}  // namespace
+
+KernelStatus CpuBackend::forward(PoolProblem const& problem, void const* input, void* output) const {
+  SHARDWISE_ASSIGN(int const threads, count_threads(options_, problem));
+  SHARDWISE_TRY(pool_without_activation(problem, input, output, threads));
+  if (!problem.activation) {
+    return {};
+  }
+  return for_each_output_run(problem, threads, [&](Range run) {
+    visit_type(problem.output_type,
+               [&]<typename T>(T) { activate_run(*problem.activation, static_cast<T*>(output), run); });
+  });
+}
+
+KernelStatus CpuBackend::backward(PoolProblem const& problem, void const* input, void const* output_grad,
+                                  void* input_grad) const {
+  SHARDWISE_ASSIGN(int const threads, count_threads(options_, problem));
+  Tensor before_activation;
+  if (problem.activation) {
+    SHARDWISE_ASSIGN(before_activation, Tensor::allocate({{problem.output_extent()}, problem.output_type}));
+    void* const pooled = before_activation.view().bytes.data();
+    SHARDWISE_TRY(pool_without_activation(problem, input, pooled, threads));
+    SHARDWISE_TRY(for_each_output_run(problem, threads, [&](Range run) {
+      visit_floating(problem.output_type, [&]<typename T>(T) {
+        differentiate_run(*problem.activation, static_cast<T const*>(output_grad), static_cast<T*>(pooled), run);
+      });
+    }));
+    output_grad = pooled;
+  }
+  std::optional<KernelStatus> const tuned =
+      problem.picks_extreme() ? try_tuned_extreme_backward(problem, input, output_grad, input_grad, threads)
+                              : try_tuned_sum_backward(problem, output_grad, input_grad, threads);
+  return tuned ? *tuned : run_generic_backward(problem, input, output_grad, input_grad, threads);
+}
+
+KernelStatus pool_forward(AnyPoolAttrs const& attrs, ConstTensorView const& input, TensorView const& output,
+                          CpuOptions const& options) {
+  SHARDWISE_ASSIGN(PoolProblem const problem, check_forward(attrs, input, output));
+  return CpuBackend{options}.forward(problem, input.bytes.data(), output.bytes.data());
+}
+
+KernelStatus pool_backward(AnyPoolAttrs const& attrs, ConstTensorView const& input,
+                           ConstTensorView const& output_grad, TensorView const& input_grad,
+                           CpuOptions const& options) {
+  SHARDWISE_ASSIGN(PoolProblem const problem, check_backward(attrs, input, output_grad, input_grad));
+  return CpuBackend{options}.backward(problem, input.bytes.data(), output_grad.bytes.data(),
+                                      input_grad.bytes.data());
+}
+
+}  // namespace shardwise::kernels

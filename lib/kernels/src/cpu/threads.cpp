@@ -1,0 +1,44 @@
+#include "cpu/threads.h"
+
+#include <fmt/core.h>
+#include <omp.h>
+
+#include <new>
+
+namespace shardwise::kernels {
+namespace {
+
+/// Waking a thread takes as long as pooling about this many elements.
+constexpr int64_t MIN_ELEMENTS_PER_THREAD = 1 << 14;
+
+}  // namespace
+
+KernelResult<int> count_threads(CpuOptions const& options, PoolProblem const& problem) {
+  if (options.threads < 0 || options.threads > MAX_THREADS) {
+    return kernel_failure(
+        fmt::format("the number of threads is {}, but must be from 0 to {}", options.threads, MAX_THREADS));
+  }
+  int64_t const useful =
+      ceil_div(std::max(problem.input_count(), problem.output_count()), MIN_ELEMENTS_PER_THREAD);
+  return static_cast<int>(std::min<int64_t>(useful, options.threads == 0 ? omp_get_max_threads() : options.threads));
+}
+
+KernelStatus run_in_parallel(int threads, int64_t count, std::function<void(Range)> const& work) {
+  int const shares = static_cast<int>(std::min<int64_t>(threads, count));
+  auto const get_share_begin = [&](int share) { return static_cast<int64_t>(Int128{count} * share / shares); };
+  bool failed = false;
+#pragma omp parallel for num_threads(shares) if (shares > 1) reduction(|| : failed)
+  for (int share = 0; share < shares; ++share) {
+    try {
+      work({get_share_begin(share), get_share_begin(share + 1)});
+    } catch (std::bad_alloc const&) {
+      failed = true;
+    }
+  }
+  if (failed) {
+    return kernel_failure("out of memory for a thread's working space");
+  }
+  return {};
+}
+
+}  // namespace shardwise::kernels

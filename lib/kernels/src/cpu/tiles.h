@@ -1,0 +1,149 @@
+#pragma once
+
+#include <vector>
+
+#include "cpu/passes.h"
+
+// The tuned path cuts a plane into tiles whose intermediate results stay in the cache.
+
+namespace shardwise::kernels {
+
+/// A tile's scratch rows aim at this size, a third of a level 1 cache.
+inline constexpr int64_t TILE_BYTES = 16 << 10;
+/// A pool whose smallest tile needs more than this, in one buffer, takes the generic path.
+inline constexpr double MAX_SCRATCH_BYTES = 64 << 20;
+
+/// The same pool with fewer, larger planes: a 1-D pool's planes become rows, and so do those that are
+/// reduced whole.
+PoolProblem merge_planes(PoolProblem problem);
+
+/// How the pass along the width works.
+enum class Across : std::uint8_t {
+  WHOLE_ROWS,  ///< Each row becomes one element.
+  SLIDING,     ///< On a row as one array, padded in scratch memory.
+  PIXELS,      ///< On one pixel at a time, which is as good once a pixel fills the vectors.
+};
+
+/// For a problem whose planes are merged.
+Across choose_across(PoolProblem const& problem, Passes const& passes, int64_t max_sliding_stride);
+
+constexpr int64_t round_up(int64_t count, int64_t unit) {
+  return ceil_div(count, unit) * unit;
+}
+
+inline void const* advance(void const* elements, int64_t count, int64_t element_bytes) {
+  return static_cast<std::byte const*>(elements) + count * element_bytes;
+}
+
+inline void* advance(void* elements, int64_t count, int64_t element_bytes) {
+  return static_cast<std::byte*>(elements) + count * element_bytes;
+}
+
+/// The length that cuts `size` into equal parts of at most `longest`.
+constexpr int64_t even_out(int64_t size, int64_t longest) {
+  return ceil_div(size, ceil_div(size, std::max<int64_t>(longest, 1)));
+}
+
+/// Aligned memory with room for the reads past its end. Throws `std::bad_alloc`.
+class ScratchBuffer {
+ public:
+  explicit ScratchBuffer(int64_t bytes) : lines_(bytes / sizeof(CacheLine) + SLACK) {}
+
+  void* data() { return lines_.data(); }
+
+ private:
+  struct alignas(64) CacheLine {
+    std::byte bytes[64];
+  };
+  static constexpr std::size_t SLACK = 1 + 2 * MAX_PACK_BYTES / sizeof(CacheLine);
+
+  std::vector<CacheLine> lines_;
+};
+
+using Tile = std::array<Range, 3>;
+
+/// Cuts `area` of each plane into tiles of `lengths`, numbered in the order of memory.
+struct TileGrid {
+  Tile area{};
+  Position lengths{1, 1, 1};
+
+  int64_t count_on(int axis) const { return ceil_div(area[axis].size(), lengths[axis]); }
+  int64_t count_in_plane() const { return count_on(DEPTH) * count_on(HEIGHT) * count_on(WIDTH); }
+
+  /// Calls `visit(plane, tile)` for each of these tiles.
+  template <typename Visit>
+  void for_each(Range numbers, Visit const& visit) const {
+    Tile tile;
+    auto const move = [&](int axis, int64_t begin) {
+      tile[axis] = {begin, std::min(begin + lengths[axis], area[axis].end)};
+    };
+    int64_t plane = numbers.begin;
+    for (int axis = WIDTH; axis >= DEPTH; --axis) {
+      move(axis, area[axis].begin + plane % count_on(axis) * lengths[axis]);
+      plane /= count_on(axis);
+    }
+    for (int64_t number = numbers.begin; number < numbers.end; ++number) {
+      visit(plane, tile);
+      int axis = WIDTH;
+      for (; axis >= DEPTH && tile[axis].end == area[axis].end; --axis) {
+        move(axis, area[axis].begin);
+      }
+      if (axis < DEPTH) {
+        ++plane;
+      } else {
+        move(axis, tile[axis].end);
+      }
+    }
+  }
+};
+
+constexpr Tile get_whole_tile(Position const& sizes) {
+  return {{{0, sizes[DEPTH]}, {0, sizes[HEIGHT]}, {0, sizes[WIDTH]}}};
+}
+
+constexpr Position get_corner(Tile const& tile) {
+  return {tile[DEPTH].begin, tile[HEIGHT].begin, tile[WIDTH].begin};
+}
+
+/// What a tile needs to know of one axis.
+struct AxisTable {
+  Range read{};                     ///< The lines that the tile reads.
+  std::vector<LineWindow> windows;  ///< One for each line that it makes, counted from `read.begin`.
+  int64_t step = 1;
+  std::vector<double> scales;  ///< One for each output, or for each of its channels.
+  int64_t version = 0;         ///< Changes whenever `windows` does.
+};
+
+/// Makes the tables of one axis, and reuses them among tiles that lie alike.
+class AxisTables {
+ public:
+  enum class Direction : std::uint8_t { FORWARD, BACKWARD };
+
+  /// Each scale is repeated `scale_copies` times; it is a divisor if `divides`, and else its reciprocal.
+  AxisTables(PoolProblem const& problem, int axis, Direction direction, bool divides, int64_t scale_copies = 1);
+
+  /// For the tile that makes these outputs, or going backward these inputs. Valid until the next call.
+  AxisTable const& get(Range made) { return made == last_made_ ? slots_[last_slot_].table : update(made); }
+
+ private:
+  struct Slot {
+    std::array<int64_t, 5> likeness{};
+    AxisTable table;
+  };
+
+  AxisTable const& update(Range made);
+  void fill(Range made, Range outputs, AxisTable& table);
+
+  PoolProblem const& problem_;
+  int axis_;
+  Direction direction_;
+  bool divides_;
+  int64_t scale_copies_;
+  ReaderFinder finder_;
+  std::array<Slot, 3> slots_;  ///< For the first tile, the last, and those between.
+  Range last_made_{};
+  int last_slot_ = 0;
+  int64_t versions_ = 0;
+};
+
+}  // namespace shardwise::kernels

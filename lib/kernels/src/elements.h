@@ -1,0 +1,137 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#include <shardwise/op-attrs/data_type.h>
+
+// The C++ type of each data type, and conversions that agree on the host and on a GPU.
+
+#ifdef __CUDACC__
+#define SHARDWISE_HOST_DEVICE __host__ __device__
+#else
+#define SHARDWISE_HOST_DEVICE
+#endif
+
+namespace shardwise::kernels {
+
+using std::int64_t;
+__extension__ using Int128 = __int128;
+
+template <typename To, typename From>
+SHARDWISE_HOST_DEVICE To copy_bits(From value) {
+  To result;
+  memcpy(&result, &value, sizeof result);
+  return result;
+}
+
+/// Drops `count` low bits, rounding to the nearest and on a tie to even.
+SHARDWISE_HOST_DEVICE inline std::uint32_t round_off(std::uint32_t bits, int count) {
+  return (bits + (1U << (count - 1)) - 1 + ((bits >> count) & 1)) >> count;
+}
+
+struct BFloat16 {
+  std::uint16_t bits;
+
+  BFloat16() = default;
+  SHARDWISE_HOST_DEVICE explicit BFloat16(double value) {
+    auto const single = copy_bits<std::uint32_t>(static_cast<float>(value));
+    bits = static_cast<std::uint16_t>(std::isnan(value) ? 0x7fc0 : round_off(single, 16));
+  }
+  SHARDWISE_HOST_DEVICE operator double() const { return copy_bits<float>(std::uint32_t{bits} << 16); }
+};
+
+struct Float16 {
+  static constexpr std::uint32_t INFINITY_BITS = 0x7c00;
+  static constexpr std::uint32_t NAN_BITS = 0x7e00;
+  /// An f32 has this many more fraction bits, and an exponent whose bias is greater by `BIAS_GAP`.
+  static constexpr int FRACTION_GAP = 13;
+  static constexpr std::uint32_t BIAS_GAP = 112 << 23;
+  static constexpr float LEAST_NORMAL = 0x1p-14F;
+  static constexpr float LEAST_OVERFLOW = 65520;
+
+  std::uint16_t bits;
+
+  Float16() = default;
+  SHARDWISE_HOST_DEVICE explicit Float16(double value) {
+    float const magnitude = std::fabs(static_cast<float>(value));
+    std::uint32_t rounded = NAN_BITS;
+    if (magnitude < LEAST_NORMAL) {
+      // The floats above one half are spaced as the subnormals of f16 are.
+      rounded = copy_bits<std::uint32_t>(magnitude + 0.5F) - copy_bits<std::uint32_t>(0.5F);
+    } else if (magnitude < LEAST_OVERFLOW) {
+      rounded = round_off(copy_bits<std::uint32_t>(magnitude) - BIAS_GAP, FRACTION_GAP);
+    } else if (magnitude >= LEAST_OVERFLOW) {
+      rounded = INFINITY_BITS;
+    }
+    bits = static_cast<std::uint16_t>(rounded | (std::signbit(value) ? 0x8000 : 0));
+  }
+  SHARDWISE_HOST_DEVICE operator double() const {
+    std::uint32_t const unsigned_bits = bits & 0x7fffU;
+    std::uint32_t const rebias = unsigned_bits >= INFINITY_BITS ? 2 * BIAS_GAP : BIAS_GAP;
+    float const magnitude = unsigned_bits < 0x400 ? static_cast<float>(unsigned_bits) * 0x1p-24F
+                                                  : copy_bits<float>((unsigned_bits << FRACTION_GAP) + rebias);
+    return bits == unsigned_bits ? magnitude : -magnitude;
+  }
+};
+
+/// Calls `function` with a value of the C++ type of `type`, which is a floating-point type.
+template <typename Function>
+SHARDWISE_HOST_DEVICE auto visit_floating(DataType type, Function const& function) {
+  switch (type) {
+    case DataType::F16:
+      return function(Float16{});
+    case DataType::BF16:
+      return function(BFloat16{});
+    case DataType::F32:
+      return function(float{});
+    default:
+      return function(double{});
+  }
+}
+
+/// The same for any type.
+template <typename Function>
+SHARDWISE_HOST_DEVICE auto visit_type(DataType type, Function const& function) {
+  switch (type) {
+    case DataType::I8:
+      return function(std::int8_t{});
+    case DataType::BOOL:
+    case DataType::U8:
+      return function(std::uint8_t{});
+    case DataType::I16:
+      return function(std::int16_t{});
+    case DataType::I32:
+      return function(std::int32_t{});
+    case DataType::I64:
+      return function(int64_t{});
+    default:
+      return visit_floating(type, function);
+  }
+}
+
+/// Holds any sum of a window's elements.
+template <typename T>
+using Wide = std::conditional_t<std::is_integral_v<T>, Int128, double>;
+
+/// Rounds to a floating-point type. An integer that does not fit wraps around.
+template <typename T, typename From>
+SHARDWISE_HOST_DEVICE T narrow(From value) {
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<T>(value);
+  } else {
+    return static_cast<T>(static_cast<double>(value));
+  }
+}
+
+template <typename T>
+SHARDWISE_HOST_DEVICE T saturate(Int128 value) {
+  constexpr T lowest = std::numeric_limits<T>::min();
+  constexpr T highest = std::numeric_limits<T>::max();
+  return value < lowest ? lowest : (value > highest ? highest : static_cast<T>(value));
+}
+
+}  // namespace shardwise::kernels
