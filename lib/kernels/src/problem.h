@@ -110,6 +110,8 @@ struct PoolProblem {
 
   constexpr bool picks_extreme() const { return op == PoolOp::MAX || op == PoolOp::MIN; }
 
+  constexpr bool gradient_reads_input() const { return picks_extreme() || activation.has_value(); }
+
   constexpr Position input_sizes() const {
     return {axes[DEPTH].input_size, axes[HEIGHT].input_size, axes[WIDTH].input_size};
   }

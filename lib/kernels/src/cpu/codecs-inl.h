@@ -59,37 +59,63 @@ HWY_INLINE Pack<Lane> combine(Pack<Lane> a, Pack<Lane> b) {
   return {combine_vectors(a.low, b.low), combine_vectors(a.high, b.high)};
 }
 
-/// The first `count` lanes of `chosen`, and the rest of `other`.
-template <typename Lane>
-HWY_INLINE Pack<Lane> take_first(int64_t count, Pack<Lane> chosen, Pack<Lane> other) {
-  Full<Lane> const d;
-  if (count < LANES<Lane>) {
-    return {hn::IfThenElse(hn::FirstN(d, count), chosen.low, other.low), other.high};
-  }
-  return {chosen.low, hn::IfThenElse(hn::FirstN(d, count - LANES<Lane>), chosen.high, other.high)};
-}
+/// The part of a row's last pack that belongs to the row, in elements of type `T`.
+template <typename T, typename Lane>
+struct Tail {
+  static constexpr Alongside<T, Lane> d{};
+  using Elements = hn::Vec<Alongside<T, Lane>>;
 
-/// Lanes in scratch memory, where a whole pack can always be read and written back.
+  int64_t start;  ///< Of that pack.
+  int64_t count;
+  hn::Mask<Alongside<T, Lane>> low;
+  hn::Mask<Alongside<T, Lane>> high;
+
+  HWY_INLINE explicit Tail(int64_t width)
+      : start((width - 1) & -PACK<Lane>),
+        count(width - start),
+        low(hn::FirstN(d, std::min(count, LANES<Lane>))),
+        high(hn::FirstN(d, std::max<int64_t>(count - LANES<Lane>, 0))) {}
+
+  /// Stores a pack at `row + at`, and nothing past the row's end. `PADDED` memory may be read there.
+  template <bool PADDED>
+  HWY_INLINE void store(Elements first, Elements second, T* row, int64_t at) const {
+    T* const to = row + at;
+    if (at != start) {
+      hn::StoreU(first, d, to);
+      hn::StoreU(second, d, to + LANES<Lane>);
+    } else if constexpr (!HWY_MEM_OPS_MIGHT_FAULT) {
+      hn::BlendedStore(first, low, d, to);
+      hn::BlendedStore(second, high, d, to + LANES<Lane>);
+    } else if (PADDED || count == PACK<Lane>) {
+      hn::StoreU(hn::IfThenElse(low, first, hn::LoadU(d, to)), d, to);
+      hn::StoreU(hn::IfThenElse(high, second, hn::LoadU(d, to + LANES<Lane>)), d, to + LANES<Lane>);
+    } else {
+      T staged[PACK<Lane>];
+      hn::StoreU(first, d, staged);
+      hn::StoreU(second, d, staged + LANES<Lane>);
+      std::memcpy(to, staged, count * sizeof(T));
+    }
+  }
+};
+
+/// Lanes in scratch memory, where a whole pack can always be read.
 template <typename L>
 struct Scratch {
   using Lane = L;
   using Element = L;
   static constexpr bool SCALES = false;
 
-  Scratch() = default;
-  explicit Scratch(Coding const& /*coding*/) {}
+  explicit Scratch(LoopContext const& /*context*/) {}
 
+  template <bool GUARDED>
   HWY_INLINE Pack<L> load(L const* from) const {
     return {hn::LoadU(Full<L>{}, from), hn::LoadU(Full<L>{}, from + LANES<L>)};
   }
 
-  /// Stores the first `count` lanes, or all.
-  HWY_INLINE void store(Pack<L> pack, L* to, int64_t count = PACK<L>) const {
-    if (count < PACK<L>) {
-      pack = take_first(count, pack, load(to));
-    }
-    hn::StoreU(pack.low, Full<L>{}, to);
-    hn::StoreU(pack.high, Full<L>{}, to + LANES<L>);
+  HWY_INLINE void prefetch(L const* /*from*/) const {}
+
+  HWY_INLINE void store(Pack<L> pack, L* row, int64_t at, Tail<L, L> const& tail) const {
+    tail.template store<true>(pack.low, pack.high, row, at);
   }
 };
 
@@ -105,10 +131,10 @@ struct KeyFormat {
   Vector<Bits> magnitude;
   Vector<Bits> fraction;
 
-  HWY_INLINE explicit KeyFormat(Coding const& coding)
-      : flipped(hn::Set(Full<Bits>{}, static_cast<Bits>(coding.flipped_bits))),
-        magnitude(hn::Set(Full<Bits>{}, static_cast<Bits>(coding.magnitude_bits))),
-        fraction(hn::Set(Full<Bits>{}, static_cast<Bits>(coding.fraction_bits))) {}
+  HWY_INLINE explicit KeyFormat(LoopContext const& context)
+      : flipped(hn::Set(Full<Bits>{}, static_cast<Bits>(context.flipped_bits))),
+        magnitude(hn::Set(Full<Bits>{}, static_cast<Bits>(context.magnitude_bits))),
+        fraction(hn::Set(Full<Bits>{}, static_cast<Bits>(context.fraction_bits))) {}
 
   HWY_INLINE Vector<Bits> flip_negatives(Vector<Bits> bits) const {
     return hn::Xor(bits, hn::And(hn::BroadcastSignBit(bits), magnitude));
@@ -136,7 +162,7 @@ struct TermFormat {
   static constexpr Alongside<std::int32_t, L> di{};
   using Words = hn::Vec<Alongside<std::int32_t, L>>;
 
-  explicit TermFormat(Coding const& /*coding*/) {}
+  explicit TermFormat(LoopContext const& /*context*/) {}
 
   static HWY_INLINE Words word(std::uint32_t value) { return hn::Set(di, static_cast<std::int32_t>(value)); }
 
@@ -203,22 +229,25 @@ struct TermFormat {
   }
 };
 
-/// Redirects the reads that would leave a tensor.
-struct ReadGuard {
-  std::uintptr_t last_safe_read;
-  std::byte const* tail;
+/// The hardware does not foresee reads that alternate among short rows, so the loops ask this far ahead.
+static int const PREFETCH_BYTES = getenv("PF")?atoi(getenv("PF")):4096;
 
-  explicit ReadGuard(Coding const& coding) : last_safe_read(coding.last_safe_read), tail(coding.tail.data()) {}
-
-  template <typename T>
-  HWY_INLINE T const* operator()(T const* from) const {
-    auto const address = reinterpret_cast<std::uintptr_t>(from);
-    if (__builtin_expect_with_probability(address > last_safe_read, 0, 1.0)) {
-      return reinterpret_cast<T const*>(tail + (address - last_safe_read));
-    }
-    return from;
+template <int64_t Count, typename T>
+HWY_INLINE void prefetch_after(T const* elements) {
+  for (std::size_t line = 0; line < Count * sizeof(T); line += 64) {
+    __builtin_prefetch(reinterpret_cast<char const*>(elements) + PREFETCH_BYTES + line, 0, 3);
   }
-};
+}
+
+/// Redirects the reads that would leave a tensor.
+template <bool GUARDED, typename T>
+HWY_INLINE T const* guard(LoopContext const& context, T const* from) {
+  auto const address = reinterpret_cast<std::uintptr_t>(from);
+  if (GUARDED && __builtin_expect_with_probability(address > context.last_safe_read, 0, 1.0)) {
+    return reinterpret_cast<T const*>(context.tail.data() + (address - context.last_safe_read));
+  }
+  return from;
+}
 
 /// The caller's memory, of which only the wanted elements may be written.
 template <typename Format>
@@ -231,37 +260,21 @@ struct InTensor {
   static constexpr Alongside<Element, Lane> de{};
 
   Format format;
-  ReadGuard guard;
+  LoopContext const& context;
 
-  HWY_INLINE explicit InTensor(Coding const& coding) : format(coding), guard(coding) {}
+  HWY_INLINE explicit InTensor(LoopContext const& given) : format(given), context(given) {}
 
+  template <bool GUARDED>
   HWY_INLINE Pack<Lane> load(Element const* from) const {
-    from = guard(from);
+    from = guard<GUARDED>(context, from);
     return {format.to_lanes(hn::LoadU(de, from)), format.to_lanes(hn::LoadU(de, from + LANES<Lane>))};
   }
 
-  HWY_INLINE void store(Pack<Lane> pack, Element* to, int64_t count) const {
-    auto const low = format.to_elements(pack.low);
-    auto const high = format.to_elements(pack.high);
-    if (count >= PACK<Lane>) {
-      hn::StoreU(low, de, to);
-      hn::StoreU(high, de, to + LANES<Lane>);
-    } else if (count > LANES<Lane>) {
-      hn::StoreU(low, de, to);
-      store_first(high, to + LANES<Lane>, count - LANES<Lane>);
-    } else {
-      store_first(low, to, count);
-    }
-  }
+  HWY_INLINE void prefetch(Element const* from) const { prefetch_after<PACK<Lane>>(from); }
 
-  static HWY_INLINE void store_first(hn::Vec<Alongside<Element, Lane>> elements, Element* to, int64_t count) {
-#if HWY_MEM_OPS_MIGHT_FAULT
-    Element staged[LANES<Lane>];
-    hn::StoreU(elements, de, staged);
-    std::memcpy(to, staged, count * sizeof(Element));
-#else
-    hn::BlendedStore(elements, hn::FirstN(de, count), de, to);
-#endif
+  HWY_INLINE void store(Pack<Lane> pack, Element* row, int64_t at, Tail<Element, Lane> const& tail) const {
+    prefetch(row + at);
+    tail.template store<false>(format.to_elements(pack.low), format.to_elements(pack.high), row, at);
   }
 };
 
@@ -287,14 +300,14 @@ struct RankedSource {
   Words magnitude;
   Words infinity;
   Bits const* origin;
-  ReadGuard guard;
+  LoopContext const& context;
 
-  HWY_INLINE explicit RankedSource(Coding const& coding)
-      : flipped(hn::Set(di, static_cast<Bits>(coding.flipped_bits))),
-        magnitude(hn::Set(di, static_cast<Bits>(coding.magnitude_bits))),
-        infinity(hn::Set(di, static_cast<Bits>(coding.magnitude_bits - coding.fraction_bits))),
-        origin(static_cast<Bits const*>(coding.origin)),
-        guard(coding) {}
+  HWY_INLINE explicit RankedSource(LoopContext const& given)
+      : flipped(hn::Set(di, static_cast<Bits>(given.flipped_bits))),
+        magnitude(hn::Set(di, static_cast<Bits>(given.magnitude_bits))),
+        infinity(hn::Set(di, static_cast<Bits>(given.magnitude_bits - given.fraction_bits))),
+        origin(static_cast<Bits const*>(given.origin)),
+        context(given) {}
 
   HWY_INLINE Words load_words(Bits const* from) const {
     if constexpr (sizeof(Bits) == 4) {
@@ -304,8 +317,11 @@ struct RankedSource {
     }
   }
 
+  HWY_INLINE void prefetch(Bits const* from) const { prefetch_after<PACK<Lane>>(from); }
+
+  template <bool GUARDED>
   HWY_INLINE Pack<Lane> load(Bits const* from) const {
-    Words const bits = hn::TableLookupLanes(load_words(guard(from)), hn::SetTableIndices(di, ORDER.data()));
+    Words const bits = hn::TableLookupLanes(load_words(guard<GUARDED>(context, from)), hn::SetTableIndices(di, ORDER.data()));
     Words const size = hn::And(bits, magnitude);
     Words const number = hn::IfThenElse(hn::Lt(hn::Xor(bits, flipped), hn::Zero(di)), hn::Neg(size), size);
     Words const keys = hn::IfThenElse(hn::Gt(size, infinity), magnitude, number);

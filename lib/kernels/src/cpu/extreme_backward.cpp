@@ -53,11 +53,9 @@ class BandWorker {
              void* input_grad)
       : plan_(plan),
         bands_(bands),
-        input_(input),
         output_grad_(output_grad),
         input_grad_(input_grad),
-        coding_(plan.problem.op, plan.problem.input_type, input, plan.problem.input_count()),
-        pooler_(plan, coding_, input),
+        pooler_(plan, input),
         winners_(plan.lengths[HEIGHT] * plan.lengths[WIDTH] * plan.problem.channels * plan.passes.lane_bytes),
         wide_sums_(plan.problem.input_type == DataType::F32 ? 0 : bands.length * bands.line_size) {}
 
@@ -75,7 +73,7 @@ class BandWorker {
     grid.area[bands_.axis] = axis.get_windows_meeting(lines);
     if (!grid.area[bands_.axis].empty()) {
       int64_t const origin = std::clamp<int64_t>(axis.window.start(grid.area[bands_.axis].begin), 0, lines.begin);
-      coding_.origin = advance(input_, plane_offset + origin * bands_.line_size, size_of(problem.input_type));
+      pooler_.count_positions_from(plane_offset + origin * bands_.line_size);
       Range const owned{(lines.begin - origin) * bands_.line_size, (lines.end - origin) * bands_.line_size};
       grid.for_each({0, grid.count_in_plane()}, [&](int64_t /*plane*/, Tile const& tile) {
         int64_t const reached = std::min(axis.get_reach(tile[bands_.axis]).end, lines.end);
@@ -118,10 +116,8 @@ class BandWorker {
 
   ForwardPlan const& plan_;
   Bands const& bands_;
-  void const* input_;
   void const* output_grad_;
   void* input_grad_;
-  Coding coding_;
   TilePooler pooler_;
   ScratchBuffer winners_;
   std::vector<float> wide_sums_;  ///< A 16-bit gradient is added up here and rounded once.
@@ -132,8 +128,8 @@ class BandWorker {
 }  // namespace
 
 std::optional<KernelStatus> try_tuned_extreme_backward(PoolProblem const& given, void const* input,
-                                                       void const* output_grad, void* input_grad, int threads) {
-  std::optional<ForwardPlan> const plan = plan_forward(given, Reduce::WINNER);
+                                                       void const* output_grad, void* input_grad, CpuOptions const& options) {
+  std::optional<ForwardPlan> const plan = plan_forward(given, options.vectors, Reduce::WINNER);
   if (!plan || given.output_type == DataType::F64) {
     return std::nullopt;
   }
@@ -142,7 +138,7 @@ std::optional<KernelStatus> try_tuned_extreme_backward(PoolProblem const& given,
   if (std::min(axis.input_size, bands.length + 2 * axis.window.extent()) * bands.line_size > MAX_POSITIONS) {
     return std::nullopt;
   }
-  return run_in_parallel(threads, plan->problem.planes * bands.count, [&](Range numbers) {
+  return run_in_parallel(options.threads, plan->problem.planes * bands.count, [&](Range numbers) {
     BandWorker worker{*plan, bands, input, output_grad, input_grad};
     for (int64_t number = numbers.begin; number < numbers.end; ++number) {
       worker.run(number / bands.count, number % bands.count);

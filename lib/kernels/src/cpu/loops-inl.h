@@ -44,8 +44,7 @@ HWY_INLINE Pack<Lane> get_scales(double scale, double const* column_scales, int6
 }
 
 template <typename Sink, typename Lane>
-HWY_INLINE Pack<Lane> apply_scale(Pack<Lane> pack, double scale, double const* column_scales = nullptr,
-                                  int64_t column = 0) {
+HWY_INLINE Pack<Lane> apply_scale(Pack<Lane> pack, double scale, double const* column_scales, int64_t column) {
   if constexpr (!Sink::SCALES) {
     return pack;
   } else if constexpr (Sink::DIVIDES) {
@@ -56,115 +55,103 @@ HWY_INLINE Pack<Lane> apply_scale(Pack<Lane> pack, double scale, double const* c
   }
 }
 
-/// Combines `value` with the packs from offset `begin` up to `end`, `pitch` apart.
-template <typename Source, typename Lane = typename Source::Lane>
-HWY_INLINE Pack<Lane> fold(Source const& source, Pack<Lane> value, typename Source::Element const* from,
-                           int64_t begin, int64_t end, int64_t pitch) {
-  for (int64_t offset = begin; offset < end; offset += pitch) {
-    value = combine(value, source.load(from + offset));
+template <typename Codec>
+using TailOf = Tail<typename Codec::Element, typename Codec::Lane>;
+
+/// Stands for a number of taps that is known only at run time.
+inline constexpr int ANY_TAPS = -1;
+
+template <int Taps, typename Source, typename Lane = typename Source::Lane>
+HWY_INLINE Pack<Lane> reduce_taps(Source const& source, typename Source::Element const* from, int64_t taps,
+                                  int64_t pitch) {
+  if constexpr (Taps == ANY_TAPS) {
+    Pack<Lane> value = identity<Lane>();
+    for (; taps > 0; --taps, from += pitch) {
+      source.prefetch(from);
+      value = combine(value, source.template load<true>(from));
+    }
+    return value;
+  } else {
+    Pack<Lane> const value = source.template load<false>(from);
+    if constexpr (Taps == 1) {
+      return value;
+    } else {
+      return combine(value, reduce_taps<Taps - 1>(source, from + pitch, taps, pitch));
+    }
   }
-  return value;
 }
 
-/// Windows that overlap: each is the lines common to all, some lines before those, and some after.
-template <typename Source, typename Sink>
-HWY_INLINE void reduce_group(LinePass const& pass, Source const& source, Sink const& sink,
-                             typename Source::Element const* from, typename Sink::Element* to, int64_t first,
-                             double scale) {
-  using Lane = typename Source::Lane;
-  static_assert(MAX_GROUP == 4);
-  int const size = pass.windows[first].group;
-  int64_t const pitch = pass.from_pitch;
-  int64_t begins[MAX_GROUP];
-  int64_t ends[MAX_GROUP];
-  double scales[MAX_GROUP];
+HWY_INLINE void fetch_next(Lookahead& lookahead) {
 #pragma GCC unroll 4
-  for (int i = 0; i < MAX_GROUP; ++i) {
-    int64_t const member = first + std::min(i, size - 1);
-    begins[i] = pass.windows[member].lines.first * pitch;
-    ends[i] = begins[i] + pass.windows[member].lines.count * pitch;
-    scales[i] = scale * get_scale(pass.window_scales, member);
+  for (int64_t line = 0; line < Lookahead::MAX_STEP; line += 64) {
+    __builtin_prefetch(reinterpret_cast<void const*>(lookahead.address + line), 0, 3);
   }
-  for (int64_t at = 0; at < pass.width; at += PACK<Lane>) {
-    int64_t const left = pass.width - at;
-    Pack<Lane> const common = fold(source, identity<Lane>(), from + at, begins[3], ends[0], pitch);
-    Pack<Lane> const from_2 = fold(source, common, from + at, begins[2], begins[3], pitch);
-    Pack<Lane> const from_1 = fold(source, from_2, from + at, begins[1], begins[2], pitch);
-    Pack<Lane> const from_0 = fold(source, from_1, from + at, begins[0], begins[1], pitch);
-    sink.store(apply_scale<Sink>(from_0, scales[0]), to + at, left);
-    Pack<Lane> after = fold(source, identity<Lane>(), from + at, ends[0], ends[1], pitch);
-    sink.store(apply_scale<Sink>(combine(from_1, after), scales[1]), to + pass.to_pitch + at, left);
-    if (size > 2) {
-      after = fold(source, after, from + at, ends[1], ends[2], pitch);
-      sink.store(apply_scale<Sink>(combine(from_2, after), scales[2]), to + 2 * pass.to_pitch + at, left);
-    }
-    if (size > 3) {
-      after = fold(source, after, from + at, ends[2], ends[3], pitch);
-      sink.store(apply_scale<Sink>(combine(common, after), scales[3]), to + 3 * pass.to_pitch + at, left);
-    }
-  }
+  lookahead.address += lookahead.step;
 }
 
-// The loops copy their pass, because the compiler must assume that any vector store changes the original.
+// The loops copy their sweep, because the compiler must assume that any vector store changes the original.
 
-template <typename Source, typename Sink>
-void reduce_lines(LinePass const& given, Coding const& coding) {
+template <typename Source, typename Sink, int Taps, int Stride>
+void run_sweep(Sweep const& given, LoopContext& context) {
   using Lane = typename Source::Lane;
-  LinePass const pass = given;
-  Source const source{coding};
-  Sink const sink{coding};
-  int64_t const pitch = pass.step * pass.from_pitch;
-  for (int64_t repeat = 0; repeat < pass.repeats; ++repeat) {
-    auto const* const from = static_cast<typename Source::Element const*>(pass.from) + repeat * pass.from_stride;
-    double const repeat_scale = pass.scale * get_scale(pass.repeat_scales, repeat);
-    for (int64_t index = 0; index < std::ssize(pass.windows); index += pass.windows[index].group) {
-      auto* const to = static_cast<typename Sink::Element*>(pass.to) + repeat * pass.to_stride + index * pass.to_pitch;
-      if (pass.windows[index].group > 1) {
-        reduce_group(pass, source, sink, from, to, index, repeat_scale);
-        continue;
+  Sweep const sweep = given;
+  Source const source{context};
+  Sink const sink{context};
+  TailOf<Sink> const tail{sweep.width};
+  Lookahead lookahead = context.lookahead;
+  auto const* from = static_cast<typename Source::Element const*>(sweep.from);
+  auto* to = static_cast<typename Sink::Element*>(sweep.to);
+  for (int64_t row = 0; row < sweep.rows; ++row, from += sweep.from_pitch, to += sweep.to_pitch) {
+    double const scale = sweep.scale * get_scale(sweep.row_scales, row);
+    int64_t at = 0;
+    do {
+      Pack<Lane> value = reduce_taps<Taps>(source, from + Stride * at, sweep.taps, sweep.tap_pitch);
+      if constexpr (Stride == 2) {
+        Pack<Lane> const next = reduce_taps<Taps>(source, from + 2 * at + PACK<Lane>, sweep.taps, sweep.tap_pitch);
+        value = {hn::ConcatEven(Full<Lane>{}, value.high, value.low), hn::ConcatEven(Full<Lane>{}, next.high, next.low)};
       }
-      int64_t const begin = pass.windows[index].lines.first * pass.from_pitch;
-      int64_t const end = begin + pass.windows[index].lines.count * pitch;
-      double const scale = repeat_scale * get_scale(pass.window_scales, index);
-      for (int64_t at = 0; at < pass.width; at += PACK<Lane>) {
-        Pack<Lane> const value = fold(source, identity<Lane>(), from + at, begin, end, pitch);
-        sink.store(apply_scale<Sink>(value, scale), to + at, pass.width - at);
-      }
-    }
+      sink.store(apply_scale<Sink>(value, scale, sweep.column_scales, at), to, at, tail);
+      fetch_next(lookahead);
+      at += PACK<Lane>;
+    } while (at <= tail.start);
   }
+  context.lookahead = lookahead;
 }
 
-template <typename Lane>
-HWY_INLINE Pack<Lane> combine_offsets(Lane const* from, std::span<int64_t const> offsets) {
-  Pack<Lane> value = Scratch<Lane>{}.load(from + offsets[0]);
-  for (int64_t const offset : offsets.subspan(1)) {
-    value = combine(value, Scratch<Lane>{}.load(from + offset));
-  }
-  return value;
-}
-
-template <typename Sink>
-void reduce_along_rows(RowPass const& given, Coding const& coding) {
-  using Lane = typename Sink::Lane;
-  RowPass const pass = given;
-  Sink const sink{coding};
-  Full<Lane> const d;
-  for (int64_t row = 0; row < pass.rows; ++row) {
-    Lane const* from = static_cast<Lane const*>(pass.from) + row * pass.from_pitch;
-    auto* const to = static_cast<typename Sink::Element*>(pass.to) + row * pass.to_pitch;
-    double const scale = pass.scale * get_scale(pass.row_scales, row);
-    for (int64_t at = 0; at < pass.width; at += PACK<Lane>, from += pass.stride * PACK<Lane>) {
-      Pack<Lane> value = combine_offsets(from, pass.offsets);
-      if (pass.stride == 2) {
-        value.low = hn::ConcatEven(d, value.high, value.low);
-        if (at + LANES<Lane> < pass.width) {
-          Pack<Lane> const next = combine_offsets(from + PACK<Lane>, pass.offsets);
-          value.high = hn::ConcatEven(d, next.high, next.low);
-        }
+/// Running maxima outwards from the common lines. Where padding clips the windows a line comes twice,
+/// which does not change a maximum.
+template <typename Source, typename Sink>
+void run_groups(Sweep const& given, std::span<WindowGroup const> groups, LoopContext& context) {
+  using Lane = typename Source::Lane;
+  Sweep const sweep = given;
+  Source const source{context};
+  Sink const sink{context};
+  TailOf<Sink> const tail{sweep.width};
+  Lookahead lookahead = context.lookahead;
+  int64_t const pitch = sweep.from_pitch;
+  for (WindowGroup const group : groups) {
+    auto* const to = static_cast<typename Sink::Element*>(sweep.to) + group.index * sweep.to_pitch;
+    for (int64_t at = 0; at <= tail.start; at += PACK<Lane>) {
+      auto const* const from = static_cast<typename Source::Element const*>(sweep.from) + at;
+      Pack<Lane> common = reduce_taps<1>(source, from + group.lasts[0] * pitch, 1, 0);
+      for (int64_t line = group.firsts[3]; line < group.lasts[0]; ++line) {
+        common = combine(common, source.template load<false>(from + line * pitch));
       }
-      sink.store(apply_scale<Sink>(value, scale, pass.column_scales, at), to + at, pass.width - at);
+      Pack<Lane> const from_2 = combine(common, source.template load<false>(from + group.firsts[2] * pitch));
+      Pack<Lane> const from_1 = combine(from_2, source.template load<false>(from + group.firsts[1] * pitch));
+      Pack<Lane> const from_0 = combine(from_1, source.template load<false>(from + group.firsts[0] * pitch));
+      Pack<Lane> const to_1 = reduce_taps<1>(source, from + group.lasts[1] * pitch, 1, 0);
+      Pack<Lane> const to_2 = combine(to_1, reduce_taps<1>(source, from + group.lasts[2] * pitch, 1, 0));
+      Pack<Lane> const to_3 = combine(to_2, reduce_taps<1>(source, from + group.lasts[3] * pitch, 1, 0));
+      sink.store(from_0, to, at, tail);
+      sink.store(combine(from_1, to_1), to + sweep.to_pitch, at, tail);
+      sink.store(combine(from_2, to_2), to + 2 * sweep.to_pitch, at, tail);
+      sink.store(combine(common, to_3), to + 3 * sweep.to_pitch, at, tail);
+      fetch_next(lookahead);
+      lookahead.address += (WindowGroup::SIZE - 1) * lookahead.step;
     }
   }
+  context.lookahead = lookahead;
 }
 
 template <typename D>
@@ -178,59 +165,71 @@ HWY_INLINE hn::TFromD<D> combine_lanes(D /*d*/, hn::Vec<D> lanes) {
 }
 
 template <typename Source>
-void reduce_rows(RowPass const& given, Coding const& coding) {
+void reduce_rows(Sweep const& given, LoopContext& context) {
   using Lane = typename Source::Lane;
-  RowPass const pass = given;
-  Source const source{coding};
-  int64_t const whole = (pass.width - 1) / PACK<Lane> * PACK<Lane>;
-  for (int64_t row = 0; row < pass.rows; ++row) {
-    auto const* const from = static_cast<typename Source::Element const*>(pass.from) + row * pass.from_pitch;
-    Pack<Lane> const last = take_first(pass.width - whole, source.load(from + whole), identity<Lane>());
-    Pack<Lane> const value = fold(source, last, from, 0, whole, PACK<Lane>);
-    static_cast<Lane*>(pass.to)[row] = combine_lanes(Full<Lane>{}, combine_vectors(value.low, value.high));
+  Sweep const sweep = given;
+  Source const source{context};
+  Tail<Lane, Lane> const tail{sweep.width};
+  for (int64_t row = 0; row < sweep.rows; ++row) {
+    auto const* const from = static_cast<typename Source::Element const*>(sweep.from) + row * sweep.from_pitch;
+    source.prefetch(from + tail.start);
+    Pack<Lane> const last = source.template load<true>(from + tail.start);
+    Pack<Lane> value{hn::IfThenElse(tail.low, last.low, identity<Lane>().low),
+                     hn::IfThenElse(tail.high, last.high, identity<Lane>().high)};
+    for (int64_t at = 0; at < tail.start; at += PACK<Lane>) {
+      source.prefetch(from + at);
+      value = combine(value, reduce_taps<1>(source, from + at, 1, 0));
+    }
+    static_cast<Lane*>(sweep.to)[row] = combine_lanes(Full<Lane>{}, combine_vectors(value.low, value.high));
   }
 }
 
 template <typename Source>
-void spread_rows(RowPass const& given, Coding const& coding) {
-  RowPass const pass = given;
-  Source const source{coding};
-  for (int64_t row = 0; row < pass.rows; ++row) {
-    auto const* const from = static_cast<typename Source::Element const*>(pass.from) + row * pass.from_pitch;
-    double* const to = static_cast<double*>(pass.to) + row * pass.to_pitch;
-    double const scale = pass.scale * get_scale(pass.row_scales, row);
-    for (int64_t at = 0; at < pass.width; at += PACK<double>) {
-      Pack<double> const value = multiply(source.load(from + at), get_scales<double>(scale, pass.column_scales, at));
-      if (pass.stride == 1) {
-        Scratch<double>{}.store(value, to + at, pass.width - at);
+void spread_rows(Sweep const& given, LoopContext& context) {
+  Sweep const sweep = given;
+  Source const source{context};
+  Full<double> const d;
+  Tail<double, double> const tail{sweep.width};
+  for (int64_t row = 0; row < sweep.rows; ++row) {
+    auto const* const from = static_cast<typename Source::Element const*>(sweep.from) + row * sweep.from_pitch;
+    double* const to = static_cast<double*>(sweep.to) + row * sweep.to_pitch;
+    double const scale = sweep.scale * get_scale(sweep.row_scales, row);
+    for (int64_t at = 0; at <= tail.start; at += PACK<double>) {
+      source.prefetch(from + at);
+      Pack<double> const value =
+          multiply(source.template load<true>(from + at), get_scales<double>(scale, sweep.column_scales, at));
+      if (sweep.tap_pitch == 1) {
+        tail.template store<true>(value.low, value.high, to, at);
         continue;
       }
       double staged[PACK<double>];
-      Scratch<double>{}.store(value, staged);
-      for (int64_t i = 0; i < std::min(PACK<double>, pass.width - at); ++i) {
-        to[(at + i) * pass.stride] = staged[i];
+      hn::StoreU(value.low, d, staged);
+      hn::StoreU(value.high, d, staged + LANES<double>);
+      for (int64_t i = 0; i < std::min(PACK<double>, sweep.width - at); ++i) {
+        to[(at + i) * sweep.tap_pitch] = staged[i];
       }
     }
   }
 }
 
 template <typename Sink>
-void fill_rows(RowPass const& given, Coding const& coding) {
-  RowPass const pass = given;
-  Sink const sink{coding};
-  for (int64_t row = 0; row < pass.rows; ++row) {
-    Pack<double> const value = broadcast(static_cast<double const*>(pass.from)[row]);
-    auto* const to = static_cast<typename Sink::Element*>(pass.to) + row * pass.to_pitch;
-    for (int64_t at = 0; at < pass.width; at += PACK<double>) {
-      sink.store(value, to + at, pass.width - at);
+void fill_rows(Sweep const& given, LoopContext& context) {
+  Sweep const sweep = given;
+  Sink const sink{context};
+  TailOf<Sink> const tail{sweep.width};
+  for (int64_t row = 0; row < sweep.rows; ++row) {
+    Pack<double> const value = broadcast(static_cast<double const*>(sweep.from)[row]);
+    auto* const to = static_cast<typename Sink::Element*>(sweep.to) + row * sweep.to_pitch;
+    for (int64_t at = 0; at <= tail.start; at += PACK<double>) {
+      sink.store(value, to, at, tail);
     }
   }
 }
 
 template <typename Lane>
 void clear(void* lanes, int64_t count) {
-  for (int64_t at = 0; at < count; at += PACK<Lane>) {
-    Scratch<Lane>{}.store(identity<Lane>(), static_cast<Lane*>(lanes) + at);
+  for (int64_t at = 0; at < count; at += LANES<Lane>) {
+    hn::StoreU(identity<Lane>().low, Full<Lane>{}, static_cast<Lane*>(lanes) + at);
   }
 }
 

@@ -1,7 +1,7 @@
 #include "cpu/passes.h"
 
 // Every target costs compile time, and those beyond AVX2 and AVX-512 would add nothing on x86. Vectors of
-// unknown length cannot be members of a struct, so Arm uses NEON. Highway 1.0 lacks some of these names.
+// unknown length cannot be members of a struct, so Arm uses NEON.
 #define HWY_DISABLED_TARGETS                                                                             \
   (HWY_SSSE3 | HWY_SSE4 | (HWY_AVX3 - 1) | HWY_RVV | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 
@@ -23,25 +23,57 @@ namespace shardwise::kernels::HWY_NAMESPACE {
 
 #if SHARDWISE_HAS_VECTORS
 
+/// Has an unrolled loop for each of `Taps`.
+template <typename Source, typename Sink, int Stride, int... Taps>
+SweepLoops make_loops() {
+  SweepLoops loops{.general = &run_sweep<Source, Sink, ANY_TAPS, Stride>};
+  ((loops.unrolled[Taps] = &run_sweep<Source, Sink, Taps, Stride>), ...);
+  if constexpr (std::is_integral_v<typename Source::Lane> && Stride == 1) {
+    loops.grouped = &run_groups<Source, Sink>;
+  }
+  return loops;
+}
+
+/// Where converting the elements costs more than looping over them, unrolling would only slow the build.
+template <typename Codec>
+inline constexpr bool IS_WORTH_UNROLLING = sizeof(typename Codec::Element) == 4 ||
+    (std::is_integral_v<typename Codec::Lane> && sizeof(typename Codec::Lane) < 4);
+
 template <typename Source>
 void set_source(Passes& passes) {
   using Lane = typename Source::Lane;
+  using Lanes = Scratch<Lane>;
   passes.lane_bytes = sizeof(Lane);
   passes.pack = PACK<Lane>;
   passes.clear = &clear<Lane>;
-  passes.read_lines = &reduce_lines<Source, Scratch<Lane>>;
   passes.reduce_rows = &reduce_rows<Source>;
-  passes.combine_lines = &reduce_lines<Scratch<Lane>, Scratch<Lane>>;
-  passes.combine_along_rows = &reduce_along_rows<Scratch<Lane>>;
+  if constexpr (IS_WORTH_UNROLLING<Source>) {
+    passes.read = make_loops<Source, Lanes, 1, 2, 3>();
+  } else {
+    passes.read = make_loops<Source, Lanes, 1>();
+  }
   if constexpr (std::is_same_v<Lane, double>) {
+    passes.combine = make_loops<Lanes, Lanes, 1, 1, 2, 3>();
     passes.spread_rows = &spread_rows<Source>;
+  } else {
+    passes.combine = make_loops<Lanes, Lanes, 1, 4>();
   }
 }
 
 template <typename Sink>
 void set_sink(Passes& passes) {
-  passes.write_lines = &reduce_lines<Scratch<typename Sink::Lane>, Sink>;
-  passes.write_along_rows = &reduce_along_rows<Sink>;
+  using Lanes = Scratch<typename Sink::Lane>;
+  passes.written_bytes = sizeof(typename Sink::Element);
+  if constexpr (Sink::SCALES && IS_WORTH_UNROLLING<Sink>) {
+    passes.write = make_loops<Lanes, Sink, 1, 1, 2, 3>();
+    passes.write_evens = make_loops<Lanes, Sink, 2, 2, 3>();
+  } else if constexpr (IS_WORTH_UNROLLING<Sink> || std::is_same_v<Sink, Lanes>) {
+    passes.write = make_loops<Lanes, Sink, 1, 2, 3, 4, 5>();
+    passes.write_evens = make_loops<Lanes, Sink, 2, 2, 3>();
+  } else {
+    passes.write = make_loops<Lanes, Sink, 1>();
+    passes.write_evens = make_loops<Lanes, Sink, 2>();
+  }
   if constexpr (Sink::SCALES) {
     passes.divides = Sink::DIVIDES;
   }
@@ -104,16 +136,38 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace shardwise::kernels {
 
-HWY_EXPORT(set_passes);
+namespace {
 
-std::optional<Passes> find_passes(Reduce reduce, DataType from, DataType to) {
-  Passes passes;
-  HWY_DYNAMIC_DISPATCH(set_passes)(reduce, from, to, passes);
-  return passes.read_lines != nullptr && passes.write_lines != nullptr ? std::optional{passes} : std::nullopt;
+using SetPasses = void (*)(Reduce, DataType, DataType, Passes&);
+
+// Highway's own dispatch needs its shared library, whose version 1.0 times a clock for milliseconds
+// whenever a program starts.
+SetPasses choose_target([[maybe_unused]] Vectors widest) {
+#if HWY_TARGETS & (HWY_AVX2 | HWY_AVX3)
+  bool const has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+#endif
+#if HWY_TARGETS & HWY_AVX3
+  if (widest == Vectors::WIDEST && has_avx2 && __builtin_cpu_supports("avx512vl") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
+    return &N_AVX3::set_passes;
+  }
+#endif
+#if HWY_TARGETS & HWY_AVX2
+  if (has_avx2) {
+    return &N_AVX2::set_passes;
+  }
+#endif
+  return &HWY_STATIC_DISPATCH(set_passes);
 }
 
-std::vector<int64_t> get_vector_targets() {
-  return hwy::SupportedAndGeneratedTargets();
+}  // namespace
+
+std::optional<Passes> find_passes(Vectors widest, Reduce reduce, DataType from, DataType to) {
+  Passes passes;
+  if (widest != Vectors::NONE) {
+    choose_target(widest)(reduce, from, to, passes);
+  }
+  return passes.read.general != nullptr && passes.write.general != nullptr ? std::optional{passes} : std::nullopt;
 }
 
 }  // namespace shardwise::kernels

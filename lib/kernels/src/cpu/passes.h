@@ -2,7 +2,6 @@
 
 #include <array>
 #include <span>
-#include <vector>
 
 #include "problem.h"
 
@@ -17,18 +16,24 @@ namespace shardwise::kernels {
 /// The loops take two vectors at a time, so they may read this far past the last element they need.
 inline constexpr int64_t MAX_PACK_BYTES = 128;
 
-/// How many overlapping windows can share the reduction of the lines that they have in common.
-inline constexpr int MAX_GROUP = 4;
+/// Memory that will be read soon. Every pass fetches some with each pack that it makes, so that memory stays
+/// busy while the passes work in the cache. The hardware alone does not foresee reads that alternate among rows.
+struct Lookahead {
+  static constexpr int64_t MAX_STEP = 256;
 
-/// How the elements of a tensor become lanes, and back.
-class Coding {
- public:
+  std::uintptr_t address = 0;
+  int64_t step = 0;  ///< In bytes for each pack.
+};
+
+/// What the loops of one thread share: how elements become lanes and back, and where the source lies.
+struct LoopContext {
   /// The loops will read `count` elements of type `type` at `source`.
-  Coding(PoolOp op, DataType type, void const* source, int64_t count);
+  LoopContext(PoolOp op, DataType type, void const* source, int64_t count);
 
   std::uint64_t flipped_bits = 0;    ///< Reverses the order for a min, and makes u8 signed.
   std::uint64_t magnitude_bits = 0;  ///< Of a floating-point type, as is the next.
   std::uint64_t fraction_bits = 0;
+  Lookahead lookahead{};
   void const* origin = nullptr;  ///< Where positions count from.
 
   /// A read that starts beyond `last_safe_read` would leave the source, so it takes this copy of its end.
@@ -36,67 +41,68 @@ class Coding {
   std::array<std::byte, 2 * MAX_PACK_BYTES> tail{};
 };
 
-struct LineWindow {
-  Span lines{};
-  int group = 1;  ///< This many windows, from this one on, are reduced together.
-};
-
-/// Reduces whole lines, such as rows or pixels, element by element: window `i` makes line `i`.
-struct LinePass {
+/// Makes `rows` rows of `width` elements, each of which reduces `taps` elements that lie `tap_pitch` apart.
+/// A "row" is any run of memory: a row of a plane, the channels of a pixel, or a whole buffer.
+struct Sweep {
   void const* from = nullptr;
   void* to = nullptr;
-  std::span<LineWindow const> windows{};
-  int64_t step = 1;  ///< Between the lines of a window.
-  int64_t width = 0;
-  int64_t from_pitch = 0;
-  int64_t to_pitch = 0;
-  int64_t repeats = 1;
-  int64_t from_stride = 0;  ///< Between repeats.
-  int64_t to_stride = 0;
-  // A sum that is written to a tensor is scaled by the product of these, of which the arrays may be null.
-  double scale = 1;
-  double const* window_scales = nullptr;
-  double const* repeat_scales = nullptr;
-};
-
-/// Works along rows: column `i` reduces the elements at `i * stride` plus each offset.
-struct RowPass {
-  void const* from = nullptr;
-  void* to = nullptr;
-  std::span<int64_t const> offsets{};
-  int64_t stride = 1;
+  int64_t taps = 1;
+  int64_t tap_pitch = 0;
   int64_t width = 0;
   int64_t rows = 1;
   int64_t from_pitch = 0;
   int64_t to_pitch = 0;
+  // A sum that is written to a tensor is scaled by the product of these, of which the arrays may be null.
   double scale = 1;
-  double const* column_scales = nullptr;
   double const* row_scales = nullptr;
+  double const* column_scales = nullptr;
+};
+
+/// Four neighbouring windows at stride 1, whose maxima share the lines that all of them read.
+struct WindowGroup {
+  static constexpr int SIZE = 4;
+
+  int64_t index = 0;                  ///< Of the first window.
+  std::array<int64_t, SIZE> firsts{};  ///< Each window's first line, and its last.
+  std::array<int64_t, SIZE> lasts{};
+};
+
+/// The loops for a sweep from one kind of memory to another.
+struct SweepLoops {
+  using Loop = void (*)(Sweep const&, LoopContext&);
+
+  /// Takes any number of taps, and never reads beyond the source's end. The others may.
+  Loop general = nullptr;
+  std::array<Loop, 6> unrolled{};  ///< By the number of taps, where there is one.
+  /// For a max. The sweep's pitches are those of lines, and its taps and rows are not used.
+  void (*grouped)(Sweep const&, std::span<WindowGroup const>, LoopContext&) = nullptr;
+
+  void operator()(Sweep const& sweep, LoopContext& context, bool is_near_end = false) const {
+    bool const is_unrolled = !is_near_end && sweep.taps < std::ssize(unrolled) && unrolled[sweep.taps] != nullptr;
+    (is_unrolled ? unrolled[sweep.taps] : general)(sweep, context);
+  }
 };
 
 /// The loops for one pair of types, on the best vector target that the CPU has.
 struct Passes {
-  using OnLines = void (*)(LinePass const&, Coding const&);
-  using OnRows = void (*)(RowPass const&, Coding const&);
-
   int64_t lane_bytes = 0;
-  int64_t pack = 0;       ///< The lanes in two vectors.
-  bool divides = false;   ///< Whether the scales are divisors, or else their reciprocals.
-  void (*clear)(void* lanes, int64_t count) = nullptr;  ///< Fills whole packs with the identity.
+  int64_t written_bytes = 0;  ///< Of an element that `write` makes.
+  int64_t pack = 0;      ///< The lanes in two vectors.
+  bool divides = false;  ///< Whether the scales are divisors, or else their reciprocals.
 
-  // From the tensor to lanes.
-  OnLines read_lines = nullptr;
-  OnRows reduce_rows = nullptr;  ///< Each row to one lane.
-  OnRows spread_rows = nullptr;  ///< Multiplies by the scales, and leaves `stride` between the results.
+  SweepLoops read;         ///< From the tensor to lanes.
+  SweepLoops combine;      ///< From lanes to lanes.
+  SweepLoops write;        ///< From lanes to the tensor.
+  SweepLoops write_evens;  ///< The same, keeping every second element.
 
-  // From lanes to lanes.
-  OnLines combine_lines = nullptr;
-  OnRows combine_along_rows = nullptr;
-
-  // From lanes to the tensor.
-  OnLines write_lines = nullptr;
-  OnRows write_along_rows = nullptr;  ///< With a stride of 1 or 2.
-  OnRows fill_rows = nullptr;         ///< Each lane to one row.
+  /// Fills whole packs with the identity.
+  void (*clear)(void* lanes, int64_t count) = nullptr;
+  /// From each row of the tensor to one lane.
+  SweepLoops::Loop reduce_rows = nullptr;
+  /// From the tensor to scaled lanes that lie `tap_pitch` apart.
+  SweepLoops::Loop spread_rows = nullptr;
+  /// From each lane to one row of the tensor.
+  SweepLoops::Loop fill_rows = nullptr;
 };
 
 enum class Reduce : std::uint8_t {
@@ -110,9 +116,6 @@ enum class Reduce : std::uint8_t {
 inline constexpr double MAX_EXACT_BYTE_TAPS = 1 << 13;
 
 /// Nothing if these types, or this CPU, have no tuned loops.
-std::optional<Passes> find_passes(Reduce reduce, DataType from, DataType to);
-
-/// Highway's identifiers of the targets that are compiled in and that this CPU has.
-std::vector<int64_t> get_vector_targets();
+std::optional<Passes> find_passes(Vectors widest, Reduce reduce, DataType from, DataType to);
 
 }  // namespace shardwise::kernels

@@ -9,9 +9,9 @@
 namespace shardwise::kernels {
 namespace {
 
-KernelStatus pool_without_activation(PoolProblem const& problem, void const* input, void* output, int threads) {
-  std::optional<KernelStatus> const tuned = try_tuned_forward(problem, input, output, threads);
-  return tuned ? *tuned : run_generic_forward(problem, input, output, threads);
+KernelStatus pool_without_activation(PoolProblem const& problem, void const* input, void* output, CpuOptions const& options) {
+  std::optional<KernelStatus> const tuned = try_tuned_forward(problem, input, output, options);
+  return tuned ? *tuned : run_generic_forward(problem, input, output, options.threads);
 }
 
 /// Calls `work` with each run of offsets that the output's elements have.
@@ -57,12 +57,12 @@ void differentiate_run(Activation const& activation, T const* gradients, T* pool
 }  // namespace
 
 KernelStatus CpuBackend::forward(PoolProblem const& problem, void const* input, void* output) const {
-  SHARDWISE_ASSIGN(int const threads, count_threads(options_, problem));
-  SHARDWISE_TRY(pool_without_activation(problem, input, output, threads));
+  SHARDWISE_ASSIGN(CpuOptions const options, choose_threads(options_, problem));
+  SHARDWISE_TRY(pool_without_activation(problem, input, output, options));
   if (!problem.activation) {
     return {};
   }
-  return for_each_output_run(problem, threads, [&](Range run) {
+  return for_each_output_run(problem, options.threads, [&](Range run) {
     visit_type(problem.output_type,
                [&]<typename T>(T) { activate_run(*problem.activation, static_cast<T*>(output), run); });
   });
@@ -70,13 +70,13 @@ KernelStatus CpuBackend::forward(PoolProblem const& problem, void const* input, 
 
 KernelStatus CpuBackend::backward(PoolProblem const& problem, void const* input, void const* output_grad,
                                   void* input_grad) const {
-  SHARDWISE_ASSIGN(int const threads, count_threads(options_, problem));
+  SHARDWISE_ASSIGN(CpuOptions const options, choose_threads(options_, problem));
   Tensor before_activation;
   if (problem.activation) {
     SHARDWISE_ASSIGN(before_activation, Tensor::allocate({{problem.output_extent()}, problem.output_type}));
     void* const pooled = before_activation.view().bytes.data();
-    SHARDWISE_TRY(pool_without_activation(problem, input, pooled, threads));
-    SHARDWISE_TRY(for_each_output_run(problem, threads, [&](Range run) {
+    SHARDWISE_TRY(pool_without_activation(problem, input, pooled, options));
+    SHARDWISE_TRY(for_each_output_run(problem, options.threads, [&](Range run) {
       visit_floating(problem.output_type, [&]<typename T>(T) {
         differentiate_run(*problem.activation, static_cast<T const*>(output_grad), static_cast<T*>(pooled), run);
       });
@@ -84,9 +84,9 @@ KernelStatus CpuBackend::backward(PoolProblem const& problem, void const* input,
     output_grad = pooled;
   }
   std::optional<KernelStatus> const tuned =
-      problem.picks_extreme() ? try_tuned_extreme_backward(problem, input, output_grad, input_grad, threads)
-                              : try_tuned_sum_backward(problem, output_grad, input_grad, threads);
-  return tuned ? *tuned : run_generic_backward(problem, input, output_grad, input_grad, threads);
+      problem.picks_extreme() ? try_tuned_extreme_backward(problem, input, output_grad, input_grad, options)
+                              : try_tuned_sum_backward(problem, output_grad, input_grad, options);
+  return tuned ? *tuned : run_generic_backward(problem, input, output_grad, input_grad, options.threads);
 }
 
 KernelStatus pool_forward(AnyPoolAttrs const& attrs, ConstTensorView const& input, TensorView const& output,

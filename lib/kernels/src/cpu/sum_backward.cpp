@@ -35,8 +35,8 @@ int64_t choose_length(PoolAxis const& axis, int64_t length) {
   return std::min(axis.input_size, round_up(even, axis.window.stride));
 }
 
-std::optional<BackwardPlan> plan_backward(PoolProblem const& given) {
-  std::optional<Passes> const passes = find_passes(Reduce::SUM, given.output_type, given.input_type);
+std::optional<BackwardPlan> plan_backward(PoolProblem const& given, Vectors vectors) {
+  std::optional<Passes> const passes = find_passes(vectors, Reduce::SUM, given.output_type, given.input_type);
   if (!passes) {
     return std::nullopt;
   }
@@ -70,15 +70,10 @@ class TileSpreader {
       : plan_(plan),
         output_grad_(output_grad),
         input_grad_(input_grad),
-        coding_(plan.problem.op, plan.problem.output_type, output_grad, plan.problem.output_extent()),
+        context_(plan.problem.op, plan.problem.output_type, output_grad, plan.problem.output_extent()),
         tables_{make_tables(DEPTH), make_tables(HEIGHT), make_tables(WIDTH)},
         shares_(plan.read_slices * plan.read_rows * plan.read_pitch * LANE_BYTES),
-        rows_(plan.read_rows * plan.made_pitch * LANE_BYTES) {
-    Window const& window = plan.problem.axes[WIDTH].window;
-    for (int64_t tap = 0; plan.across == Across::SLIDING && tap < window.kernel; ++tap) {
-      offsets_.push_back(tap * window.dilation * plan.problem.channels);
-    }
-  }
+        rows_(plan.read_rows * plan.made_pitch * LANE_BYTES) {}
 
   void run(int64_t plane, Tile const& tile) {
     PoolProblem const& problem = plan_.problem;
@@ -92,28 +87,32 @@ class TileSpreader {
     if (plan_.across == Across::WHOLE_ROWS) {
       int64_t const count = tile[HEIGHT].size();
       passes.spread_rows({.from = find_gradient({plane, {0, rows.read.begin, 0}}), .to = shares_.data(),
-                          .width = count, .scale = columns.scales[0]},
-                         coding_);
-      passes.fill_rows({.from = shares_.data(), .to = to, .width = width, .rows = count, .to_pitch = width}, coding_);
+                          .tap_pitch = 1, .width = count, .scale = columns.scales[0]},
+                         context_);
+      passes.fill_rows({.from = shares_.data(), .to = to, .width = width, .rows = count, .to_pitch = width}, context_);
       return;
     }
 
     load_shares(plane, tile, rows, columns);
     if (plan_.across == Across::SLIDING) {
-      passes.combine_along_rows({.from = shares_.data(), .to = rows_.data(), .offsets = offsets_, .width = width,
-                                 .rows = rows.read.size(), .from_pitch = plan_.read_pitch,
-                                 .to_pitch = plan_.made_pitch},
-                                coding_);
+      Window const& window = problem.axes[WIDTH].window;
+      passes.combine({.from = shares_.data(), .to = rows_.data(), .taps = window.kernel,
+                      .tap_pitch = window.dilation * channels, .width = width, .rows = rows.read.size(),
+                      .from_pitch = plan_.read_pitch, .to_pitch = plan_.made_pitch},
+                     context_);
     } else {
-      passes.combine_lines({.from = shares_.data(), .to = rows_.data(), .windows = columns.windows,
-                            .step = columns.step, .width = channels, .from_pitch = channels, .to_pitch = channels,
-                            .repeats = rows.read.size(), .from_stride = plan_.read_pitch,
-                            .to_stride = plan_.made_pitch},
-                           coding_);
+      for (int64_t row = 0; row < rows.read.size(); ++row) {
+        sweep_lines(passes.combine, columns,
+                    {.from = advance(shares_.data(), row * plan_.read_pitch, LANE_BYTES),
+                     .to = advance(rows_.data(), row * plan_.made_pitch, LANE_BYTES), .width = channels,
+                     .from_pitch = channels, .to_pitch = channels},
+                    {LANE_BYTES, LANE_BYTES}, context_);
+      }
     }
-    passes.write_lines({.from = rows_.data(), .to = to, .windows = rows.windows, .step = rows.step, .width = width,
-                        .from_pitch = plan_.made_pitch, .to_pitch = problem.axes[WIDTH].input_size * channels},
-                       coding_);
+    sweep_lines(passes.write, rows,
+                {.from = rows_.data(), .to = to, .width = width, .from_pitch = plan_.made_pitch,
+                 .to_pitch = problem.axes[WIDTH].input_size * channels},
+                {LANE_BYTES, passes.written_bytes}, context_);
   }
 
  private:
@@ -134,17 +133,16 @@ class TileSpreader {
       plan_.passes.clear(shares_.data(), plan_.read_slices * slice_size);
     }
     AxisTable const& slices = tables_[DEPTH].get(tile[DEPTH]);
-    Span const depths = slices.windows[0].lines;
+    Span const depths = slices.runs[0].lines;
     for (int64_t i = 0; i < depths.count && !rows.read.empty() && !columns.read.empty(); ++i) {
-      int64_t const depth = depths.first + i * slices.step;
+      int64_t const depth = depths.first + i * slices.tap_step;
       load_slice(find_gradient({plane, {slices.read.begin + depth, rows.read.begin, columns.read.begin}}),
                  advance(shares_.data(), i * slice_size, LANE_BYTES), slices.scales[depth], tile, rows, columns);
     }
-    if (depths.count != 1) {
-      LineWindow const through{{0, depths.count}};
-      plan_.passes.combine_lines({.from = shares_.data(), .to = shares_.data(), .windows = {&through, 1},
-                                  .width = rows.read.size() * plan_.read_pitch, .from_pitch = slice_size},
-                                 coding_);
+    if (depths.count != 1 && !rows.read.empty()) {
+      plan_.passes.combine({.from = shares_.data(), .to = shares_.data(), .taps = depths.count,
+                            .tap_pitch = slice_size, .width = rows.read.size() * plan_.read_pitch},
+                           context_);
     }
   }
 
@@ -156,43 +154,42 @@ class TileSpreader {
       // A share sits at its window's last tap, among zeros, so the taps from an input on cover its readers.
       Window const& window = problem.axes[WIDTH].window;
       int64_t const first = window.start(columns.read.begin) + window.extent() - 1 - tile[WIDTH].begin;
-      plan_.passes.spread_rows({.from = from, .to = advance(to, first * channels, LANE_BYTES), .stride = window.stride,
+      plan_.passes.spread_rows({.from = from, .to = advance(to, first * channels, LANE_BYTES), .tap_pitch = window.stride,
                                 .width = columns.read.size() * channels, .rows = rows.read.size(),
                                 .from_pitch = problem.output_row_pitch(), .to_pitch = plan_.read_pitch, .scale = scale,
-                                .column_scales = columns.scales.data(), .row_scales = rows.scales.data()},
-                               coding_);
+                                .row_scales = rows.scales.data(), .column_scales = columns.scales.data()},
+                               context_);
       return;
     }
     for (int64_t row = 0; row < rows.read.size(); ++row) {
       plan_.passes.spread_rows({.from = advance(from, row * problem.output_row_pitch(), size_of(problem.output_type)),
-                                .to = advance(to, row * plan_.read_pitch, LANE_BYTES), .width = channels,
+                                .to = advance(to, row * plan_.read_pitch, LANE_BYTES), .tap_pitch = 1, .width = channels,
                                 .rows = columns.read.size(), .from_pitch = channels, .to_pitch = channels,
                                 .scale = scale * rows.scales[row], .row_scales = columns.scales.data()},
-                               coding_);
+                               context_);
     }
   }
 
   BackwardPlan const& plan_;
   void const* output_grad_;
   void* input_grad_;
-  Coding coding_;
+  LoopContext context_;
   std::array<AxisTables, 3> tables_;
   ScratchBuffer shares_;
   ScratchBuffer rows_;
-  std::vector<int64_t> offsets_;
   int64_t cleared_version_ = 0;
 };
 
 }  // namespace
 
 std::optional<KernelStatus> try_tuned_sum_backward(PoolProblem const& given, void const* output_grad,
-                                                   void* input_grad, int threads) {
-  std::optional<BackwardPlan> const plan = plan_backward(given);
+                                                   void* input_grad, CpuOptions const& options) {
+  std::optional<BackwardPlan> const plan = plan_backward(given, options.vectors);
   if (!plan) {
     return std::nullopt;
   }
   TileGrid const grid{get_whole_tile(plan->problem.input_sizes()), plan->lengths};
-  return run_in_parallel(threads, plan->problem.planes * grid.count_in_plane(), [&](Range numbers) {
+  return run_in_parallel(options.threads, plan->problem.planes * grid.count_in_plane(), [&](Range numbers) {
     TileSpreader spreader{*plan, output_grad, input_grad};
     grid.for_each(numbers, [&](int64_t plane, Tile const& tile) { spreader.run(plane, tile); });
   });

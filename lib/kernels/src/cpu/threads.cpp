@@ -13,14 +13,15 @@ constexpr int64_t MIN_ELEMENTS_PER_THREAD = 1 << 14;
 
 }  // namespace
 
-KernelResult<int> count_threads(CpuOptions const& options, PoolProblem const& problem) {
+KernelResult<CpuOptions> choose_threads(CpuOptions options, PoolProblem const& problem) {
   if (options.threads < 0 || options.threads > MAX_THREADS) {
     return kernel_failure(
         fmt::format("the number of threads is {}, but must be from 0 to {}", options.threads, MAX_THREADS));
   }
   int64_t const useful =
       ceil_div(std::max(problem.input_count(), problem.output_count()), MIN_ELEMENTS_PER_THREAD);
-  return static_cast<int>(std::min<int64_t>(useful, options.threads == 0 ? omp_get_max_threads() : options.threads));
+  options.threads = static_cast<int>(std::min<int64_t>(useful, options.threads == 0 ? omp_get_max_threads() : options.threads));
+  return options;
 }
 
 KernelStatus run_in_parallel(int threads, int64_t count, std::function<void(Range)> const& work) {

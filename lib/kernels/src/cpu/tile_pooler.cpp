@@ -1,12 +1,9 @@
 #include "cpu/tile_pooler.h"
 
-#include <cmath>
+#include <utility>
 
 namespace shardwise::kernels {
 namespace {
-
-/// From this many taps on, two steps along a row read less than one.
-constexpr int64_t MIN_TWO_STEP_KERNEL = 9;
 
 /// The outputs in a tile that reads about `lines`, or more where tiles would mostly read the same lines.
 int64_t choose_length(PoolAxis const& axis, int64_t lines) {
@@ -34,14 +31,40 @@ AxisTables make_tables(ForwardPlan const& plan, int axis) {
           scales_elements ? plan.problem.channels : 1};
 }
 
-double const* get_scales(AxisTable const& table) {
-  return table.scales.empty() ? nullptr : table.scales.data();
+/// Sweeps of a few taps each, one after another, that together reduce a window: a number of them that
+/// grows as the logarithm of its size for a max, and with the factors of its size for a sum.
+std::vector<Sweep> split_window(int64_t kernel, int64_t pitch, bool may_overlap) {
+  constexpr int64_t RADIX = 4;
+  std::vector<Sweep> steps;
+  int64_t covered = 1;
+  auto const add_step = [&](int64_t taps, int64_t distance) {
+    steps.push_back({.taps = taps, .tap_pitch = distance * pitch});
+    covered += (taps - 1) * distance;
+  };
+  if (may_overlap && kernel > RADIX + 1) {
+    while (covered * RADIX < kernel) {
+      add_step(RADIX, covered);
+    }
+    int64_t const gaps = ceil_div(kernel - covered, covered);
+    if (int64_t const rest = (kernel - covered) % gaps; rest != 0) {
+      add_step(2, rest);
+    }
+    add_step(gaps + 1, (kernel - covered) / gaps);
+    return steps;
+  }
+  for (int64_t factor = 3; factor * factor <= kernel / covered; ++factor) {
+    while (kernel / covered % factor == 0 && factor * factor <= kernel / covered) {
+      add_step(factor, covered);
+    }
+  }
+  add_step(kernel / covered, covered);
+  return steps;
 }
 
 }  // namespace
 
-std::optional<ForwardPlan> plan_forward(PoolProblem const& given, Reduce reduce) {
-  std::optional<Passes> const passes = find_passes(reduce, given.input_type, given.output_type);
+std::optional<ForwardPlan> plan_forward(PoolProblem const& given, Vectors vectors, Reduce reduce) {
+  std::optional<Passes> const passes = find_passes(vectors, reduce, given.input_type, given.output_type);
   if (!passes || (reduce == Reduce::SUM && is_integer(given.input_type) && !is_exact_in_f32(given))) {
     return std::nullopt;
   }
@@ -58,50 +81,43 @@ std::optional<ForwardPlan> plan_forward(PoolProblem const& given, Reduce reduce)
 
   bool const slides = plan.across == Across::SLIDING;
   // Rows whose windows overlap are worth making together, and a padded row is best left whole.
-  bool const groups_rows = height.window.kernel > 2 * height.window.stride && height.output_size > 1;
-  int64_t const least_rows = groups_rows ? MAX_GROUP : 1;
+  int64_t const least_rows = can_group_windows(plan.problem, HEIGHT) ? WindowGroup::SIZE : 1;
   plan.lengths[WIDTH] = choose_length(width, slides ? 2 * tile_lanes / channels : tile_lanes / least_rows / channels);
-  int64_t const columns =
-      slides ? width.get_reach({0, plan.lengths[WIDTH]}).size() : count_lines(width, plan.lengths[WIDTH]);
+  int64_t columns = count_lines(width, plan.lengths[WIDTH]);
+  if (slides) {
+    // The gap between two rows is the padding after one and before the other.
+    int64_t const before = std::max<int64_t>(-width.window.start(0), 0);
+    columns += std::max(before, width.get_reach({0, width.output_size}).end - width.input_size);
+    plan.margin = round_up(before * channels + 1, passes->pack);
+    plan.steps = split_window(width.window.kernel, width.window.dilation * channels, plan.problem.picks_extreme());
+  }
   plan.pitch = round_up(columns * channels, passes->pack);
 
   int64_t const rows = std::max(least_rows, tile_lanes / plan.pitch / least_rows * least_rows);
-  plan.lengths[HEIGHT] = std::min(rows, height.output_size);
+  plan.lengths[HEIGHT] = std::min(round_up(even_out(height.output_size, rows), least_rows), height.output_size);
   if (count_lines(depth, 1) > 1) {
     plan.lengths[HEIGHT] = choose_length(height, rows);
     plan.slab_rows = count_lines(height, plan.lengths[HEIGHT]);
   }
+  int64_t const read_width = count_lines(width, plan.lengths[WIDTH]) * channels;
+  int64_t const made_width = plan.lengths[WIDTH] * channels;
+  int64_t const new_width = std::min(read_width, plan.lengths[WIDTH] * width.window.stride * channels);
+  plan.lookahead_step = std::min(Lookahead::MAX_STEP,
+      ceil_div(std::min(height.window.stride, Lookahead::MAX_STEP) * new_width * size_of(given.input_type),
+               ceil_div(read_width, passes->pack) + ceil_div(made_width, passes->pack)));
   double const bytes = static_cast<double>(std::max(plan.slab_rows, plan.lengths[HEIGHT])) *
                        static_cast<double>(plan.pitch) * static_cast<double>(passes->lane_bytes);
   return bytes <= MAX_SCRATCH_BYTES ? std::optional{plan} : std::nullopt;
 }
 
-TilePooler::TilePooler(ForwardPlan const& plan, Coding const& coding, void const* input)
+TilePooler::TilePooler(ForwardPlan const& plan, void const* input)
     : plan_(plan),
-      coding_(coding),
+      context_(plan.problem.op, plan.problem.input_type, input, plan.problem.input_count()),
       input_(input),
       tables_{make_tables(plan, DEPTH), make_tables(plan, HEIGHT), make_tables(plan, WIDTH)},
       slab_(plan.slab_rows * plan.pitch * plan.passes.lane_bytes),
-      rows_((plan.across == Across::SLIDING ? 2 : 1) * plan.lengths[HEIGHT] * plan.pitch * plan.passes.lane_bytes) {
-  if (plan.across != Across::SLIDING) {
-    return;
-  }
-  Window const& window = plan.problem.axes[WIDTH].window;
-  int64_t const tap_pitch = window.dilation * plan.problem.channels;
-  int64_t tap = 0;
-  if (window.kernel >= MIN_TWO_STEP_KERNEL) {
-    auto const run = static_cast<int64_t>(std::sqrt(window.kernel));
-    for (int64_t i = 0; i < run; ++i) {
-      run_offsets_.push_back(i * tap_pitch);
-    }
-    for (; tap + run <= window.kernel; tap += run) {
-      window_offsets_.push_back(plan.lengths[HEIGHT] * plan.pitch + tap * tap_pitch);
-    }
-  }
-  for (; tap < window.kernel; ++tap) {
-    window_offsets_.push_back(tap * tap_pitch);
-  }
-}
+      rows_((plan.margin + plan.lengths[HEIGHT] * plan.pitch) * plan.passes.lane_bytes),
+      widened_(plan.steps.size() > 1 ? (plan.margin + plan.lengths[HEIGHT] * plan.pitch) * plan.passes.lane_bytes : 0) {}
 
 void TilePooler::pool(int64_t plane, Tile const& tile, void* to, int64_t to_pitch) {
   PoolProblem const& problem = plan_.problem;
@@ -111,76 +127,90 @@ void TilePooler::pool(int64_t plane, Tile const& tile, void* to, int64_t to_pitc
   AxisTable const& slices = tables_[DEPTH].get(tile[DEPTH]);
   AxisTable const& rows = tables_[HEIGHT].get(tile[HEIGHT]);
   AxisTable const& columns = tables_[WIDTH].get(tile[WIDTH]);
-  Span const depths = slices.windows[0].lines;
-  Position const corner{slices.read.begin + depths.first, rows.read.begin, columns.read.begin};
+  Position const corner{slices.read.begin + slices.runs[0].lines.first, rows.read.begin, columns.read.begin};
   void const* const from = advance(input_, problem.input_offset({plane, corner}), size_of(problem.input_type));
-  double const depth_scale = slices.scales.empty() ? 1 : slices.scales[0];
+  int64_t const row_count = tile[HEIGHT].size();
 
   if (plan_.across == Across::WHOLE_ROWS) {
-    int64_t const count = tile[HEIGHT].size();
-    LineWindow const only{{0, 1}};
-    passes.reduce_rows({.from = from, .to = rows_.data(), .width = input_row, .rows = count, .from_pitch = input_row},
-                       coding_);
-    passes.write_lines({.from = rows_.data(), .to = to, .windows = {&only, 1}, .width = count, .from_pitch = 1,
-                        .window_scales = get_scales(columns)},
-                       coding_);
+    passes.reduce_rows({.from = from, .to = rows_.data(), .width = input_row, .rows = row_count, .from_pitch = input_row}, context_);
+    passes.write({.from = rows_.data(), .to = to, .width = row_count, .row_scales = columns.get_scales()}, context_);
     return;
   }
 
-  LinePass down{.from = from,
-                .to = rows_.data(),
-                .windows = rows.windows,
-                .step = rows.step,
-                .width = columns.read.size() * channels,
-                .from_pitch = input_row,
-                .to_pitch = plan_.pitch};
-  if (plan_.across == Across::SLIDING) {
-    prepare_padding(columns);
-    int64_t const padding = columns.read.begin - problem.axes[WIDTH].window.start(tile[WIDTH].begin);
-    down.to = advance(down.to, padding * channels, passes.lane_bytes);
-  }
-  if (depths.count == 1) {
-    passes.read_lines(down, coding_);
-  } else {
-    LineWindow const through{{0, depths.count}};
-    passes.read_lines({.from = from, .to = slab_.data(), .windows = {&through, 1}, .step = slices.step,
-                       .width = down.width, .from_pitch = problem.axes[HEIGHT].input_size * input_row,
-                       .repeats = rows.read.size(), .from_stride = input_row, .to_stride = plan_.pitch},
-                      coding_);
-    down.from = slab_.data();
-    down.from_pitch = plan_.pitch;
-    passes.combine_lines(down, coding_);
-  }
-
-  if (plan_.across == Across::SLIDING) {
-    slide({.from = rows_.data(), .to = to, .offsets = window_offsets_,
-           .stride = problem.axes[WIDTH].window.stride, .width = tile[WIDTH].size() * channels,
-           .rows = tile[HEIGHT].size(), .from_pitch = plan_.pitch, .to_pitch = to_pitch, .scale = depth_scale,
-           .column_scales = get_scales(columns), .row_scales = get_scales(rows)});
-  } else {
-    passes.write_lines({.from = rows_.data(), .to = to, .windows = columns.windows, .step = columns.step,
-                        .width = channels, .from_pitch = channels, .to_pitch = channels,
-                        .repeats = tile[HEIGHT].size(), .from_stride = plan_.pitch, .to_stride = to_pitch,
-                        .scale = depth_scale, .window_scales = get_scales(columns),
-                        .repeat_scales = get_scales(rows)},
-                       coding_);
-  }
-}
-
-void TilePooler::prepare_padding(AxisTable const& columns) {
-  if (padded_version_ != columns.version) {
+  if (plan_.across == Across::SLIDING && padded_version_ != columns.version) {
     padded_version_ = columns.version;
-    plan_.passes.clear(rows_.data(), plan_.lengths[HEIGHT] * plan_.pitch);
+    passes.clear(rows_.data(), plan_.margin + plan_.lengths[HEIGHT] * plan_.pitch);
+  }
+  void* const lanes = advance(rows_.data(), plan_.margin, passes.lane_bytes);
+  int64_t const read_end = problem.input_offset({plane, {slices.read.end - 1, rows.read.end - 1, columns.read.end}});
+  int64_t const width = columns.read.size() * channels;
+  look_ahead(from, tile, rows.read.size());
+  reduce_down({.from = from, .to = lanes, .width = width, .from_pitch = input_row, .to_pitch = plan_.pitch}, slices, rows,
+              read_end + (-width & (passes.pack - 1)) > problem.input_count());
+
+  double const depth_scale = slices.scales.empty() ? 1 : slices.scales[0];
+  if (plan_.across == Across::SLIDING) {
+    int64_t const padding = columns.read.begin - problem.axes[WIDTH].window.start(tile[WIDTH].begin);
+    slide_across({.from = advance(lanes, -padding * channels, passes.lane_bytes), .to = to,
+                  .width = tile[WIDTH].size() * channels, .rows = row_count, .from_pitch = plan_.pitch,
+                  .to_pitch = to_pitch, .scale = depth_scale, .row_scales = rows.get_scales(),
+                  .column_scales = columns.get_scales()});
+    return;
+  }
+  for (int64_t row = 0; row < row_count; ++row) {
+    sweep_lines(passes.write, columns,
+                {.from = advance(lanes, row * plan_.pitch, passes.lane_bytes), .to = advance(to, row * to_pitch, passes.written_bytes),
+                 .width = channels, .from_pitch = channels, .to_pitch = channels,
+                 .scale = rows.scales.empty() ? 1 : depth_scale * rows.scales[row], .row_scales = columns.get_scales()},
+                {passes.lane_bytes, passes.written_bytes}, context_);
   }
 }
 
-void TilePooler::slide(RowPass const& pass) {
-  if (!run_offsets_.empty()) {
-    void* const runs = advance(rows_.data(), plan_.lengths[HEIGHT] * plan_.pitch, plan_.passes.lane_bytes);
-    plan_.passes.combine_along_rows(
-        {.from = pass.from, .to = runs, .offsets = run_offsets_, .width = pass.rows * plan_.pitch}, coding_);
+/// While a tile is pooled, its share of the rows below it is fetched.
+void TilePooler::look_ahead(void const* from, Tile const& tile, int64_t read_rows) {
+  PoolProblem const& problem = plan_.problem;
+  int64_t const pixel_bytes = problem.channels * size_of(problem.input_type);
+  int64_t const row_bytes = problem.axes[WIDTH].input_size * pixel_bytes;
+  int64_t const new_rows = std::min(tile[HEIGHT].size() * problem.axes[HEIGHT].window.stride, read_rows);
+  int64_t const column = std::min(tile[WIDTH].begin * problem.axes[WIDTH].window.stride, problem.axes[WIDTH].input_size);
+  context_.lookahead = {reinterpret_cast<std::uintptr_t>(from) + read_rows * row_bytes + (new_rows - 1) * column * pixel_bytes,
+                        plan_.lookahead_step};
+}
+
+void TilePooler::reduce_down(Sweep lines, AxisTable const& slices, AxisTable const& rows, bool is_near_end) {
+  Passes const& passes = plan_.passes;
+  int64_t const depth_taps = slices.runs[0].lines.count;
+  if (depth_taps == 1) {
+    sweep_lines(passes.read, rows, lines, {size_of(plan_.problem.input_type), passes.lane_bytes}, context_, is_near_end);
+    return;
   }
-  plan_.passes.write_along_rows(pass, coding_);
+  Sweep through = lines;
+  through.to = slab_.data();
+  through.taps = depth_taps;
+  through.tap_pitch = slices.tap_step * plan_.problem.axes[HEIGHT].input_size * lines.from_pitch;
+  through.rows = rows.read.size();
+  passes.read(through, context_, is_near_end);
+  lines.from = slab_.data();
+  lines.from_pitch = plan_.pitch;
+  sweep_lines(passes.combine, rows, lines, {passes.lane_bytes, passes.lane_bytes}, context_);
+}
+
+void TilePooler::slide_across(Sweep sweep) {
+  Passes const& passes = plan_.passes;
+  int64_t const stride = plan_.problem.axes[WIDTH].window.stride;
+  // The lanes that the steps still to come will read.
+  int64_t needed = (sweep.rows - 1) * plan_.pitch + (sweep.width - 1) * stride +
+                   (plan_.problem.axes[WIDTH].window.extent() - 1) * plan_.problem.channels + 1;
+  for (Sweep step : std::span{plan_.steps}.first(plan_.steps.size() - 1)) {
+    needed -= (step.taps - 1) * step.tap_pitch;
+    step.from = std::exchange(sweep.from, widened_.data());
+    step.to = widened_.data();
+    step.width = needed;
+    passes.combine(step, context_);
+  }
+  sweep.taps = plan_.steps.back().taps;
+  sweep.tap_pitch = plan_.steps.back().tap_pitch;
+  (stride == 1 ? passes.write : passes.write_evens)(sweep, context_);
 }
 
 }  // namespace shardwise::kernels

@@ -11,35 +11,43 @@ struct ForwardPlan {
   Across across = Across::PIXELS;
   Position lengths{1, 1, 1};       ///< Of a tile.
   int64_t pitch = 0;               ///< Of a row in scratch memory.
+  int64_t margin = 0;              ///< The padding before the first row, in whole packs.
+  /// A wide window slides in steps, of which all but the last widen what each lane stands for.
+  std::vector<Sweep> steps{};
+  int64_t lookahead_step = 0;
   int64_t slab_rows = 0;           ///< The rows that a pass along the depth makes.
 };
 
 /// Nothing if the problem does not suit the tuned path.
-std::optional<ForwardPlan> plan_forward(PoolProblem const& problem, Reduce reduce);
+std::optional<ForwardPlan> plan_forward(PoolProblem const& problem, Vectors vectors, Reduce reduce);
 
 /// Pools one tile after another, in separate passes along the depth, the height and the width. The first
 /// reads the input and the last writes the output. One for each thread; throws `std::bad_alloc`.
 class TilePooler {
  public:
-  TilePooler(ForwardPlan const& plan, Coding const& coding, void const* input);
+  TilePooler(ForwardPlan const& plan, void const* input);
 
   /// Writes the tile's first row at `to`, and the others `to_pitch` apart.
   void pool(int64_t plane, Tile const& tile, void* to, int64_t to_pitch);
 
+  /// Makes the input element at `offset` position 0 of the winners.
+  void count_positions_from(int64_t offset) {
+    context_.origin = advance(input_, offset, size_of(plan_.problem.input_type));
+  }
+
  private:
-  void prepare_padding(AxisTable const& columns);
-  void slide(RowPass const& pass);
+  void look_ahead(void const* from, Tile const& tile, int64_t read_rows);
+  void reduce_down(Sweep lines, AxisTable const& slices, AxisTable const& rows, bool is_near_end);
+  void slide_across(Sweep sweep);
 
   ForwardPlan const& plan_;
-  Coding const& coding_;
+  LoopContext context_;
   void const* input_;
   std::array<AxisTables, 3> tables_;
   ScratchBuffer slab_;
   ScratchBuffer rows_;
+  ScratchBuffer widened_;
   int64_t padded_version_ = 0;
-  /// A wide window is reduced in two steps: every run of a few taps once, then each window from its runs.
-  std::vector<int64_t> run_offsets_;
-  std::vector<int64_t> window_offsets_;
 };
 
 }  // namespace shardwise::kernels

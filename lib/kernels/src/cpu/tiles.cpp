@@ -3,18 +3,27 @@
 namespace shardwise::kernels {
 namespace {
 
-/// Marks the runs of windows that overlap enough to be worth reducing together.
-void group_windows(std::vector<LineWindow>& windows) {
-  auto const end_of = [](LineWindow const& window) { return window.lines.first + window.lines.count; };
-  for (std::size_t first = 0; first < windows.size(); first += windows[first].group) {
-    int64_t separate_reads = windows[first].lines.count;
-    for (std::size_t last = first + 1; last < std::min(first + MAX_GROUP, windows.size()) &&
-                                       windows[last].lines.first < end_of(windows[first]);
-         ++last) {
-      separate_reads += windows[last].lines.count;
-      if (3 * (end_of(windows[last]) - windows[first].lines.first) <= 2 * separate_reads) {
-        windows[first].group = static_cast<int>(last - first + 1);
-      }
+void add_window(AxisTable& table, int64_t index, Span lines) {
+  if (!table.runs.empty()) {
+    WindowRun& run = table.runs.back();
+    if (index == run.index + run.count * table.made_step && lines.count == run.lines.count &&
+        lines.first == run.lines.first + run.count * table.read_step) {
+      ++run.count;
+      return;
+    }
+  }
+  table.runs.push_back({index, 1, lines});
+}
+
+/// The last group overlaps the one before, if the outputs do not divide evenly.
+void add_groups(AxisTable& table, PoolAxis const& axis, Range outputs) {
+  for (int64_t index = 0; index < outputs.size(); index += WindowGroup::SIZE) {
+    WindowGroup& group = table.groups.emplace_back();
+    group.index = std::min(index, outputs.size() - WindowGroup::SIZE);
+    for (int member = 0; member < WindowGroup::SIZE; ++member) {
+      Span const taps = axis.get_taps(outputs.begin + group.index + member);
+      group.firsts[member] = taps.first - table.read.begin;
+      group.lasts[member] = group.firsts[member] + taps.count - 1;
     }
   }
 }
@@ -47,6 +56,11 @@ Across choose_across(PoolProblem const& problem, Passes const& passes, int64_t m
   bool const is_dense = problem.channels == 1 ? width.window.stride <= max_sliding_stride
                                               : width.window.stride == 1 && problem.channels < passes.pack;
   return is_dense && !is_mostly_padding ? Across::SLIDING : Across::PIXELS;
+}
+
+bool can_group_windows(PoolProblem const& problem, int axis) {
+  Window const& window = problem.axes[axis].window;
+  return problem.picks_extreme() && window.stride == 1 && window.dilation == 1 && window.kernel >= WindowGroup::SIZE;
 }
 
 AxisTables::AxisTables(PoolProblem const& problem, int axis, Direction direction, bool divides,
@@ -82,17 +96,22 @@ void AxisTables::fill(Range made, Range outputs, AxisTable& table) {
   PoolAxis const& axis = problem_.axes[axis_];
   bool const is_forward = direction_ == Direction::FORWARD;
   table.version = ++versions_;
-  table.step = is_forward ? axis.window.dilation : finder_.step();
-  table.windows.clear();
-  for (int64_t index = made.begin; index < made.end; ++index) {
-    Span const lines = is_forward ? axis.get_taps(index) : finder_.find(index);
-    table.windows.push_back({{lines.first - table.read.begin, lines.count}});
+  // A step that is never taken may be too long to compute an offset for.
+  int64_t const longest = std::max<int64_t>(table.read.size(), 1);
+  table.tap_step = std::min(is_forward ? axis.window.dilation : finder_.step(), longest);
+  table.read_step = is_forward ? std::min(axis.window.stride, longest) : 1;
+  table.made_step = is_forward ? 1 : std::min(axis.window.stride, made.size());
+  table.runs.clear();
+  for (int64_t phase = 0; phase < table.made_step; ++phase) {
+    for (int64_t index = phase; index < made.size(); index += table.made_step) {
+      Span const lines = is_forward ? axis.get_taps(made.begin + index) : finder_.find(made.begin + index);
+      add_window(table, index, {lines.first - table.read.begin, lines.count});
+    }
   }
-  if (axis.window.dilation == 1) {
-    group_windows(table.windows);
+  table.groups.clear();
+  if (can_group_windows(problem_, axis_) && made.size() >= WindowGroup::SIZE) {
+    add_groups(table, axis, made);
   }
-  // A line that is never stepped to may lie too far away to compute its offset.
-  table.step = std::min(table.step, std::max<int64_t>(table.read.size(), 1));
 
   table.scales.clear();
   if (!problem_.picks_extreme()) {

@@ -9,7 +9,7 @@
 namespace shardwise::kernels {
 
 /// A tile's scratch rows aim at this size, a third of a level 1 cache.
-inline constexpr int64_t TILE_BYTES = 16 << 10;
+inline int64_t const TILE_BYTES = getenv("TB")?atoi(getenv("TB")):16384;
 /// A pool whose smallest tile needs more than this, in one buffer, takes the generic path.
 inline constexpr double MAX_SCRATCH_BYTES = 64 << 20;
 
@@ -26,6 +26,8 @@ enum class Across : std::uint8_t {
 
 /// For a problem whose planes are merged.
 Across choose_across(PoolProblem const& problem, Passes const& passes, int64_t max_sliding_stride);
+
+bool can_group_windows(PoolProblem const& problem, int axis);
 
 constexpr int64_t round_up(int64_t count, int64_t unit) {
   return ceil_div(count, unit) * unit;
@@ -55,7 +57,7 @@ class ScratchBuffer {
   struct alignas(64) CacheLine {
     std::byte bytes[64];
   };
-  static constexpr std::size_t SLACK = 1 + 2 * MAX_PACK_BYTES / sizeof(CacheLine);
+  static constexpr std::size_t SLACK = 1 + 4 * MAX_PACK_BYTES / sizeof(CacheLine);
 
   std::vector<CacheLine> lines_;
 };
@@ -105,14 +107,56 @@ constexpr Position get_corner(Tile const& tile) {
   return {tile[DEPTH].begin, tile[HEIGHT].begin, tile[WIDTH].begin};
 }
 
-/// What a tile needs to know of one axis.
-struct AxisTable {
-  Range read{};                     ///< The lines that the tile reads.
-  std::vector<LineWindow> windows;  ///< One for each line that it makes, counted from `read.begin`.
-  int64_t step = 1;
-  std::vector<double> scales;  ///< One for each output, or for each of its channels.
-  int64_t version = 0;         ///< Changes whenever `windows` does.
+/// Windows of one size at even distances, which one sweep makes.
+struct WindowRun {
+  int64_t index = 0;  ///< Of the first window.
+  int64_t count = 0;
+  Span lines{};  ///< Of the first window.
 };
+
+/// What a tile needs to know of one axis. A window makes one line of the tile, and reads lines counted
+/// from `read.begin`.
+struct AxisTable {
+  Range read{};
+  std::vector<WindowRun> runs;
+  int64_t tap_step = 1;             ///< Between the lines of a window.
+  int64_t read_step = 1;            ///< Between the first lines of a run's windows.
+  int64_t made_step = 1;            ///< Between their indices.
+  std::vector<WindowGroup> groups;  ///< Empty, or the same windows in groups.
+  std::vector<double> scales;       ///< For a sum: one for each output, or for each of its channels.
+  int64_t version = 0;              ///< Changes whenever the windows do.
+
+  double const* get_scales() const { return scales.empty() ? nullptr : scales.data(); }
+};
+
+/// The sizes of the elements that a sweep reads and writes.
+struct ElementBytes {
+  int64_t from;
+  int64_t to;
+};
+
+/// Makes every line of `table`. The pitches of `lines` are those of single lines, and its taps and rows are
+/// not used.
+inline void sweep_lines(SweepLoops const& loops, AxisTable const& table, Sweep const& lines, ElementBytes bytes,
+                        LoopContext& context, bool is_near_end = false) {
+  if (!table.groups.empty() && !is_near_end) {
+    loops.grouped(lines, table.groups, context);
+    return;
+  }
+  for (WindowRun const& run : table.runs) {
+    loops({.from = advance(lines.from, run.lines.first * lines.from_pitch, bytes.from),
+           .to = advance(lines.to, run.index * lines.to_pitch, bytes.to),
+           .taps = run.lines.count,
+           .tap_pitch = table.tap_step * lines.from_pitch,
+           .width = lines.width,
+           .rows = run.count,
+           .from_pitch = table.read_step * lines.from_pitch,
+           .to_pitch = table.made_step * lines.to_pitch,
+           .scale = lines.scale,
+           .row_scales = lines.row_scales == nullptr ? nullptr : lines.row_scales + run.index},
+          context, is_near_end);
+  }
+}
 
 /// Makes the tables of one axis, and reuses them among tiles that lie alike.
 class AxisTables {

@@ -13,8 +13,12 @@ using AnyPoolAttrs = std::variant<Pool1DAttrs, Pool2DAttrs, Pool3DAttrs>;
 
 inline constexpr int MAX_THREADS = 1024;
 
+/// With none, every pool takes the generic path.
+enum class Vectors : std::uint8_t { NONE, UP_TO_256_BITS, WIDEST };
+
 struct CpuOptions {
-  int threads = 0;  ///< 0 is OpenMP's default. Results do not depend on it.
+  int threads = 0;                    ///< 0 is OpenMP's default. Results do not depend on it.
+  Vectors vectors = Vectors::WIDEST;  ///< Among those that the CPU has.
 };
 
 KernelStatus pool_forward(AnyPoolAttrs const& attrs, ConstTensorView const& input, TensorView const& output,

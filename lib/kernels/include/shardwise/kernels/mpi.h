@@ -1,0 +1,47 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <shardwise/kernels/sharded.h>
+
+// A sharded pool in which rank `r` of a communicator runs task `r`. Link shardwise::kernels-mpi.
+
+namespace shardwise::kernels {
+
+/// A private duplicate of the caller's communicator, so that halos never meet the caller's messages.
+/// Every function here is collective, and so is the destructor, which must run before `MPI_Finalize`.
+class Communicator {
+ public:
+  static KernelResult<Communicator> duplicate(MPI_Comm communicator);
+
+  Communicator(Communicator&& other) noexcept;
+  Communicator& operator=(Communicator&& other) noexcept;
+  ~Communicator();
+
+  MPI_Comm get() const { return handle_; }
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+
+  /// If `status` is a failure on any rank, all get the failure of the lowest such rank.
+  KernelStatus agree(KernelStatus const& status) const;
+
+  /// Fails on all ranks unless all have the same pool, and there is one rank for each of its tasks.
+  KernelStatus check_runs(ShardedPool const& pool) const;
+
+ private:
+  Communicator() = default;
+
+  MPI_Comm handle_ = MPI_COMM_NULL;
+  int rank_ = 0;
+  int size_ = 0;
+};
+
+/// Each rank passes its own pieces. If one rank fails, all return that failure.
+KernelStatus pool_forward(Communicator const& communicator, ShardedPool const& pool, ConstTensorView const& input,
+                          TensorView const& output, CpuOptions const& options = {});
+
+KernelStatus pool_backward(Communicator const& communicator, ShardedPool const& pool, ConstTensorView const& input,
+                           ConstTensorView const& output_grad, TensorView const& input_grad,
+                           CpuOptions const& options = {});
+
+}  // namespace shardwise::kernels

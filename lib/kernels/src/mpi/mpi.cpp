@@ -1,0 +1,135 @@
+#include <shardwise/kernels/mpi.h>
+
+#include <utility>
+
+#include "sharded/execution.h"
+
+namespace shardwise::kernels {
+namespace {
+
+/// MPI counts in `int`, so a longer message goes in parts, which arrive in order.
+constexpr std::size_t MAX_MESSAGE_BYTES = std::size_t{1} << 30;
+
+KernelStatus check(int code) {
+  if (code == MPI_SUCCESS) {
+    return {};
+  }
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(code, text.data(), &length);
+  return kernel_failure("MPI failed: " + std::string(text.data(), length));
+}
+
+/// A message that fails to travel leaves its peer waiting, and only `MPI_Abort` can end that. So the
+/// duplicate aborts on MPI's own errors, whatever the caller's communicator does, and their codes need no checks.
+class MpiTransport final : public Transport {
+ public:
+  explicit MpiTransport(Communicator const& communicator) : communicator_(communicator) {}
+
+  void send(int64_t /*from*/, int64_t to, std::span<std::byte const> bytes) override { start(MPI_Isend, bytes, to); }
+  void receive(int64_t from, int64_t /*to*/, std::span<std::byte> bytes) override { start(MPI_Irecv, bytes, from); }
+
+  void wait() override {
+    MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE);
+    requests_.clear();
+  }
+
+  KernelStatus agree(KernelStatus const& status) override { return communicator_.agree(status); }
+
+ private:
+  template <typename Start, typename Byte>
+  void start(Start const& function, std::span<Byte> bytes, int64_t peer) {
+    for (std::size_t done = 0; done < bytes.size(); done += MAX_MESSAGE_BYTES) {
+      function(bytes.data() + done, static_cast<int>(std::min(bytes.size() - done, MAX_MESSAGE_BYTES)), MPI_BYTE,
+               static_cast<int>(peer), 0, communicator_.get(), &requests_.emplace_back());
+    }
+  }
+
+  Communicator const& communicator_;
+  std::vector<MPI_Request> requests_;
+};
+
+}  // namespace
+
+KernelResult<Communicator> Communicator::duplicate(MPI_Comm communicator) {
+  int is_started = 0;
+  int is_finished = 0;
+  MPI_Initialized(&is_started);
+  MPI_Finalized(&is_finished);
+  if (is_started == 0 || is_finished != 0 || communicator == MPI_COMM_NULL) {
+    return kernel_failure("a sharded pool needs a communicator, between MPI_Init and MPI_Finalize");
+  }
+  Communicator result;
+  SHARDWISE_TRY(check(MPI_Comm_dup(communicator, &result.handle_)));
+  MPI_Comm_set_errhandler(result.handle_, MPI_ERRORS_ARE_FATAL);
+  MPI_Comm_rank(result.handle_, &result.rank_);
+  MPI_Comm_size(result.handle_, &result.size_);
+  return result;
+}
+
+Communicator::Communicator(Communicator&& other) noexcept {
+  *this = std::move(other);
+}
+
+Communicator& Communicator::operator=(Communicator&& other) noexcept {
+  std::swap(handle_, other.handle_);
+  std::swap(rank_, other.rank_);
+  std::swap(size_, other.size_);
+  return *this;
+}
+
+Communicator::~Communicator() {
+  int is_finished = 0;
+  MPI_Finalized(&is_finished);
+  if (handle_ != MPI_COMM_NULL && is_finished == 0) {
+    MPI_Comm_free(&handle_);
+  }
+}
+
+KernelStatus Communicator::agree(KernelStatus const& status) const {
+  int failed_rank = status ? size_ : rank_;
+  MPI_Allreduce(MPI_IN_PLACE, &failed_rank, 1, MPI_INT, MPI_MIN, handle_);
+  if (failed_rank == size_) {
+    return {};
+  }
+  std::string message = status ? "" : status.error().message;
+  int length = static_cast<int>(message.size());
+  MPI_Bcast(&length, 1, MPI_INT, failed_rank, handle_);
+  message.resize(length);
+  MPI_Bcast(message.data(), length, MPI_CHAR, failed_rank, handle_);
+  return kernel_failure("rank " + std::to_string(failed_rank) + ": " + message);
+}
+
+KernelStatus Communicator::check_runs(ShardedPool const& pool) const {
+  std::uint64_t const hash = std::visit([&](auto const& attrs) { return HASH(attrs) * 31 + HASH(pool.input()); }, pool.attrs());
+  std::array<std::uint64_t, 2> bounds{hash, ~hash};
+  MPI_Allreduce(MPI_IN_PLACE, bounds.data(), 2, MPI_UINT64_T, MPI_MAX, handle_);
+  if (bounds[0] != ~bounds[1]) {
+    return kernel_failure("the ranks were given different pools or shapes");
+  }
+  if (pool.task_count() != size_) {
+    return kernel_failure(to_string(pool.input()) + " has " + std::to_string(pool.task_count()) +
+                          " pieces and needs a rank for each, but there are " + std::to_string(size_));
+  }
+  return {};
+}
+
+KernelStatus pool_forward(Communicator const& communicator, ShardedPool const& pool, ConstTensorView const& input,
+                          TensorView const& output, CpuOptions const& options) {
+  SHARDWISE_TRY(communicator.check_runs(pool));
+  MpiTransport transport{communicator};
+  return run_forward(pool, {.first_task = communicator.rank(), .inputs = {&input, 1}, .outputs = {&output, 1}},
+                     transport, CpuBackend{options});
+}
+
+KernelStatus pool_backward(Communicator const& communicator, ShardedPool const& pool, ConstTensorView const& input,
+                           ConstTensorView const& output_grad, TensorView const& input_grad,
+                           CpuOptions const& options) {
+  SHARDWISE_TRY(communicator.check_runs(pool));
+  MpiTransport transport{communicator};
+  return run_backward(pool, {.first_task = communicator.rank(), .inputs = {&input, 1}, .output_grads = {&output_grad, 1},
+                             .input_grads = {&input_grad, 1}},
+                      transport, CpuBackend{options});
+}
+
+}  // namespace shardwise::kernels

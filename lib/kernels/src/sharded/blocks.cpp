@@ -1,0 +1,69 @@
+#include "sharded/blocks.h"
+
+namespace shardwise::kernels {
+namespace {
+
+int64_t get_offset(Box const& block, Box const& part) {
+  int64_t offset = 0;
+  for (int dim = 0; dim < block.size(); ++dim) {
+    offset = offset * block[dim].size() + part[dim].begin - block[dim].begin;
+  }
+  return offset;
+}
+
+}  // namespace
+
+void for_each_run(Box const& box, Box const& a, Box const& b,
+                  std::function<void(int64_t, int64_t, int64_t)> const& visit) {
+  if (std::any_of(box.begin(), box.end(), [](Range range) { return range.empty(); })) {
+    return;
+  }
+  // A run takes the innermost dimensions that both blocks hold just so, and the range of one more.
+  int outer = box.size();
+  int64_t length = 1;
+  for (bool is_whole = true; is_whole && outer > 0;) {
+    --outer;
+    length *= box[outer].size();
+    is_whole = box[outer] == a[outer] && box[outer] == b[outer];
+  }
+  for (Box rest = box;;) {
+    visit(get_offset(a, rest), get_offset(b, rest), length);
+    int dim = outer - 1;
+    for (; dim >= 0 && ++rest[dim].begin == box[dim].end; --dim) {
+      rest[dim] = box[dim];
+    }
+    if (dim < 0) {
+      return;
+    }
+  }
+}
+
+std::byte* Block::find(Box const& part) const {
+  return data + get_offset(box, part) * size_of(dtype);
+}
+
+KernelResult<OwnedBlock> OwnedBlock::allocate(Box const& box, DataType dtype) {
+  SHARDWISE_ASSIGN(Tensor storage, Tensor::allocate({get_dims(box), dtype}));
+  Block const block{box, dtype, storage.view().bytes.data()};
+  return OwnedBlock{std::move(storage), block};
+}
+
+void copy_overlap(Block const& from, Block const& to) {
+  int64_t const size = size_of(from.dtype);
+  for_each_run(intersect(from.box, to.box), from.box, to.box, [&](int64_t source, int64_t target, int64_t count) {
+    std::memcpy(to.data + target * size, from.data + source * size, count * size);
+  });
+}
+
+void add_overlap(Block const& from, Block const& to) {
+  visit_floating(from.dtype, [&]<typename T>(T) {
+    auto const* const terms = reinterpret_cast<T const*>(from.data);
+    auto* const sums = reinterpret_cast<T*>(to.data);
+    for_each_run(intersect(from.box, to.box), from.box, to.box, [&](int64_t source, int64_t target, int64_t count) {
+      std::transform(terms + source, terms + source + count, sums + target, sums + target,
+                     [](T a, T b) { return narrow<T>(a + b); });
+    });
+  });
+}
+
+}  // namespace shardwise::kernels
