@@ -3,8 +3,52 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(fmt 9 REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp src/cpu/*.cpp src/sharded/*.cpp)
+file(GLOB cold_sources CONFIGURE_DEPENDS src/arguments.cpp src/reference.cpp src/sharded/*.cpp)
 shardwise_add_library(kernels ${sources})
+shardwise_compile_quickly(${cold_sources})
 target_link_libraries(
   shardwise-kernels
   PUBLIC shardwise::op-attrs
-  PRIVATE hwy::hwy OpenMP::OpenMP_CXX fmt::fmt)
+  PRIVATE OpenMP::OpenMP_CXX fmt::fmt)
+# Only Highway's headers are used, so nobody needs its library, at link time or at run time.
+target_include_directories(shardwise-kernels SYSTEM PRIVATE $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
+
+if(SHARDWISE_WITH_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI COMPONENTS CXX)
+endif()
+if(SHARDWISE_WITH_MPI AND MPI_FOUND)
+  shardwise_add_library(kernels-mpi src/mpi/mpi.cpp)
+  shardwise_compile_quickly(src/mpi/mpi.cpp)
+  target_link_libraries(shardwise-kernels-mpi PUBLIC shardwise::kernels MPI::MPI_CXX)
+endif()
+
+if(SHARDWISE_WITH_CUDA)
+  find_package(CUDAToolkit 12 QUIET)
+endif()
+if(SHARDWISE_WITH_CUDA AND CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
+  set(SHARDWISE_CUDA_ARCHITECTURE
+      80
+      CACHE STRING "The compute capability to compile for; later ones get its PTX")
+  # nvcc is called directly because CMake learnt C++20 for CUDA only in 3.25.2, and because every project
+  # that links this library would otherwise have to enable the language.
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/launch.o)
+  set(includes "$<FILTER:$<TARGET_PROPERTY:shardwise-kernels,INCLUDE_DIRECTORIES>,EXCLUDE,^(/usr/include)?$>")
+  add_custom_command(
+    OUTPUT ${object}
+    COMMAND
+      ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -O1 --expt-relaxed-constexpr
+      -arch=sm_${SHARDWISE_CUDA_ARCHITECTURE} -Xcompiler=-fPIC "$<$<BOOL:${SHARDWISE_WERROR}>:-Werror=all-warnings>"
+      "-I$<JOIN:${includes},;-I>" -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/src/cuda/launch.cu -o ${object}
+    DEPENDS src/cuda/launch.cu
+    DEPFILE ${object}.d
+    COMMENT "Building CUDA object launch.o"
+    COMMAND_EXPAND_LISTS VERBATIM)
+  shardwise_add_library(kernels-cuda src/cuda/pool.cpp src/cuda/sharded.cpp ${object})
+  shardwise_compile_quickly(src/cuda/pool.cpp src/cuda/sharded.cpp)
+  # The static runtime looks for the driver only when it is first called.
+  target_link_libraries(
+    shardwise-kernels-cuda
+    PUBLIC shardwise::kernels
+    PRIVATE CUDA::cudart_static)
+endif()

@@ -11,6 +11,15 @@ std::uintptr_t get_address(ConstTensorView const& view) {
   return reinterpret_cast<std::uintptr_t>(view.bytes.data());
 }
 
+KernelStatus check_apart(std::string_view names, ConstTensorView const& a, ConstTensorView const& b) {
+  if (get_address(a) < get_address(b) + b.bytes.size() && get_address(b) < get_address(a) + a.bytes.size()) {
+    return kernel_failure(fmt::format("{} overlap in memory", names));
+  }
+  return {};
+}
+
+}  // namespace
+
 KernelStatus check_view(std::string_view name, ConstTensorView const& view, TensorShape const& wanted) {
   if (view.shape != wanted) {
     return kernel_failure(
@@ -26,15 +35,6 @@ KernelStatus check_view(std::string_view name, ConstTensorView const& view, Tens
   }
   return {};
 }
-
-KernelStatus check_apart(std::string_view names, ConstTensorView const& a, ConstTensorView const& b) {
-  if (get_address(a) < get_address(b) + b.bytes.size() && get_address(b) < get_address(a) + a.bytes.size()) {
-    return kernel_failure(fmt::format("{} overlap in memory", names));
-  }
-  return {};
-}
-
-}  // namespace
 
 KernelResult<TensorShape> get_pooled_shape(AnyPoolAttrs const& attrs, TensorShape const& input) {
   SHARDWISE_ASSIGN(TensorShape output,

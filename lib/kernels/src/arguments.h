@@ -8,6 +8,9 @@
 
 namespace shardwise::kernels {
 
+/// Errors call the view `name`.
+KernelStatus check_view(std::string_view name, ConstTensorView const& view, TensorShape const& wanted);
+
 KernelStatus check_forward_views(TensorShape const& input_shape, TensorShape const& output_shape,
                                  ConstTensorView const& input, ConstTensorView const& output);
 

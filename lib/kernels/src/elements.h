@@ -12,8 +12,10 @@
 
 #ifdef __CUDACC__
 #define SHARDWISE_HOST_DEVICE __host__ __device__
+#define SHARDWISE_CALLS_EITHER_SIDE _Pragma("nv_exec_check_disable")
 #else
 #define SHARDWISE_HOST_DEVICE
+#define SHARDWISE_CALLS_EITHER_SIDE
 #endif
 
 namespace shardwise::kernels {
@@ -79,6 +81,7 @@ struct Float16 {
 };
 
 /// Calls `function` with a value of the C++ type of `type`, which is a floating-point type.
+SHARDWISE_CALLS_EITHER_SIDE
 template <typename Function>
 SHARDWISE_HOST_DEVICE auto visit_floating(DataType type, Function const& function) {
   switch (type) {
@@ -94,6 +97,7 @@ SHARDWISE_HOST_DEVICE auto visit_floating(DataType type, Function const& functio
 }
 
 /// The same for any type.
+SHARDWISE_CALLS_EITHER_SIDE
 template <typename Function>
 SHARDWISE_HOST_DEVICE auto visit_type(DataType type, Function const& function) {
   switch (type) {

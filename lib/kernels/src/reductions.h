@@ -45,7 +45,7 @@ struct ExtremeOf {
 
 template <typename T>
 struct SumOf {
-  using Value = Wide<T>;
+  using Value = std::conditional_t<std::is_integral_v<T> && sizeof(T) < 4, int64_t, Wide<T>>;
 
   SHARDWISE_HOST_DEVICE Value identity() const { return 0; }
   SHARDWISE_HOST_DEVICE Value combine(Value a, Value b) const { return a + b; }
@@ -58,7 +58,7 @@ auto visit_reduction(PoolOp op, Function const& function) {
 }
 
 /// The mean of a window of integers, with halves rounded away from zero.
-SHARDWISE_HOST_DEVICE inline Int128 get_rounded_mean(PoolProblem const& problem, Position const& window,
+SHARDWISE_HOST_DEVICE __attribute__((noinline)) inline Int128 get_rounded_mean(PoolProblem const& problem, Position const& window,
                                                      Int128 sum) {
   // Counted padding can make a divisor that overflows, and that no sum comes near.
   if (problem.get_divisor<double>(window) > 0x1p124) {

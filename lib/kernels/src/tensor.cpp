@@ -1,8 +1,8 @@
 #include <shardwise/kernels/tensor.h>
 
 #include <fmt/core.h>
-#include <unistd.h>
 
+#include <fstream>
 #include <new>
 
 #include "elements.h"
@@ -11,6 +11,21 @@ namespace shardwise::kernels {
 namespace {
 
 constexpr std::align_val_t CACHE_LINE{64};
+/// A smaller allocation is not worth asking the system about.
+constexpr int64_t LEAST_CHECKED_BYTES = int64_t{1} << 28;
+
+/// What Linux has available, within this container's limit. Elsewhere it is infinite.
+double get_available_bytes() {
+  double available = std::numeric_limits<double>::infinity();
+  std::ifstream meminfo{"/proc/meminfo"};
+  for (std::string word; meminfo >> word;) {
+    if (double kibibytes = 0; word == "MemAvailable:" && meminfo >> kibibytes) {
+      available = kibibytes * 1024;
+    }
+  }
+  double limit = 0;
+  return std::ifstream{"/sys/fs/cgroup/memory.max"} >> limit ? std::min(available, limit) : available;
+}
 
 }  // namespace
 
@@ -19,8 +34,9 @@ void Tensor::Free::operator()(std::byte* memory) const {
 }
 
 KernelResult<Tensor> Tensor::allocate(TensorShape const& shape) {
-  SHARDWISE_TRY(check_fits_in_memory({&shape, 1}));
-  auto const bytes = static_cast<std::size_t>(*get_size_in_bytes(shape));
+  SHARDWISE_TRY(validate(shape));
+  SHARDWISE_ASSIGN(std::size_t const bytes, get_size_in_bytes(shape));
+  SHARDWISE_TRY(check_fits_in_memory(static_cast<double>(bytes)));
   Tensor tensor;
   tensor.memory_.reset(static_cast<std::byte*>(::operator new(bytes, CACHE_LINE, std::nothrow)));
   if (!tensor.memory_) {
@@ -30,18 +46,11 @@ KernelResult<Tensor> Tensor::allocate(TensorShape const& shape) {
   return tensor;
 }
 
-KernelStatus check_fits_in_memory(std::span<TensorShape const> shapes) {
+KernelStatus check_fits_in_memory(double bytes) {
   constexpr double GIB = 1 << 30;
-  static double const memory =
-      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  double total = 0;
-  for (TensorShape const& shape : shapes) {
-    SHARDWISE_TRY(validate(shape));
-    total += static_cast<double>(get_num_elements(shape)) * static_cast<double>(size_of(shape.dtype));
-  }
-  if (total > memory) {
-    return kernel_failure(fmt::format("the tensors need {:.1f} GiB of memory, and this machine has {:.1f} GiB",
-                                      total / GIB, memory / GIB));
+  if (double const available = bytes < LEAST_CHECKED_BYTES ? bytes : get_available_bytes(); bytes > available) {
+    return kernel_failure(fmt::format("the tensors need {:.1f} GiB of memory, but {:.1f} GiB is available",
+                                      bytes / GIB, available / GIB));
   }
   return {};
 }

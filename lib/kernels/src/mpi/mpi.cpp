@@ -101,7 +101,7 @@ KernelStatus Communicator::agree(KernelStatus const& status) const {
 }
 
 KernelStatus Communicator::check_runs(ShardedPool const& pool) const {
-  std::uint64_t const hash = std::visit([&](auto const& attrs) { return HASH(attrs) * 31 + HASH(pool.input()); }, pool.attrs());
+  std::uint64_t const hash = std::visit([&](auto const& attrs) { return hash_value(attrs, hash_value(pool.input())); }, pool.attrs());
   std::array<std::uint64_t, 2> bounds{hash, ~hash};
   MPI_Allreduce(MPI_IN_PLACE, bounds.data(), 2, MPI_UINT64_T, MPI_MAX, handle_);
   if (bounds[0] != ~bounds[1]) {

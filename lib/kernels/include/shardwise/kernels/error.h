@@ -12,8 +12,8 @@ struct KernelError {
   std::string message;
   std::optional<ShapeError> refusal{};
 
-  explicit KernelError(std::string text) : message(std::move(text)) {}
-  /// Implicit, so that `SHARDWISE_TRY` passes a refusal on.
+  // Implicit, so that `SHARDWISE_TRY` passes these on.
+  KernelError(std::string text) : message(std::move(text)) {}
   KernelError(ShapeError const& error) : message(error.message()), refusal(error) {}
 };
 

@@ -52,9 +52,8 @@ class Tensor {
   TensorView view_;
 };
 
-/// Refuses tensors that together exceed the machine's memory, which the system would grant and then end
-/// the process for.
-KernelStatus check_fits_in_memory(std::span<TensorShape const> shapes);
+/// Refuses more memory than is available, which the system might grant and then end the process for.
+KernelStatus check_fits_in_memory(double bytes);
 
 /// Element `index` of a view that is known to be valid.
 double get_element(ConstTensorView const& view, std::int64_t index);

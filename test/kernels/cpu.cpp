@@ -1,0 +1,168 @@
+#include <cmath>
+#include <numeric>
+
+#include "pools.h"
+#include "support/shapes.h"
+
+namespace shardwise::kernels::test {
+namespace {
+
+/// With no vectors, the CPU runs the per-element code that a GPU runs.
+constexpr std::array ALL_VECTORS{Vectors::NONE, Vectors::UP_TO_256_BITS, Vectors::WIDEST};
+
+bool picks_extreme(AnyPoolAttrs const& attrs) {
+  return std::visit([](auto const& pool) { return pool.pool_type == PoolOp::MAX || pool.pool_type == PoolOp::MIN; }, attrs);
+}
+
+/// The first way in which some path differs from the reference, or nothing.
+std::string compare_paths(AnyPoolAttrs const& attrs, TensorShape const& shape, Values values, std::uint64_t seed = 1) {
+  TensorShape const pooled = get_pooled_shape(attrs, shape).value();
+  Tensor const input = make_tensor(shape, values, seed);
+  Tensor const output_grad = make_tensor(pooled, Values::DISTINCT, seed + 1);
+  Tensor expected = make_blank(pooled);
+  Tensor expected_grad = make_blank(shape);
+  bool const has_gradient = is_floating(shape.dtype);
+  if (!reference_pool_forward(attrs, input.view(), expected.view()) ||
+      (has_gradient && !reference_pool_backward(attrs, input.view(), output_grad.view(), expected_grad.view()))) {
+    return "the reference failed";
+  }
+  for (Vectors const vectors : ALL_VECTORS) {
+    std::string const path = "vectors " + std::to_string(static_cast<int>(vectors));
+    Tensor output = make_blank(pooled);
+    Tensor input_grad = make_blank(shape);
+    if (!pool_forward(attrs, input.view(), output.view(), {3, vectors}) ||
+        (has_gradient && !pool_backward(attrs, input.view(), output_grad.view(), input_grad.view(), {3, vectors}))) {
+      return path + " failed";
+    }
+    if (std::string const difference = compare(output.view(), expected.view(), picks_extreme(attrs) ? 0 : 2); !difference.empty()) {
+      return path + ", forward: " += difference;
+    }
+    if (std::string const difference = compare(input_grad.view(), expected_grad.view(), 16, get_greatest_finite(output_grad.view()));
+        !difference.empty()) {
+      return path + ", backward: " += difference;
+    }
+  }
+  return "";
+}
+
+void check_random_pool(int64_t elements) {
+  PoolCase const pool = draw_pool({.elements = elements});
+  Values const values = draw_from({Values::DISTINCT, Values::TIES, Values::SPECIAL});
+  require_same(compare_paths(pool.attrs, pool.input, values, draw(1, 1000)));
+}
+
+Pool2DAttrs make_square(PoolOp op, int64_t kernel, int64_t stride, int64_t padding, Layout layout = Layout::CHANNELS_FIRST) {
+  return {.pool_type = op, .kernel = {kernel, kernel}, .stride = {stride, stride},
+          .padding = {{{padding, padding}, {padding, padding}}}, .layout = layout};
+}
+
+TEST_CASE("every CPU path equals the reference") {
+  check_property("small tensors", 1500, [] { check_random_pool(700); });
+  check_property("tensors of many tiles", 100, [] { check_random_pool(40000); });
+}
+
+TEST_CASE("planes that are cut into bands and chunks equal the reference") {
+  for (PoolOp const op : {PoolOp::MAX, PoolOp::AVG}) {
+    CHECK(compare_paths(make_square(op, 3, 2, 1), whole("f32[1, 1, 800, 700]"), Values::TIES) == "");
+    CHECK(compare_paths(make_square(op, 4, 1, 2), whole("f32[1, 1, 6, 20000]"), Values::SPECIAL) == "");
+    CHECK(compare_paths(make_square(op, 2, 3, 0, Layout::CHANNELS_LAST), whole("bf16[1, 64, 210, 40]"), Values::TIES) == "");
+    CHECK(compare_paths(Pool1DAttrs{.pool_type = op, .kernel = {5}, .stride = {4}}, whole("f32[1, 1, 600000]"), Values::TIES) == "");
+  }
+}
+
+TEST_CASE("windows of every width equal the reference") {
+  for (int64_t kernel = 1; kernel <= 70; ++kernel) {
+    for (PoolOp const op : {PoolOp::MIN, PoolOp::SUM}) {
+      CAPTURE(kernel);
+      Pool1DAttrs const attrs{.pool_type = op, .kernel = {kernel}, .stride = {1}, .padding = {{{kernel / 2, kernel - 1}}}};
+      CHECK(compare_paths(attrs, whole("f32[1, 2, 150]"), Values::DISTINCT) == "");
+    }
+  }
+}
+
+TEST_CASE("the cost follows the elements read, not the kernel or the padding") {
+  constexpr int64_t VAST = int64_t{1} << 58;
+  for (PoolOp const op : {PoolOp::MAX, PoolOp::AVG}) {
+    for (std::string_view const shape : {"f32[2, 3, 5, 4]", "i8[2, 3, 5, 4]"}) {
+      for (Layout const layout : {Layout::CHANNELS_FIRST, Layout::CHANNELS_LAST}) {
+        Pool2DAttrs attrs = make_square(op, 2 * VAST + 1, 1, VAST, layout);
+        CHECK(compare_paths(attrs, whole(shape), Values::TIES) == "");
+        attrs.count_include_pad = true;
+        CHECK(compare_paths(attrs, whole(shape), Values::TIES) == "");
+        attrs = make_square(op, VAST + 1, VAST, VAST, layout);
+        CHECK(compare_paths(attrs, whole(shape), Values::TIES) == "");
+        attrs = make_square(op, 3, 1, VAST, layout);
+        attrs.dilation = {VAST, VAST};
+        CHECK(compare_paths(attrs, whole(shape), Values::TIES) == "");
+        CHECK(compare_paths(make_square(op, 2, VAST, 0, layout), whole(shape), Values::TIES) == "");
+      }
+    }
+  }
+}
+
+TEST_CASE("every 16-bit value passes through the vector conversions unchanged") {
+  std::vector<std::uint16_t> bits(1 << 16);
+  std::iota(bits.begin(), bits.end(), 0);
+  for (DataType const dtype : {DataType::F16, DataType::BF16}) {
+    TensorView const input = make_view({{1, 1, 1 << 16}, dtype}, bits);
+    // Averages of neighbours are ties, and sums of them overflow.
+    for (Pool1DAttrs const& attrs : {Pool1DAttrs{PoolOp::SUM, {1}, {1}}, Pool1DAttrs{PoolOp::AVG, {2}, {1}},
+                                     Pool1DAttrs{PoolOp::SUM, {3}, {1}}, Pool1DAttrs{PoolOp::MIN, {2}, {1}}}) {
+      Tensor expected = make_blank(get_pooled_shape(attrs, input.shape).value());
+      REQUIRE(reference_pool_forward(attrs, input, expected.view()));
+      for (Vectors const vectors : ALL_VECTORS) {
+        Tensor output = make_blank(expected.view().shape);
+        REQUIRE(pool_forward(attrs, input, output.view(), {.vectors = vectors}));
+        CHECK(compare(output.view(), expected.view()) == "");
+      }
+    }
+  }
+}
+
+TEST_CASE("results do not depend on the number of threads") {
+  check_property("bit for bit", 40, [] {
+    PoolCase const pool = draw_pool({.elements = 200000, .is_floating = true, .has_activations = false});
+    Tensor const input = make_tensor(pool.input, Values::DISTINCT, 1);
+    std::array outputs{make_blank(pool.output), make_blank(pool.output)};
+    std::array gradients{make_blank(pool.input), make_blank(pool.input)};
+    for (int const run : {0, 1}) {
+      CpuOptions const options{.threads = 1 + 2 * run};
+      PROPERTY_REQUIRE(pool_forward(pool.attrs, input.view(), outputs[run].view(), options));
+      PROPERTY_REQUIRE(pool_backward(pool.attrs, input.view(), outputs[run].view(), gradients[run].view(), options));
+    }
+    require_same(compare(outputs[0].view(), outputs[1].view()));
+    require_same(compare(gradients[0].view(), gradients[1].view()));
+  });
+}
+
+TEST_CASE("the backward pass matches finite differences") {
+  check_property("of a weighted sum of the outputs", 200, [] {
+    PoolCase pool = draw_pool({.elements = 60, .is_floating = true});
+    pool.input.dtype = pool.output.dtype = DataType::F64;
+    std::visit([](auto& attrs) { attrs.output_dtype.reset(); }, pool.attrs);
+    Tensor input = make_tensor(pool.input, Values::DISTINCT, draw(1, 1000));
+    Tensor const weights = make_tensor(pool.output, Values::DISTINCT, 0);
+    Tensor gradient = make_blank(pool.input);
+    PROPERTY_REQUIRE(pool_backward(pool.attrs, input.view(), weights.view(), gradient.view()));
+
+    int64_t const index = draw(0, get_num_elements(pool.input) - 1);
+    double const middle = get_element(input.view(), index);
+    auto const get_output = [&](double value) {
+      set_element(input.view(), index, value);
+      Tensor output = make_blank(pool.output);
+      PROPERTY_REQUIRE(pool_forward(pool.attrs, input.view(), output.view()));
+      return output;
+    };
+    constexpr double STEP = 1e-8;
+    Tensor const above = get_output(middle + STEP);
+    Tensor const below = get_output(middle - STEP);
+    double slope = 0;
+    for (int64_t i = 0; i < get_num_elements(pool.output); ++i) {
+      slope += get_element(weights.view(), i) * (get_element(above.view(), i) - get_element(below.view(), i)) / (2 * STEP);
+    }
+    PROPERTY_REQUIRE(std::abs(slope - get_element(gradient.view(), index)) < 1e-5);
+  });
+}
+
+}  // namespace
+}  // namespace shardwise::kernels::test
