@@ -18,6 +18,12 @@
 #define SHARDWISE_CALLS_EITHER_SIDE
 #endif
 
+#ifdef __CUDA_ARCH__
+#define SHARDWISE_KEEP_ROLLED _Pragma("unroll 1")
+#else
+#define SHARDWISE_KEEP_ROLLED
+#endif
+
 namespace shardwise::kernels {
 
 using std::int64_t;
@@ -43,7 +49,7 @@ struct BFloat16 {
     auto const single = copy_bits<std::uint32_t>(static_cast<float>(value));
     bits = static_cast<std::uint16_t>(std::isnan(value) ? 0x7fc0 : round_off(single, 16));
   }
-  SHARDWISE_HOST_DEVICE operator double() const { return copy_bits<float>(std::uint32_t{bits} << 16); }
+  SHARDWISE_HOST_DEVICE operator float() const { return copy_bits<float>(std::uint32_t{bits} << 16); }
 };
 
 struct Float16 {
@@ -71,7 +77,7 @@ struct Float16 {
     }
     bits = static_cast<std::uint16_t>(rounded | (std::signbit(value) ? 0x8000 : 0));
   }
-  SHARDWISE_HOST_DEVICE operator double() const {
+  SHARDWISE_HOST_DEVICE operator float() const {
     std::uint32_t const unsigned_bits = bits & 0x7fffU;
     std::uint32_t const rebias = unsigned_bits >= INFINITY_BITS ? 2 * BIAS_GAP : BIAS_GAP;
     float const magnitude = unsigned_bits < 0x400 ? static_cast<float>(unsigned_bits) * 0x1p-24F
@@ -129,6 +135,14 @@ SHARDWISE_HOST_DEVICE T narrow(From value) {
   } else {
     return static_cast<T>(static_cast<double>(value));
   }
+}
+
+/// Element `offset` of a tensor of any type. An integer `Value` is only for integer types.
+template <typename Value>
+SHARDWISE_HOST_DEVICE Value read_as(DataType type, void const* elements, int64_t offset) {
+  return visit_type(type, [&](auto element) {
+    return static_cast<Value>(static_cast<decltype(element) const*>(elements)[offset]);
+  });
 }
 
 template <typename T>

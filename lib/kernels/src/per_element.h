@@ -35,80 +35,99 @@ SHARDWISE_HOST_DEVICE void store_channels(Channels<T, N> const& channels, T* to)
 #endif
 }
 
-/// Calls `visit` with each position of three spans, in row-major order.
+/// Calls `visit` with each position below `counts`, in row-major order.
 template <typename Visit>
-SHARDWISE_HOST_DEVICE void for_each_position(std::array<Span, 3> const& spans, Position const& steps,
-                                             Visit const& visit) {
-  for (int64_t d = 0; d < spans[DEPTH].count; ++d) {
-    for (int64_t h = 0; h < spans[HEIGHT].count; ++h) {
-      for (int64_t w = 0; w < spans[WIDTH].count; ++w) {
-        visit(Position{spans[DEPTH].first + d * steps[DEPTH], spans[HEIGHT].first + h * steps[HEIGHT],
-                       spans[WIDTH].first + w * steps[WIDTH]});
+SHARDWISE_HOST_DEVICE void for_each_position(Position const& counts, Visit const& visit) {
+  SHARDWISE_KEEP_ROLLED
+  for (int64_t d = 0; d < counts[DEPTH]; ++d) {
+    SHARDWISE_KEEP_ROLLED
+    for (int64_t h = 0; h < counts[HEIGHT]; ++h) {
+      SHARDWISE_KEEP_ROLLED
+      for (int64_t w = 0; w < counts[WIDTH]; ++w) {
+        visit(Position{d, h, w});
       }
     }
   }
 }
 
-/// Calls `visit` with the offset of each input element that `output` reads.
-template <typename Visit>
-SHARDWISE_HOST_DEVICE void for_each_read(PoolProblem const& problem, Site const& output, Visit const& visit) {
-  std::array<Span, 3> taps;
-  Position dilations;
-  for (int axis = 0; axis < 3; ++axis) {
-    taps[axis] = problem.axes[axis].get_taps(output.position[axis]);
-    dilations[axis] = problem.axes[axis].window.dilation;
+/// What one output reads, and where it goes.
+struct WindowPlace {
+  int64_t first_tap = 0;
+  Position tap_counts{};
+  Position tap_pitches{};
+  int64_t output_offset = 0;
+  Divisor divisor{};
+
+  template <typename Visit>
+  SHARDWISE_HOST_DEVICE void for_each_tap(Visit const& visit) const {
+    for_each_position(tap_counts, [&](Position const& tap) {
+      visit(first_tap + tap[DEPTH] * tap_pitches[DEPTH] + tap[HEIGHT] * tap_pitches[HEIGHT] + tap[WIDTH] * tap_pitches[WIDTH]);
+    });
   }
-  for_each_position(taps, dilations, [&](Position const& tap) {
-    visit(problem.input_offset({output.plane, tap, output.channel}));
-  });
+};
+
+// The two functions that locate an item are long and serve every type, so they stay out of line.
+
+SHARDWISE_HOST_DEVICE __attribute__((noinline)) inline WindowPlace locate_window(PoolProblem const& problem, int64_t index) {
+  Site const site = problem.get_site(index, problem.output_sizes());
+  WindowPlace place{site.channel, {}, {}, problem.output_offset(site)};
+  int64_t pitch = problem.channels;
+  for (int axis = WIDTH; axis >= DEPTH; --axis) {
+    Span const taps = problem.axes[axis].get_taps(site.position[axis]);
+    place.first_tap += taps.first * pitch;
+    place.tap_counts[axis] = taps.count;
+    place.tap_pitches[axis] = taps.count > 1 ? problem.axes[axis].window.dilation * pitch : 0;
+    pitch *= problem.axes[axis].input_size;
+  }
+  place.first_tap += site.plane * pitch;
+  if (problem.op == PoolOp::AVG) {
+    place.divisor = get_divisor(problem, site.position);
+  }
+  return place;
 }
 
-/// Writes one window's result in any output type. Out of line, because only a widened output needs it.
-template <typename Value>
-SHARDWISE_HOST_DEVICE __attribute__((noinline)) void store_widened(PoolProblem const& problem, Site const& site,
-                                                                   Value value, void* output) {
-  visit_type(problem.output_type, [&](auto type) {
-    using Output = decltype(type);
-    if constexpr (std::is_integral_v<Output> && std::is_floating_point_v<Value>) {
-      return;
-    } else {
-      static_cast<Output*>(output)[problem.output_offset(site)] =
-          finish_window<Output>(problem, site.position, value);
-    }
-  });
+/// The windows that read one input element.
+struct Readers {
+  Site first;
+  Position counts;
+};
+
+SHARDWISE_HOST_DEVICE __attribute__((noinline)) inline Readers locate_readers(PoolProblem const& problem,
+    std::array<ReaderFinder, 3> const& finders, int64_t offset) {
+  Readers readers{problem.get_site(offset, problem.input_sizes()), {}};
+  for (int axis = DEPTH; axis <= WIDTH; ++axis) {
+    Span const windows = finders[axis].find(readers.first.position[axis]);
+    readers.first.position[axis] = windows.first;
+    readers.counts[axis] = windows.count;
+  }
+  return readers;
 }
 
-/// Item `i` makes the outputs from `i * N` on.
+/// For an output of the input's type. Item `i` makes the outputs from `i * N` on.
 template <typename T, typename Reduction, int N>
 struct PoolWindows {
   PoolProblem problem;
   Reduction reduction;
   T const* input;
-  void* output;
+  T* output;
 
   SHARDWISE_HOST_DEVICE void operator()(int64_t item) const {
-    Site site = problem.get_site(item * N, problem.output_sizes());
+    WindowPlace const place = locate_window(problem, item * N);
     typename Reduction::Value values[N];
     for (auto& value : values) {
       value = reduction.identity();
     }
-    for_each_read(problem, site, [&](int64_t offset) {
+    place.for_each_tap([&](int64_t offset) {
       Channels<T, N> const read = load_channels<N>(input + offset);
       for (int i = 0; i < N; ++i) {
         values[i] = reduction.combine(values[i], read.values[i]);
       }
     });
-    if (problem.output_type != problem.input_type) {
-      for (int i = 0; i < N; ++i, ++site.channel) {
-        store_widened<Wide<T>>(problem, site, values[i], output);
-      }
-      return;
-    }
     Channels<T, N> results;
     for (int i = 0; i < N; ++i) {
-      results.values[i] = finish_window<T>(problem, site.position, values[i]);
+      results.values[i] = finish_window<T>(problem.op, place.divisor, values[i]);
     }
-    store_channels(results, static_cast<T*>(output) + problem.output_offset(site));
+    store_channels(results, output + place.output_offset);
   }
 };
 
@@ -119,12 +138,14 @@ struct PoolPlanes {
 
   PoolProblem problem;
   Reduction reduction;
+  Divisor divisor;
   T const* input;
-  void* output;
+  T* output;
 
   SHARDWISE_HOST_DEVICE Value reduce_share(int64_t plane, int member, int team_size) const {
     int64_t const size = problem.count_in_plane(problem.input_sizes());
     Value value = reduction.identity();
+    SHARDWISE_KEEP_ROLLED
     for (int64_t offset = member; offset < size; offset += team_size) {
       value = reduction.combine(value, input[plane * size + offset]);
     }
@@ -132,12 +153,36 @@ struct PoolPlanes {
   }
 
   SHARDWISE_HOST_DEVICE void store(int64_t plane, Value value) const {
-    store_widened<Wide<T>>(problem, {plane}, value, output);
+    output[plane] = finish_window<T>(problem.op, divisor, value);
   }
 };
 
-/// Item `i` notes, for the outputs from `i * N` on, the input offset of the first extreme element in the
-/// first channel's terms: without the channel's place among the `N`.
+/// For the rarer types, which it tells apart at each element. `Input` is a 64-bit integer or a double.
+template <typename Input, typename Reduction>
+struct PoolAnyWindows {
+  PoolProblem problem;
+  Reduction reduction;
+  void const* input;
+  void* output;
+
+  SHARDWISE_HOST_DEVICE void operator()(int64_t item) const {
+    WindowPlace const place = locate_window(problem, item);
+    auto value = reduction.identity();
+    place.for_each_tap([&](int64_t offset) { value = reduction.combine(value, read_as<Input>(problem.input_type, input, offset)); });
+    auto const store = [&](auto type) {
+      using Output = decltype(type);
+      static_cast<Output*>(output)[place.output_offset] = finish_window<Output>(problem.op, place.divisor, value);
+    };
+    if constexpr (std::is_integral_v<Input>) {
+      visit_type(problem.output_type, store);
+    } else {
+      visit_floating(problem.output_type, store);
+    }
+  }
+};
+
+/// Item `i` notes the winners of the outputs from `i * N` on: the offset of the `N` input channels among
+/// which each has its first extreme element.
 template <typename T, int N>
 struct FindWinners {
   PoolProblem problem;
@@ -146,18 +191,21 @@ struct FindWinners {
 
   SHARDWISE_HOST_DEVICE void operator()(int64_t item) const {
     using Value = typename ExtremeOf<T>::Value;
-    Value best[N] = {};
-    Channels<int64_t, N> found{};
-    bool is_first = true;
-    for_each_read(problem, problem.get_site(item * N, problem.output_sizes()), [&](int64_t offset) {
+    WindowPlace const place = locate_window(problem, item * N);
+    Value best[N];
+    Channels<int64_t, N> found;
+    for (int i = 0; i < N; ++i) {
+      best[i] = ExtremeOf<T>{problem.op}.identity();
+      found.values[i] = place.first_tap;
+    }
+    place.for_each_tap([&](int64_t offset) {
       Channels<T, N> const read = load_channels<N>(input + offset);
       for (int i = 0; i < N; ++i) {
-        if (is_first || beats<Value>(problem.op, read.values[i], best[i])) {
+        if (beats<Value>(problem.op, read.values[i], best[i])) {
           best[i] = read.values[i];
           found.values[i] = offset;
         }
       }
-      is_first = false;
     });
     store_channels(found, winners + item * N);
   }
@@ -175,16 +223,13 @@ struct GatherGradients {
 
   SHARDWISE_HOST_DEVICE void operator()(int64_t item) const {
     int64_t const offset = item * N;
-    Site const site = problem.get_site(offset, problem.input_sizes());
-    std::array<Span, 3> readers;
-    Position steps;
-    for (int axis = 0; axis < 3; ++axis) {
-      readers[axis] = finders[axis].find(site.position[axis]);
-      steps[axis] = finders[axis].step();
-    }
+    Readers const readers = locate_readers(problem, finders, offset);
     double sums[N] = {};
-    for_each_position(readers, steps, [&](Position const& window) {
-      Site const reader{site.plane, window, site.channel};
+    for_each_position(readers.counts, [&](Position const& steps) {
+      Site reader = readers.first;
+      for (int axis = DEPTH; axis <= WIDTH; ++axis) {
+        reader.position[axis] += steps[axis] * finders[axis].step();
+      }
       Channels<Gradient, N> const gradients = load_channels<N>(output_grad + problem.output_offset(reader));
       if (winners != nullptr) {
         auto const found = load_channels<N>(winners + problem.get_offset(reader, problem.output_sizes()));
@@ -192,19 +237,21 @@ struct GatherGradients {
           sums[i] += found.values[i] == offset ? static_cast<double>(gradients.values[i]) : 0;
         }
       } else {
-        auto const divisor = problem.get_divisor<double>(window);
+        double const share = 1 / problem.get_divisor<double>(reader.position);
         for (int i = 0; i < N; ++i) {
-          sums[i] += gradients.values[i] / divisor;
+          sums[i] += gradients.values[i] * share;
         }
       }
     });
     visit_floating(problem.input_type, [&](auto type) {
       using T = decltype(type);
-      Channels<T, N> results;
-      for (int i = 0; i < N; ++i) {
-        results.values[i] = narrow<T>(sums[i]);
+      if constexpr (sizeof(T) <= sizeof(Gradient)) {
+        Channels<T, N> results;
+        for (int i = 0; i < N; ++i) {
+          results.values[i] = narrow<T>(sums[i]);
+        }
+        store_channels(results, static_cast<T*>(input_grad) + offset);
       }
-      store_channels(results, static_cast<T*>(input_grad) + offset);
     });
   }
 };
@@ -224,18 +271,40 @@ auto visit_item_width(PoolProblem const& problem, std::initializer_list<void con
 /// The forward pass without its activation. `launch(count, step)` runs `step` on each item below `count`.
 template <typename Launch>
 KernelStatus launch_forward(PoolProblem const& problem, void const* input, void* output, Launch const& launch) {
-  return visit_type(problem.input_type, [&]<typename T>(T) {
+  auto const launch_typed = [&]<typename T>(T) {
     return visit_reduction<T>(problem.op, [&]<typename Reduction>(Reduction const& reduction) {
-      auto const* const elements = static_cast<T const*>(input);
+      auto const* const from = static_cast<T const*>(input);
+      auto* const to = static_cast<T*>(output);
       if (problem.pools_whole_planes()) {
-        return launch(problem.planes, PoolPlanes<T, Reduction>{problem, reduction, elements, output});
+        return launch(problem.planes, PoolPlanes<T, Reduction>{problem, reduction, get_divisor(problem, {}), from, to});
       }
       return visit_item_width(problem, {input, output}, [&]<int N>(std::integral_constant<int, N>) {
-        return launch(problem.output_count() / N,
-                      PoolWindows<T, Reduction, N>{problem, reduction, elements, output});
+        return launch(problem.output_count() / N, PoolWindows<T, Reduction, N>{problem, reduction, from, to});
       });
     });
-  });
+  };
+  auto const launch_any = [&]<typename Input>(Input) {
+    return visit_reduction<Input>(problem.op, [&]<typename Reduction>(Reduction const& reduction) {
+      return launch(problem.output_count(), PoolAnyWindows<Input, Reduction>{problem, reduction, input, output});
+    });
+  };
+  if (problem.output_type == problem.input_type) {
+    switch (problem.input_type) {
+      case DataType::I8:
+        return launch_typed(std::int8_t{});
+      case DataType::U8:
+        return launch_typed(std::uint8_t{});
+      case DataType::F16:
+        return launch_typed(Float16{});
+      case DataType::BF16:
+        return launch_typed(BFloat16{});
+      case DataType::F32:
+        return launch_typed(float{});
+      default:
+        break;
+    }
+  }
+  return is_integer(problem.input_type) ? launch_any(int64_t{}) : launch_any(double{});
 }
 
 /// The backward pass without its activation. A max or a min needs room for a winner for each output.

@@ -20,7 +20,7 @@ SHARDWISE_HOST_DEVICE bool beats(PoolOp op, T a, T b) {
 /// Max and min as IEEE 754 defines `maximum` and `minimum`: NaN propagates, and -0 is below +0.
 template <typename T>
 struct ExtremeOf {
-  using Value = std::conditional_t<std::is_arithmetic_v<T>, T, double>;
+  using Value = std::conditional_t<std::is_arithmetic_v<T>, T, float>;
 
   PoolOp op;
 
@@ -45,7 +45,7 @@ struct ExtremeOf {
 
 template <typename T>
 struct SumOf {
-  using Value = std::conditional_t<std::is_integral_v<T> && sizeof(T) < 4, int64_t, Wide<T>>;
+  using Value = std::conditional_t<std::is_integral_v<T> && sizeof(T) == 1, int64_t, Wide<T>>;
 
   SHARDWISE_HOST_DEVICE Value identity() const { return 0; }
   SHARDWISE_HOST_DEVICE Value combine(Value a, Value b) const { return a + b; }
@@ -57,28 +57,33 @@ auto visit_reduction(PoolOp op, Function const& function) {
   return op == PoolOp::MAX || op == PoolOp::MIN ? function(ExtremeOf<T>{op}) : function(SumOf<T>{});
 }
 
-/// The mean of a window of integers, with halves rounded away from zero.
-SHARDWISE_HOST_DEVICE __attribute__((noinline)) inline Int128 get_rounded_mean(PoolProblem const& problem, Position const& window,
-                                                     Int128 sum) {
-  // Counted padding can make a divisor that overflows, and that no sum comes near.
-  if (problem.get_divisor<double>(window) > 0x1p124) {
-    return 0;
+struct Divisor {
+  double real = 1;
+  Int128 exact = 1;  ///< Capped far above any sum, because counted padding can make it overflow.
+};
+
+constexpr Divisor get_divisor(PoolProblem const& problem, Position const& window) {
+  auto const real = problem.get_divisor<double>(window);
+  if (is_floating(problem.output_type)) {
+    return {real};
   }
-  auto const divisor = problem.get_divisor<Int128>(window);
-  return (sum + (sum < 0 ? -divisor : divisor) / 2) / divisor;
+  return {real, real > 0x1p124 ? Int128{1} << 124 : problem.get_divisor<Int128>(window)};
 }
 
 /// A window's result, before any activation. An integer sum wraps around, so that partial sums still add
-/// up, and an integer average saturates.
+/// up. An integer average rounds halves away from zero, and saturates.
 template <typename Output, typename Value>
-SHARDWISE_HOST_DEVICE Output finish_window(PoolProblem const& problem, Position const& window, Value value) {
-  if (problem.op != PoolOp::AVG) {
+SHARDWISE_HOST_DEVICE Output finish_window(PoolOp op, Divisor const& divisor, Value value) {
+  if (op != PoolOp::AVG) {
     return narrow<Output>(value);
   }
-  if constexpr (std::is_integral_v<Output>) {
-    return saturate<Output>(get_rounded_mean(problem, window, static_cast<Int128>(value)));
+  if constexpr (!std::is_integral_v<Output>) {
+    return narrow<Output>(static_cast<double>(value) / divisor.real);
   } else {
-    return narrow<Output>(static_cast<double>(value) / problem.get_divisor<double>(window));
+    using Sum = std::conditional_t<std::is_same_v<Value, int64_t>, int64_t, Int128>;
+    auto const sum = static_cast<Sum>(value);
+    Sum const by = sizeof(Sum) == 8 ? saturate<int64_t>(divisor.exact) : static_cast<Sum>(divisor.exact);
+    return saturate<Output>((sum + (sum < 0 ? -by : by) / 2) / by);
   }
 }
 

@@ -25,22 +25,14 @@ void for_each_tap(PoolProblem const& problem, Site const& output, Visit const& v
   });
 }
 
-/// Unlike `get_element`, it can return a 64-bit integer exactly.
-template <typename Value>
-Value read(ConstTensorView const& view, int64_t offset) {
-  return visit_type(view.shape.dtype, [&]<typename T>(T) {
-    return static_cast<Value>(reinterpret_cast<T const*>(view.bytes.data())[offset]);
-  });
-}
-
 /// `Input` stands for all integer or all floating-point types.
 template <typename Output, typename Input>
 Output pool_window(PoolProblem const& problem, ConstTensorView const& input, Site const& output) {
   return visit_reduction<Input>(problem.op, [&](auto const& reduction) {
     auto value = reduction.identity();
     for_each_tap(problem, output,
-                 [&](int64_t tap) { value = reduction.combine(value, read<Input>(input, tap)); });
-    return finish_window<Output>(problem, output.position, value);
+                 [&](int64_t tap) { value = reduction.combine(value, read_as<Input>(problem.input_type, input.bytes.data(), tap)); });
+    return finish_window<Output>(problem.op, get_divisor(problem, output.position), value);
   });
 }
 

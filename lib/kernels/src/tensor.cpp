@@ -56,9 +56,7 @@ KernelStatus check_fits_in_memory(double bytes) {
 }
 
 double get_element(ConstTensorView const& view, int64_t index) {
-  return visit_type(view.shape.dtype, [&]<typename T>(T) {
-    return static_cast<double>(reinterpret_cast<T const*>(view.bytes.data())[index]);
-  });
+  return read_as<double>(view.shape.dtype, view.bytes.data(), index);
 }
 
 void set_element(TensorView const& view, int64_t index, double value) {

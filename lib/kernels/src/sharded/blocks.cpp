@@ -61,7 +61,7 @@ void add_overlap(Block const& from, Block const& to) {
     auto* const sums = reinterpret_cast<T*>(to.data);
     for_each_run(intersect(from.box, to.box), from.box, to.box, [&](int64_t source, int64_t target, int64_t count) {
       std::transform(terms + source, terms + source + count, sums + target, sums + target,
-                     [](T a, T b) { return narrow<T>(a + b); });
+                     [](T a, T b) { return narrow<T>(static_cast<double>(a) + b); });
     });
   });
 }
