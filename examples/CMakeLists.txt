@@ -11,3 +11,4 @@ function(shardwise_add_example name)
   add_dependencies(tests example-${name})
 endfunction()
 
+shardwise_add_example(kernels shardwise::kernels)

@@ -11,10 +11,12 @@ extern "C" int LLVMFuzzerTestOneInput(std::uint8_t const* data, std::size_t size
   if (!length) {
     return 0;
   }
-  Parsed<cli::StoredTensors> const tensors = cli::parse_header(file.substr(cli::HEADER_LENGTH_BYTES, *length), std::ssize(file));
+  Parsed<cli::StoredTensors> const tensors =
+      cli::parse_header(file.substr(cli::HEADER_LENGTH_BYTES, *length), std::ssize(file));
   Range const after_header{cli::HEADER_LENGTH_BYTES + *length, std::ssize(file)};
   for (auto const& [name, tensor] : tensors.value_or(cli::StoredTensors{})) {
-    TensorShape const shape{{tensor.dims.begin(), tensor.dims.end()}, parse_enum<DataType>(tensor.dtype).value_or(DataType::F32)};
+    TensorShape const shape{{tensor.dims.begin(), tensor.dims.end()},
+                            parse_enum<DataType>(tensor.dtype).value_or(DataType::F32)};
     bool const is_readable = validate(shape) && tensor.has_shape(shape);
     if (!after_header.contains(tensor.bytes) || tensor.describe().empty() ||
         (is_readable && get_size_in_bytes(shape) != tensor.bytes.size())) {

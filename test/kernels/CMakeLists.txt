@@ -1,1 +1,28 @@
 shardwise_add_test(kernels shardwise::kernels)
+
+if(TARGET shardwise)
+  find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+  set(test_run ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_run.py)
+  add_test(NAME kernels-run COMMAND ${test_run} $<TARGET_FILE:shardwise>)
+  add_dependencies(tests shardwise)
+endif()
+
+if(TARGET shardwise::kernels-mpi)
+  set(launcher ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
+  shardwise_add_program(test-kernels-mpi mpi/ranks.cpp pools.cpp)
+  target_link_libraries(test-kernels-mpi PRIVATE test-support shardwise::kernels-mpi)
+  add_dependencies(tests test-kernels-mpi)
+  foreach(ranks 2 4 6)
+    add_test(NAME kernels-mpi-${ranks} COMMAND ${launcher} ${ranks} $<TARGET_FILE:test-kernels-mpi>)
+    list(APPEND mpi_tests kernels-mpi-${ranks})
+  endforeach()
+  if(TARGET shardwise-mpi)
+    add_test(NAME kernels-run-mpi COMMAND ${test_run} $<TARGET_FILE:shardwise-mpi> ${launcher})
+    add_dependencies(tests shardwise-mpi)
+    list(APPEND mpi_tests kernels-run-mpi)
+  endif()
+  # Open MPI otherwise refuses root and more ranks than cores, and waits seconds after a rank fails.
+  set(environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+                  PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_odls_base_sigkill_timeout=0 OMP_NUM_THREADS=1)
+  set_tests_properties(${mpi_tests} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 120)
+endif()

@@ -11,11 +11,13 @@ namespace {
 constexpr std::array ALL_VECTORS{Vectors::NONE, Vectors::UP_TO_256_BITS, Vectors::WIDEST};
 
 bool picks_extreme(AnyPoolAttrs const& attrs) {
-  return std::visit([](auto const& pool) { return pool.pool_type == PoolOp::MAX || pool.pool_type == PoolOp::MIN; }, attrs);
+  return std::visit(
+      [](auto const& pool) { return pool.pool_type == PoolOp::MAX || pool.pool_type == PoolOp::MIN; }, attrs);
 }
 
 /// The first way in which some path differs from the reference, or nothing.
-std::string compare_paths(AnyPoolAttrs const& attrs, TensorShape const& shape, Values values, std::uint64_t seed = 1) {
+std::string compare_paths(AnyPoolAttrs const& attrs, TensorShape const& shape, Values values,
+                          std::uint64_t seed = 1) {
   TensorShape const pooled = get_pooled_shape(attrs, shape).value();
   Tensor const input = make_tensor(shape, values, seed);
   Tensor const output_grad = make_tensor(pooled, Values::DISTINCT, seed + 1);
@@ -23,7 +25,8 @@ std::string compare_paths(AnyPoolAttrs const& attrs, TensorShape const& shape, V
   Tensor expected_grad = make_blank(shape);
   bool const has_gradient = is_floating(shape.dtype);
   if (!reference_pool_forward(attrs, input.view(), expected.view()) ||
-      (has_gradient && !reference_pool_backward(attrs, input.view(), output_grad.view(), expected_grad.view()))) {
+      (has_gradient &&
+       !reference_pool_backward(attrs, input.view(), output_grad.view(), expected_grad.view()))) {
     return "the reference failed";
   }
   for (Vectors const vectors : ALL_VECTORS) {
@@ -31,13 +34,16 @@ std::string compare_paths(AnyPoolAttrs const& attrs, TensorShape const& shape, V
     Tensor output = make_blank(pooled);
     Tensor input_grad = make_blank(shape);
     if (!pool_forward(attrs, input.view(), output.view(), {3, vectors}) ||
-        (has_gradient && !pool_backward(attrs, input.view(), output_grad.view(), input_grad.view(), {3, vectors}))) {
+        (has_gradient &&
+         !pool_backward(attrs, input.view(), output_grad.view(), input_grad.view(), {3, vectors}))) {
       return path + " failed";
     }
-    if (std::string const difference = compare(output.view(), expected.view(), picks_extreme(attrs) ? 0 : 2); !difference.empty()) {
+    if (std::string const difference = compare(output.view(), expected.view(), picks_extreme(attrs) ? 0 : 2);
+        !difference.empty()) {
       return path + ", forward: " += difference;
     }
-    if (std::string const difference = compare(input_grad.view(), expected_grad.view(), 16, get_greatest_finite(output_grad.view()));
+    if (std::string const difference =
+            compare(input_grad.view(), expected_grad.view(), 16, get_greatest_finite(output_grad.view()));
         !difference.empty()) {
       return path + ", backward: " += difference;
     }
@@ -51,9 +57,13 @@ void check_random_pool(int64_t elements) {
   require_same(compare_paths(pool.attrs, pool.input, values, draw(1, 1000)));
 }
 
-Pool2DAttrs make_square(PoolOp op, int64_t kernel, int64_t stride, int64_t padding, Layout layout = Layout::CHANNELS_FIRST) {
-  return {.pool_type = op, .kernel = {kernel, kernel}, .stride = {stride, stride},
-          .padding = {{{padding, padding}, {padding, padding}}}, .layout = layout};
+Pool2DAttrs make_square(PoolOp op, int64_t kernel, int64_t stride, int64_t padding,
+                        Layout layout = Layout::CHANNELS_FIRST) {
+  return {.pool_type = op,
+          .kernel = {kernel, kernel},
+          .stride = {stride, stride},
+          .padding = {{{padding, padding}, {padding, padding}}},
+          .layout = layout};
 }
 
 TEST_CASE("every CPU path equals the reference") {
@@ -65,8 +75,10 @@ TEST_CASE("planes that are cut into bands and chunks equal the reference") {
   for (PoolOp const op : {PoolOp::MAX, PoolOp::AVG}) {
     CHECK(compare_paths(make_square(op, 3, 2, 1), whole("f32[1, 1, 800, 700]"), Values::TIES) == "");
     CHECK(compare_paths(make_square(op, 4, 1, 2), whole("f32[1, 1, 6, 20000]"), Values::SPECIAL) == "");
-    CHECK(compare_paths(make_square(op, 2, 3, 0, Layout::CHANNELS_LAST), whole("bf16[1, 64, 210, 40]"), Values::TIES) == "");
-    CHECK(compare_paths(Pool1DAttrs{.pool_type = op, .kernel = {5}, .stride = {4}}, whole("f32[1, 1, 600000]"), Values::TIES) == "");
+    CHECK(compare_paths(make_square(op, 2, 3, 0, Layout::CHANNELS_LAST), whole("bf16[1, 64, 210, 40]"),
+                        Values::TIES) == "");
+    CHECK(compare_paths(Pool1DAttrs{.pool_type = op, .kernel = {5}, .stride = {4}},
+                        whole("f32[1, 1, 600000]"), Values::TIES) == "");
   }
 }
 
@@ -74,7 +86,8 @@ TEST_CASE("windows of every width equal the reference") {
   for (int64_t kernel = 1; kernel <= 70; ++kernel) {
     for (PoolOp const op : {PoolOp::MIN, PoolOp::SUM}) {
       CAPTURE(kernel);
-      Pool1DAttrs const attrs{.pool_type = op, .kernel = {kernel}, .stride = {1}, .padding = {{{kernel / 2, kernel - 1}}}};
+      Pool1DAttrs const attrs{
+          .pool_type = op, .kernel = {kernel}, .stride = {1}, .padding = {{{kernel / 2, kernel - 1}}}};
       CHECK(compare_paths(attrs, whole("f32[1, 2, 150]"), Values::DISTINCT) == "");
     }
   }
@@ -106,8 +119,9 @@ TEST_CASE("every 16-bit value passes through the vector conversions unchanged") 
   for (DataType const dtype : {DataType::F16, DataType::BF16}) {
     TensorView const input = make_view({{1, 1, 1 << 16}, dtype}, bits);
     // Averages of neighbours are ties, and sums of them overflow.
-    for (Pool1DAttrs const& attrs : {Pool1DAttrs{PoolOp::SUM, {1}, {1}}, Pool1DAttrs{PoolOp::AVG, {2}, {1}},
-                                     Pool1DAttrs{PoolOp::SUM, {3}, {1}}, Pool1DAttrs{PoolOp::MIN, {2}, {1}}}) {
+    for (Pool1DAttrs const& attrs :
+         {Pool1DAttrs{PoolOp::SUM, {1}, {1}}, Pool1DAttrs{PoolOp::AVG, {2}, {1}},
+          Pool1DAttrs{PoolOp::SUM, {3}, {1}}, Pool1DAttrs{PoolOp::MIN, {2}, {1}}}) {
       Tensor expected = make_blank(get_pooled_shape(attrs, input.shape).value());
       REQUIRE(reference_pool_forward(attrs, input, expected.view()));
       for (Vectors const vectors : ALL_VECTORS) {
@@ -128,7 +142,8 @@ TEST_CASE("results do not depend on the number of threads") {
     for (int const run : {0, 1}) {
       CpuOptions const options{.threads = 1 + 2 * run};
       PROPERTY_REQUIRE(pool_forward(pool.attrs, input.view(), outputs[run].view(), options));
-      PROPERTY_REQUIRE(pool_backward(pool.attrs, input.view(), outputs[run].view(), gradients[run].view(), options));
+      PROPERTY_REQUIRE(
+          pool_backward(pool.attrs, input.view(), outputs[run].view(), gradients[run].view(), options));
     }
     require_same(compare(outputs[0].view(), outputs[1].view()));
     require_same(compare(gradients[0].view(), gradients[1].view()));
@@ -158,7 +173,8 @@ TEST_CASE("the backward pass matches finite differences") {
     Tensor const below = get_output(middle - STEP);
     double slope = 0;
     for (int64_t i = 0; i < get_num_elements(pool.output); ++i) {
-      slope += get_element(weights.view(), i) * (get_element(above.view(), i) - get_element(below.view(), i)) / (2 * STEP);
+      slope += get_element(weights.view(), i) *
+               (get_element(above.view(), i) - get_element(below.view(), i)) / (2 * STEP);
     }
     PROPERTY_REQUIRE(std::abs(slope - get_element(gradient.view(), index)) < 1e-5);
   });

@@ -9,7 +9,8 @@ namespace {
 
 DataType draw_type(bool is_floating) {
   using enum DataType;
-  return is_floating || draw_chance() ? draw_from({F32, F32, F32, F64, F16, BF16}) : draw_from({I8, U8, I8, U8, I16, I32, I64});
+  return is_floating || draw_chance() ? draw_from({F32, F32, F32, F64, F16, BF16})
+                                      : draw_from({I8, U8, I8, U8, I16, I32, I64});
 }
 
 template <int Rank>
@@ -30,7 +31,8 @@ PoolCase draw_ranked_pool(PoolRanges const& ranges) {
   for (int axis = 0; axis < Rank; ++axis) {
     int64_t const size = draw(1, longest);
     input.dims.push_back(size);
-    attrs.kernel[axis] = is_global ? size : draw(1, draw_chance(4) ? std::min<int64_t>(size + 2, 45 / Rank / Rank + 3) : 4);
+    attrs.kernel[axis] =
+        is_global ? size : draw(1, draw_chance(4) ? std::min<int64_t>(size + 2, 45 / Rank / Rank + 3) : 4);
     attrs.stride[axis] = draw_chance() ? 1 : draw(1, draw_chance(4) ? 10 : 3);
     attrs.dilation[axis] = !is_global && draw_chance(4) ? draw(2, 6) : 1;
     if (!is_global && draw_chance()) {
@@ -49,7 +51,8 @@ PoolCase draw_ranked_pool(PoolRanges const& ranges) {
     attrs.output_dtype = draw_from({I16, I32, I64, F16, F32, F64});
   }
   if (ranges.has_activations && draw_chance(5)) {
-    attrs.activation = draw_from({Activation::relu(), Activation::clip(-1, 3), Activation::sigmoid(), Activation::tanh(), Activation::gelu()});
+    attrs.activation = draw_from({Activation::relu(), Activation::clip(-1, 3), Activation::sigmoid(),
+                                  Activation::tanh(), Activation::gelu()});
   }
   KernelResult<TensorShape> const output = get_pooled_shape(attrs, input);
   if (!output) {
@@ -78,7 +81,8 @@ double get_epsilon(DataType dtype) {
 
 PoolCase draw_pool(PoolRanges const& ranges) {
   int const rank = draw_from({1, 2, 2, 3});
-  return rank == 1 ? draw_ranked_pool<1>(ranges) : (rank == 2 ? draw_ranked_pool<2>(ranges) : draw_ranked_pool<3>(ranges));
+  return rank == 1 ? draw_ranked_pool<1>(ranges)
+                   : (rank == 2 ? draw_ranked_pool<2>(ranges) : draw_ranked_pool<3>(ranges));
 }
 
 Tensor make_tensor(TensorShape const& shape, Values values, std::uint64_t seed) {
@@ -104,7 +108,8 @@ Tensor make_blank(TensorShape const& shape) {
   return tensor;
 }
 
-std::string compare(ConstTensorView const& actual, ConstTensorView const& expected, double tolerance, double scale) {
+std::string compare(ConstTensorView const& actual, ConstTensorView const& expected, double tolerance,
+                    double scale) {
   if (actual.shape != expected.shape) {
     return to_string(actual.shape) + " is not " + to_string(expected.shape);
   }
@@ -115,8 +120,9 @@ std::string compare(ConstTensorView const& actual, ConstTensorView const& expect
   for (int64_t index = 0; index < count; ++index) {
     double const a = get_element(actual, index);
     double const b = get_element(expected, index);
-    bool const is_close = tolerance > 0 && std::isfinite(b) &&
-                          std::abs(a - b) <= tolerance * get_epsilon(expected.shape.dtype) * std::max(scale, std::abs(b));
+    bool const is_close =
+        tolerance > 0 && std::isfinite(b) &&
+        std::abs(a - b) <= tolerance * get_epsilon(expected.shape.dtype) * std::max(scale, std::abs(b));
     if (!is_close && !(a == b && std::signbit(a) == std::signbit(b)) && !(std::isnan(a) && std::isnan(b))) {
       return "element " + std::to_string(index) + " is " + std::to_string(a) + ", not " + std::to_string(b);
     }

@@ -34,7 +34,8 @@ Tensor make_tensor(TensorShape const& shape, Values values, std::uint64_t seed);
 Tensor make_blank(TensorShape const& shape);
 
 /// The first difference, or nothing. `tolerance` counts units in the last place of `scale` or the value.
-std::string compare(ConstTensorView const& actual, ConstTensorView const& expected, double tolerance = 0, double scale = 1);
+std::string compare(ConstTensorView const& actual, ConstTensorView const& expected, double tolerance = 0,
+                    double scale = 1);
 
 inline void require_same(std::string const& difference) {
   if (!difference.empty()) {

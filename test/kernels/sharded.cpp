@@ -34,7 +34,8 @@ struct Pieces {
   std::vector<Tensor> inputs, outputs, output_grads, input_grads;
 
   /// From the terms of the input and those of the output's gradient.
-  Pieces(ShardedPool const& pool, std::span<Tensor const> input_terms, std::span<Tensor const> gradient_terms) {
+  Pieces(ShardedPool const& pool, std::span<Tensor const> input_terms,
+         std::span<Tensor const> gradient_terms) {
     for (int64_t task = 0; task < pool.task_count(); ++task) {
       Piece const& input = pool.tasks()[task].inputs[0];
       Piece const& output = pool.tasks()[task].outputs[0];
@@ -47,7 +48,8 @@ struct Pieces {
     auto const input_views = get_views<ConstTensorView>(inputs);
     PROPERTY_REQUIRE(pool_forward(pool, input_views, get_views<TensorView>(outputs), options));
     if (is_floating(pool.input().dtype)) {
-      PROPERTY_REQUIRE(pool_backward(pool, input_views, get_views<ConstTensorView>(output_grads), get_views<TensorView>(input_grads), options));
+      PROPERTY_REQUIRE(pool_backward(pool, input_views, get_views<ConstTensorView>(output_grads),
+                                     get_views<TensorView>(input_grads), options));
     }
   }
 };
@@ -83,14 +85,17 @@ TEST_CASE("sharded equals whole") {
     Tensor output = make_blank(pool.output);
     Tensor input_grad = make_blank(pool.input);
     PROPERTY_REQUIRE(reference_pool_forward(pool.attrs, input.view(), output.view()));
-    PROPERTY_REQUIRE(!is_floating(pool.input.dtype) || reference_pool_backward(pool.attrs, input.view(), output_grad.view(), input_grad.view()));
+    PROPERTY_REQUIRE(
+        !is_floating(pool.input.dtype) ||
+        reference_pool_backward(pool.attrs, input.view(), output_grad.view(), input_grad.view()));
 
     Pieces const pieces{sharded, {&input, 1}, {&output_grad, 1}};
     double const scale = std::max(1.0, get_greatest_finite(input_grad.view()));
     for (int64_t task = 0; task < sharded.task_count(); ++task) {
       TaskPieces const& place = sharded.tasks()[task];
       require_same(compare(pieces.outputs[task].view(), cut(output.view(), place.outputs[0].box).view(), 2));
-      require_same(compare(pieces.input_grads[task].view(), cut(input_grad.view(), place.inputs[0].box).view(), 8, scale));
+      require_same(compare(pieces.input_grads[task].view(),
+                           cut(input_grad.view(), place.inputs[0].box).view(), 8, scale));
     }
   });
   CHECK(with_halos > 0);
@@ -106,14 +111,17 @@ TEST_CASE("partial sums and copies add up to the whole") {
       discard_case();
     }
     std::vector<Tensor> const inputs = make_terms(pool.input, sharded->input().sum_degree.value, 10);
-    std::vector<Tensor> const output_grads = make_terms(pool.output, sharded->input().discard_copy_degree.value, 20);
+    std::vector<Tensor> const output_grads =
+        make_terms(pool.output, sharded->input().discard_copy_degree.value, 20);
     Tensor output = make_blank(pool.output);
     Tensor input_grad = make_blank(pool.input);
     PROPERTY_REQUIRE(reference_pool_forward(pool.attrs, inputs.back().view(), output.view()));
-    PROPERTY_REQUIRE(reference_pool_backward(pool.attrs, inputs.back().view(), output_grads.back().view(), input_grad.view()));
+    PROPERTY_REQUIRE(reference_pool_backward(pool.attrs, inputs.back().view(), output_grads.back().view(),
+                                             input_grad.view()));
 
     Pieces pieces{*sharded, inputs, output_grads};
-    auto const check_sums = [&](std::vector<Tensor>& results, std::vector<Piece> TaskPieces::*place, int64_t Piece::*kept, Tensor const& whole) {
+    auto const check_sums = [&](std::vector<Tensor>& results, std::vector<Piece> TaskPieces::*place,
+                                int64_t Piece::*kept, Tensor const& whole) {
       std::map<std::pair<Box, int64_t>, Tensor*> sums;
       for (int64_t task = 0; task < sharded->task_count(); ++task) {
         Piece const& piece = (sharded->tasks()[task].*place)[0];
@@ -132,7 +140,8 @@ TEST_CASE("partial sums and copies add up to the whole") {
 
 TEST_CASE("a sharded pool refuses what shape inference refuses, and pieces that do not match") {
   Pool1DAttrs const attrs{PoolOp::MAX, {3}, {1}, {{{1, 1}}}};
-  CHECK(ShardedPool::create(attrs, parallel("f32[1, 1, 4/2]"), Halos::FORBID).error().refusal.value().code == ErrorCode::NEEDS_HALO);
+  CHECK(ShardedPool::create(attrs, parallel("f32[1, 1, 4/2]"), Halos::FORBID).error().refusal.value().code ==
+        ErrorCode::NEEDS_HALO);
 
   ShardedPool const pool = ShardedPool::create(attrs, parallel("f32[1, 1, 4/2]")).value();
   std::vector<Tensor> inputs;
@@ -141,10 +150,12 @@ TEST_CASE("a sharded pool refuses what shape inference refuses, and pieces that 
     inputs.push_back(make_tensor(pool.input_piece(0), Values::DISTINCT, 1));
     outputs.push_back(make_blank(whole(output)));
   }
-  CHECK(pool_forward(pool, get_views<ConstTensorView>(inputs), get_views<TensorView>(outputs)).error().message ==
-        "task 1: output is f32[1, 1, 3], but the pool needs f32[1, 1, 2]");
+  CHECK(pool_forward(pool, get_views<ConstTensorView>(inputs), get_views<TensorView>(outputs))
+            .error()
+            .message == "task 1: output is f32[1, 1, 3], but the pool needs f32[1, 1, 2]");
   CHECK(compare(outputs[0].view(), make_blank(pool.output_piece(0)).view()) == "");
-  CHECK(pool_forward(pool, get_views<ConstTensorView>(inputs), {}).error().message == "a tensor came in 0 pieces, but the pool has 2 tasks");
+  CHECK(pool_forward(pool, get_views<ConstTensorView>(inputs), {}).error().message ==
+        "a tensor came in 0 pieces, but the pool has 2 tasks");
 }
 
 }  // namespace

@@ -21,28 +21,33 @@ Tensor make_row(DataType dtype, Numbers const& values) {
 }
 
 /// On the reference and on the default path.
-void check_forward(Pool1DAttrs const& attrs, DataType from, Numbers const& input, DataType to, Numbers const& expected,
-                   double tolerance = 0) {
+void check_forward(Pool1DAttrs const& attrs, DataType from, Numbers const& input, DataType to,
+                   Numbers const& expected, double tolerance = 0) {
   Tensor const row = make_row(from, input);
   for (bool const is_reference : {true, false}) {
     Tensor output = make_blank(get_pooled_shape(attrs, row.view().shape).value());
-    REQUIRE((is_reference ? reference_pool_forward(attrs, row.view(), output.view()) : pool_forward(attrs, row.view(), output.view())));
+    REQUIRE((is_reference ? reference_pool_forward(attrs, row.view(), output.view())
+                          : pool_forward(attrs, row.view(), output.view())));
     CHECK(compare(output.view(), make_row(to, expected).view(), tolerance) == "");
   }
 }
 
-void check_backward(Pool1DAttrs const& attrs, Numbers const& input, Numbers const& output_grad, Numbers const& expected) {
+void check_backward(Pool1DAttrs const& attrs, Numbers const& input, Numbers const& output_grad,
+                    Numbers const& expected) {
   Tensor const x = make_row(F32, input);
   Tensor const dy = make_row(F32, output_grad);
   for (bool const is_reference : {true, false}) {
     Tensor dx = make_blank(x.view().shape);
-    REQUIRE((is_reference ? reference_pool_backward(attrs, x.view(), dy.view(), dx.view()) : pool_backward(attrs, x.view(), dy.view(), dx.view())));
+    REQUIRE((is_reference ? reference_pool_backward(attrs, x.view(), dy.view(), dx.view())
+                          : pool_backward(attrs, x.view(), dy.view(), dx.view())));
     CHECK(compare(dx.view(), make_row(F32, expected).view()) == "");
   }
 }
 
-Pool1DAttrs pairs(PoolOp op, std::optional<Activation> activation = {}, std::optional<DataType> output_dtype = {}) {
-  return {.pool_type = op, .kernel = {2}, .stride = {2}, .activation = activation, .output_dtype = output_dtype};
+Pool1DAttrs pairs(PoolOp op, std::optional<Activation> activation = {},
+                  std::optional<DataType> output_dtype = {}) {
+  return {
+      .pool_type = op, .kernel = {2}, .stride = {2}, .activation = activation, .output_dtype = output_dtype};
 }
 
 TEST_CASE("a max and a min follow IEEE 754") {
@@ -54,7 +59,8 @@ TEST_CASE("a max and a min follow IEEE 754") {
 }
 
 TEST_CASE("an average counts padding only on request, and never the overhang") {
-  Pool1DAttrs attrs{.pool_type = PoolOp::AVG, .kernel = {3}, .stride = {2}, .padding = {{{1, 0}}}, .ceil_mode = true};
+  Pool1DAttrs attrs{
+      .pool_type = PoolOp::AVG, .kernel = {3}, .stride = {2}, .padding = {{{1, 0}}}, .ceil_mode = true};
   check_forward(attrs, F32, {3, 6, 9, 12, 15}, F32, {4.5, 9, 13.5});
   check_backward(attrs, {3, 6, 9, 12, 15}, {2, 6, 8}, {1, 3, 2, 6, 4});
   attrs.count_include_pad = true;
@@ -84,8 +90,10 @@ TEST_CASE("integers round away from zero; a sum that does not fit wraps, and an 
 TEST_CASE("64-bit integers stay exact") {
   std::array<int64_t, 2> const input{(int64_t{1} << 62) + 1, (int64_t{1} << 62) + 3};
   std::array<int64_t, 1> output{};
-  for (auto const& [op, expected] : {std::pair{PoolOp::MAX, input[1]}, std::pair{PoolOp::AVG, input[0] + 1}}) {
-    REQUIRE(pool_forward(pairs(op, Activation::relu()), make_view(whole("i64[1, 1, 2]"), input), make_view(whole("i64[1, 1, 1]"), output)));
+  for (auto const& [op, expected] :
+       {std::pair{PoolOp::MAX, input[1]}, std::pair{PoolOp::AVG, input[0] + 1}}) {
+    REQUIRE(pool_forward(pairs(op, Activation::relu()), make_view(whole("i64[1, 1, 2]"), input),
+                         make_view(whole("i64[1, 1, 1]"), output)));
     CHECK(output[0] == expected);
   }
 }
@@ -107,7 +115,8 @@ TEST_CASE("16-bit floats have their standard encodings") {
 
 TEST_CASE("activations are those of shape inference") {
   Numbers const input{-INF, -7, -0.5, 0, 0.25, 9, INF, NAN};
-  for (Activation const& activation : {Activation::relu(), Activation::sigmoid(), Activation::tanh(), Activation::gelu(), Activation::clip(-1, 6)}) {
+  for (Activation const& activation : {Activation::relu(), Activation::sigmoid(), Activation::tanh(),
+                                       Activation::gelu(), Activation::clip(-1, 6)}) {
     Numbers expected;
     for (double const x : input) {
       expected.push_back(apply(activation, x));
@@ -118,10 +127,12 @@ TEST_CASE("activations are those of shape inference") {
 }
 
 TEST_CASE("the gradient goes to the first extreme element") {
-  check_backward(pairs(PoolOp::MAX), {5, 5, -0.0, 0, -INF, -INF, NAN, -NAN, INF, NAN}, {1, 2, 3, 4, 5}, {1, 0, 2, 0, 3, 0, 4, 0, 0, 5});
+  check_backward(pairs(PoolOp::MAX), {5, 5, -0.0, 0, -INF, -INF, NAN, -NAN, INF, NAN}, {1, 2, 3, 4, 5},
+                 {1, 0, 2, 0, 3, 0, 4, 0, 0, 5});
   check_backward({PoolOp::MIN, {3}, {1}}, {2, 1, 1, 1, 0}, {1, 2, 4}, {0, 3, 0, 0, 4});
   check_backward(pairs(PoolOp::MAX), {1, 2, 4, 3}, {INF, NAN}, {0, INF, NAN, 0});
-  check_backward(pairs(PoolOp::MAX, Activation::clip(0, 6)), {0, -1, 1, 3, 6, 2}, {1, 2, 4}, {0, 0, 0, 2, 0, 0});
+  check_backward(pairs(PoolOp::MAX, Activation::clip(0, 6)), {0, -1, 1, 3, 6, 2}, {1, 2, 4},
+                 {0, 0, 0, 2, 0, 0});
 }
 
 TEST_CASE("views that do not match are refused, and nothing is written") {
@@ -130,16 +141,23 @@ TEST_CASE("views that do not match are refused, and nothing is written") {
   TensorView const x = make_view(whole("f32[1, 1, 4]"), input);
   TensorView const y = make_view(whole("f32[1, 1, 2]"), output);
   Pool1DAttrs const attrs = pairs(PoolOp::MAX);
-  auto const message = [](KernelStatus const& status) { return status ? "accepted" : status.error().message; };
+  auto const message = [](KernelStatus const& status) {
+    return status ? "accepted" : status.error().message;
+  };
 
-  CHECK(message(pool_forward(attrs, x, {whole("i32[1, 1, 2]"), y.bytes})) == "output is i32[1, 1, 2], but the pool needs f32[1, 1, 2]");
-  CHECK(message(pool_forward(attrs, {x.shape, x.bytes.first(12)}, y)) == "input holds 12 bytes, but f32[1, 1, 4] takes 16");
+  CHECK(message(pool_forward(attrs, x, {whole("i32[1, 1, 2]"), y.bytes})) ==
+        "output is i32[1, 1, 2], but the pool needs f32[1, 1, 2]");
+  CHECK(message(pool_forward(attrs, {x.shape, x.bytes.first(12)}, y)) ==
+        "input holds 12 bytes, but f32[1, 1, 4] takes 16");
   CHECK(message(pool_forward(attrs, x, {y.shape, {}})) == "output holds 0 bytes, but f32[1, 1, 2] takes 8");
-  CHECK(message(pool_forward(attrs, x, {y.shape, x.bytes.subspan(1, 8)})) == "output is not aligned to 4 bytes");
+  CHECK(message(pool_forward(attrs, x, {y.shape, x.bytes.subspan(1, 8)})) ==
+        "output is not aligned to 4 bytes");
   CHECK(message(pool_forward(attrs, x, {y.shape, x.bytes.last(8)})) == "input and output overlap in memory");
-  CHECK(message(pool_forward(attrs, x, y, {.threads = -1})) == "the number of threads is -1, but must be from 0 to 1024");
+  CHECK(message(pool_forward(attrs, x, y, {.threads = -1})) ==
+        "the number of threads is -1, but must be from 0 to 1024");
   CHECK(message(pool_backward(attrs, x, y, x)) == "input and input_grad overlap in memory");
-  CHECK(message(pool_backward(attrs, {whole("i32[1, 1, 4]"), x.bytes}, y, x)) == "an input of type i32 has no gradient");
+  CHECK(message(pool_backward(attrs, {whole("i32[1, 1, 4]"), x.bytes}, y, x)) ==
+        "an input of type i32 has no gradient");
   KernelStatus const refused = pool_forward(Pool1DAttrs{PoolOp::MAX, {2}, {0}}, x, y);
   REQUIRE_FALSE(refused);
   CHECK(refused.error().refusal.value().code == ErrorCode::INVALID_ATTRS);
@@ -151,15 +169,17 @@ TEST_CASE("offsets past 32 bits reach the right elements") {
   // Pages that are never touched take no memory, and the strides skip nearly all.
   constexpr int64_t SIDE = 70000;
   std::size_t const bytes = SIDE * SIDE;
-  void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void* const memory =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   REQUIRE(memory != MAP_FAILED);
   std::span const input{static_cast<std::uint8_t*>(memory), bytes};
   input[bytes - SIDE] = 3;
   input[bytes - 1] = 9;
   for (Vectors const vectors : {Vectors::NONE, Vectors::WIDEST}) {
     std::array<std::uint8_t, 4> output{};
-    CHECK(pool_forward(Pool2DAttrs{PoolOp::MAX, {2, 2}, {SIDE - 2, SIDE - 2}}, make_view({{1, 1, SIDE, SIDE}, U8}, input),
-                       make_view(whole("u8[1, 1, 2, 2]"), output), {.vectors = vectors}));
+    CHECK(pool_forward(Pool2DAttrs{PoolOp::MAX, {2, 2}, {SIDE - 2, SIDE - 2}},
+                       make_view({{1, 1, SIDE, SIDE}, U8}, input), make_view(whole("u8[1, 1, 2, 2]"), output),
+                       {.vectors = vectors}));
     CHECK(output == std::array<std::uint8_t, 4>{0, 0, 3, 9});
   }
   munmap(memory, bytes);

@@ -28,7 +28,8 @@ KernelStatus check_view(std::string_view name, ConstTensorView const& view, Tens
   SHARDWISE_ASSIGN(int64_t const bytes, get_size_in_bytes(wanted));
   if (std::size_t const held = get_address(view) == 0 ? 0 : view.bytes.size();
       held != static_cast<std::size_t>(bytes)) {
-    return kernel_failure(fmt::format("{} holds {} bytes, but {} takes {}", name, held, to_string(wanted), bytes));
+    return kernel_failure(
+        fmt::format("{} holds {} bytes, but {} takes {}", name, held, to_string(wanted), bytes));
   }
   if (get_address(view) % size_of(wanted.dtype) != 0) {
     return kernel_failure(fmt::format("{} is not aligned to {} bytes", name, size_of(wanted.dtype)));

@@ -80,8 +80,9 @@ struct Float16 {
   SHARDWISE_HOST_DEVICE operator float() const {
     std::uint32_t const unsigned_bits = bits & 0x7fffU;
     std::uint32_t const rebias = unsigned_bits >= INFINITY_BITS ? 2 * BIAS_GAP : BIAS_GAP;
-    float const magnitude = unsigned_bits < 0x400 ? static_cast<float>(unsigned_bits) * 0x1p-24F
-                                                  : copy_bits<float>((unsigned_bits << FRACTION_GAP) + rebias);
+    float const magnitude = unsigned_bits < 0x400
+                                ? static_cast<float>(unsigned_bits) * 0x1p-24F
+                                : copy_bits<float>((unsigned_bits << FRACTION_GAP) + rebias);
     return bits == unsigned_bits ? magnitude : -magnitude;
   }
 };

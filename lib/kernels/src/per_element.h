@@ -61,14 +61,16 @@ struct WindowPlace {
   template <typename Visit>
   SHARDWISE_HOST_DEVICE void for_each_tap(Visit const& visit) const {
     for_each_position(tap_counts, [&](Position const& tap) {
-      visit(first_tap + tap[DEPTH] * tap_pitches[DEPTH] + tap[HEIGHT] * tap_pitches[HEIGHT] + tap[WIDTH] * tap_pitches[WIDTH]);
+      visit(first_tap + tap[DEPTH] * tap_pitches[DEPTH] + tap[HEIGHT] * tap_pitches[HEIGHT] +
+            tap[WIDTH] * tap_pitches[WIDTH]);
     });
   }
 };
 
 // The two functions that locate an item are long and serve every type, so they stay out of line.
 
-SHARDWISE_HOST_DEVICE __attribute__((noinline)) inline WindowPlace locate_window(PoolProblem const& problem, int64_t index) {
+SHARDWISE_HOST_DEVICE __attribute__((noinline)) inline WindowPlace locate_window(PoolProblem const& problem,
+                                                                                 int64_t index) {
   Site const site = problem.get_site(index, problem.output_sizes());
   WindowPlace place{site.channel, {}, {}, problem.output_offset(site)};
   int64_t pitch = problem.channels;
@@ -92,8 +94,8 @@ struct Readers {
   Position counts;
 };
 
-SHARDWISE_HOST_DEVICE __attribute__((noinline)) inline Readers locate_readers(PoolProblem const& problem,
-    std::array<ReaderFinder, 3> const& finders, int64_t offset) {
+SHARDWISE_HOST_DEVICE __attribute__((noinline)) inline Readers locate_readers(
+    PoolProblem const& problem, std::array<ReaderFinder, 3> const& finders, int64_t offset) {
   Readers readers{problem.get_site(offset, problem.input_sizes()), {}};
   for (int axis = DEPTH; axis <= WIDTH; ++axis) {
     Span const windows = finders[axis].find(readers.first.position[axis]);
@@ -168,10 +170,13 @@ struct PoolAnyWindows {
   SHARDWISE_HOST_DEVICE void operator()(int64_t item) const {
     WindowPlace const place = locate_window(problem, item);
     auto value = reduction.identity();
-    place.for_each_tap([&](int64_t offset) { value = reduction.combine(value, read_as<Input>(problem.input_type, input, offset)); });
+    place.for_each_tap([&](int64_t offset) {
+      value = reduction.combine(value, read_as<Input>(problem.input_type, input, offset));
+    });
     auto const store = [&](auto type) {
       using Output = decltype(type);
-      static_cast<Output*>(output)[place.output_offset] = finish_window<Output>(problem.op, place.divisor, value);
+      static_cast<Output*>(output)[place.output_offset] =
+          finish_window<Output>(problem.op, place.divisor, value);
     };
     if constexpr (std::is_integral_v<Input>) {
       visit_type(problem.output_type, store);
@@ -270,13 +275,15 @@ auto visit_item_width(PoolProblem const& problem, std::initializer_list<void con
 
 /// The forward pass without its activation. `launch(count, step)` runs `step` on each item below `count`.
 template <typename Launch>
-KernelStatus launch_forward(PoolProblem const& problem, void const* input, void* output, Launch const& launch) {
+KernelStatus launch_forward(PoolProblem const& problem, void const* input, void* output,
+                            Launch const& launch) {
   auto const launch_typed = [&]<typename T>(T) {
     return visit_reduction<T>(problem.op, [&]<typename Reduction>(Reduction const& reduction) {
       auto const* const from = static_cast<T const*>(input);
       auto* const to = static_cast<T*>(output);
       if (problem.pools_whole_planes()) {
-        return launch(problem.planes, PoolPlanes<T, Reduction>{problem, reduction, get_divisor(problem, {}), from, to});
+        return launch(problem.planes,
+                      PoolPlanes<T, Reduction>{problem, reduction, get_divisor(problem, {}), from, to});
       }
       return visit_item_width(problem, {input, output}, [&]<int N>(std::integral_constant<int, N>) {
         return launch(problem.output_count() / N, PoolWindows<T, Reduction, N>{problem, reduction, from, to});
@@ -285,7 +292,8 @@ KernelStatus launch_forward(PoolProblem const& problem, void const* input, void*
   };
   auto const launch_any = [&]<typename Input>(Input) {
     return visit_reduction<Input>(problem.op, [&]<typename Reduction>(Reduction const& reduction) {
-      return launch(problem.output_count(), PoolAnyWindows<Input, Reduction>{problem, reduction, input, output});
+      return launch(problem.output_count(),
+                    PoolAnyWindows<Input, Reduction>{problem, reduction, input, output});
     });
   };
   if (problem.output_type == problem.input_type) {

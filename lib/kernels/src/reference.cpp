@@ -20,7 +20,9 @@ void for_each_tap(PoolProblem const& problem, Site const& output, Visit const& v
   };
   for_each_on(DEPTH, [&](int64_t d) {
     for_each_on(HEIGHT, [&](int64_t h) {
-      for_each_on(WIDTH, [&](int64_t w) { visit(problem.input_offset({output.plane, {d, h, w}, output.channel})); });
+      for_each_on(WIDTH, [&](int64_t w) {
+        visit(problem.input_offset({output.plane, {d, h, w}, output.channel}));
+      });
     });
   });
 }
@@ -30,8 +32,9 @@ template <typename Output, typename Input>
 Output pool_window(PoolProblem const& problem, ConstTensorView const& input, Site const& output) {
   return visit_reduction<Input>(problem.op, [&](auto const& reduction) {
     auto value = reduction.identity();
-    for_each_tap(problem, output,
-                 [&](int64_t tap) { value = reduction.combine(value, read_as<Input>(problem.input_type, input.bytes.data(), tap)); });
+    for_each_tap(problem, output, [&](int64_t tap) {
+      value = reduction.combine(value, read_as<Input>(problem.input_type, input.bytes.data(), tap));
+    });
     return finish_window<Output>(problem.op, get_divisor(problem, output.position), value);
   });
 }
@@ -57,8 +60,9 @@ KernelStatus reference_pool_forward(AnyPoolAttrs const& attrs, ConstTensorView c
     auto* const results = reinterpret_cast<Output*>(output.bytes.data());
     for (int64_t offset = 0; offset < problem.output_count(); ++offset) {
       Site const site = problem.get_site(offset, problem.output_sizes());
-      Output const pooled = is_integer(problem.input_type) ? pool_window<Output, int64_t>(problem, input, site)
-                                                           : pool_window<Output, double>(problem, input, site);
+      Output const pooled = is_integer(problem.input_type)
+                                ? pool_window<Output, int64_t>(problem, input, site)
+                                : pool_window<Output, double>(problem, input, site);
       results[offset] = problem.activation ? activate(*problem.activation, pooled) : pooled;
     }
   });

@@ -48,7 +48,8 @@ KernelResult<Tensor> Tensor::allocate(TensorShape const& shape) {
 
 KernelStatus check_fits_in_memory(double bytes) {
   constexpr double GIB = 1 << 30;
-  if (double const available = bytes < LEAST_CHECKED_BYTES ? bytes : get_available_bytes(); bytes > available) {
+  if (double const available = bytes < LEAST_CHECKED_BYTES ? bytes : get_available_bytes();
+      bytes > available) {
     return kernel_failure(fmt::format("the tensors need {:.1f} GiB of memory, but {:.1f} GiB is available",
                                       bytes / GIB, available / GIB));
   }

@@ -14,13 +14,15 @@ std::vector<Option> JobArguments::options(bool needs_files, std::string const& d
   return {{"FILE", "One pooling query; - is standard input", &file},
           {"--json", "Answer with one line of JSON", &json},
           {"--in", "A safetensors file with `input`, and perhaps `output_grad`", &in, "FILE", needs_files},
-          {"--out", "The safetensors file to write `output` to, and then `input_grad`", &out, "FILE", needs_files},
+          {"--out", "The safetensors file to write `output` to, and then `input_grad`", &out, "FILE",
+           needs_files},
           {"--threads", "The threads to use (default: " + default_threads + ")", &threads, "N"}};
 }
 
 KernelResult<kernels::CpuOptions> JobArguments::get_cpu_options() const {
   if (threads > kernels::MAX_THREADS) {
-    return kernels::kernel_failure(fmt::format("--threads {} is past the limit of {}", threads, kernels::MAX_THREADS));
+    return kernels::kernel_failure(
+        fmt::format("--threads {} is past the limit of {}", threads, kernels::MAX_THREADS));
   }
   return kernels::CpuOptions{.threads = static_cast<int>(threads)};
 }
@@ -32,8 +34,9 @@ KernelResult<ShardedPool> make_pool(Query const& query) {
   take(std::get_if<Pool2DAttrs>(&query.op));
   take(std::get_if<Pool3DAttrs>(&query.op));
   if (!attrs) {
-    return kernels::kernel_failure(fmt::format("only pool_1d, pool_2d and pool_3d have kernels, but the query's type is {}",
-                                               get_type_name(query.op).view()));
+    return kernels::kernel_failure(
+        fmt::format("only pool_1d, pool_2d and pool_3d have kernels, but the query's type is {}",
+                    get_type_name(query.op).view()));
   }
   SHARDWISE_TRY(get_output_shape(query.op, ParallelShapes{query.inputs}, query.halos()));
   return ShardedPool::create(*attrs, query.inputs[0], query.halos());
@@ -71,8 +74,9 @@ KernelResult<FileJob> FileJob::open(ShardedPool const& pool, std::string const& 
   job.results_.push_back({"output", output, &TaskTensors::output, &TaskPieces::outputs});
   if (job.reader_.has("output_grad")) {
     if (!is_floating(input.dtype)) {
-      return kernels::kernel_failure(fmt::format("{}: it holds output_grad, but an input of type {} has no gradient",
-                                                 get_display_name(path), to_string(input.dtype)));
+      return kernels::kernel_failure(
+          fmt::format("{}: it holds output_grad, but an input of type {} has no gradient",
+                      get_display_name(path), to_string(input.dtype)));
     }
     SHARDWISE_TRY(job.reader_.require("output_grad", output));
     job.results_.push_back({"input_grad", input, &TaskTensors::input_grad, &TaskPieces::inputs});

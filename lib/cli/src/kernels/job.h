@@ -32,7 +32,8 @@ struct TaskTensors {
 };
 
 double count_task_bytes(kernels::ShardedPool const& pool, std::int64_t task, bool has_gradient);
-kernels::KernelResult<TaskTensors> allocate_task(kernels::ShardedPool const& pool, std::int64_t task, bool has_gradient);
+kernels::KernelResult<TaskTensors> allocate_task(kernels::ShardedPool const& pool, std::int64_t task,
+                                                 bool has_gradient);
 
 /// A tensor of the output file.
 struct ResultTensor {

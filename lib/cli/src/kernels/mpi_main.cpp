@@ -41,12 +41,12 @@ Parsed<OutputFile> start_output(std::string const& path, FileLayout const& layou
   return file;
 }
 
-Parsed<void> write_pieces(FileJob const& job, TaskPieces const& task, TaskTensors const& tensors, std::string const& path,
-                          std::string const& name) {
+Parsed<void> write_pieces(FileJob const& job, TaskPieces const& task, TaskTensors const& tensors,
+                          std::string const& path, std::string const& name) {
   for (std::size_t index = 0; index < job.results().size(); ++index) {
     ResultTensor const& result = job.results()[index];
-    SHARDWISE_TRY(write_piece(path, name, job.layout().offsets[index], result.shape.dims, (task.*result.place)[0].box,
-                              (tensors.*result.piece).view()));
+    SHARDWISE_TRY(write_piece(path, name, job.layout().offsets[index], result.shape.dims,
+                              (task.*result.place)[0].box, (tensors.*result.piece).view()));
   }
   return {};
 }
@@ -60,8 +60,11 @@ KernelStatus run_task(Query const& query, JobArguments const& arguments, Communi
   KernelResult<FileJob> const job = FileJob::open(pool, arguments.in);
   SHARDWISE_TRY(agree_on(job, world));
   bool const first_has_gradient = !share(job->has_gradient() ? "yes" : "", world).empty();
-  SHARDWISE_TRY(world.agree(job->has_gradient() == first_has_gradient ? KernelStatus{} : kernel_failure(arguments.in + " is not the file that rank 0 sees")));
-  SHARDWISE_TRY(world.agree(check_fits_in_memory(add_up_on_machine(count_task_bytes(pool, rank, job->has_gradient()), world))));
+  SHARDWISE_TRY(world.agree(job->has_gradient() == first_has_gradient
+                                ? KernelStatus{}
+                                : kernel_failure(arguments.in + " is not the file that rank 0 sees")));
+  SHARDWISE_TRY(world.agree(
+      check_fits_in_memory(add_up_on_machine(count_task_bytes(pool, rank, job->has_gradient()), world))));
 
   std::optional<Parsed<OutputFile>> file;
   if (rank == 0) {
@@ -74,9 +77,13 @@ KernelStatus run_task(Query const& query, JobArguments const& arguments, Communi
   SHARDWISE_TRY(agree_on(tensors, world));
   SHARDWISE_TRY(pool_forward(world, pool, tensors->input.view(), tensors->output.view(), options));
   if (job->has_gradient()) {
-    SHARDWISE_TRY(pool_backward(world, pool, tensors->input.view(), tensors->output_grad.view(), tensors->input_grad.view(), options));
+    SHARDWISE_TRY(pool_backward(world, pool, tensors->input.view(), tensors->output_grad.view(),
+                                tensors->input_grad.view(), options));
   }
-  SHARDWISE_TRY(agree_on(job->holds_result(rank) ? write_pieces(*job, pool.tasks()[rank], *tensors, path, arguments.out) : Parsed<void>{}, world));
+  SHARDWISE_TRY(agree_on(job->holds_result(rank)
+                             ? write_pieces(*job, pool.tasks()[rank], *tensors, path, arguments.out)
+                             : Parsed<void>{},
+                         world));
   if (file) {
     SHARDWISE_TRY((*file)->commit());
     job->print_success(query, arguments);
@@ -89,7 +96,8 @@ KernelStatus run_task_or_abort(Query const& query, JobArguments const& arguments
   try {
     return run_task(query, arguments, world);
   } catch (std::bad_alloc const&) {
-    MPI_Abort(world.get(), static_cast<int>(complain("out of memory on rank " + std::to_string(world.rank()))));
+    MPI_Abort(world.get(),
+              static_cast<int>(complain("out of memory on rank " + std::to_string(world.rank()))));
     throw;
   }
 }
@@ -104,18 +112,21 @@ ExitStatus lead(Communicator const& world, int argc, char** argv) {
       return complain(query.error());
     }
     has_started = true;
-    for (std::string const& text : {dump_json(write_json(*query)), arguments.in, arguments.out, std::to_string(arguments.threads)}) {
+    for (std::string const& text :
+         {dump_json(write_json(*query)), arguments.in, arguments.out, std::to_string(arguments.threads)}) {
       share(text, world);
     }
     KernelStatus const status = run_task_or_abort(*query, arguments, world);
     return status ? ExitStatus::ACCEPTED : report_failure(*query, status.error(), arguments.json);
   };
-  ExitStatus const status = run_program({.name = "shardwise-mpi",
-                                         .summary = "Pools a tensor with one MPI rank for each piece that the query names.",
-                                         .example = "mpirun -n 4 shardwise-mpi examples/small_pool.json --in in.safetensors --out out.safetensors",
-                                         .options = arguments.options(true, "1 for each rank"),
-                                         .run = run},
-                                        {}, argc, argv);
+  ExitStatus const status = run_program(
+      {.name = "shardwise-mpi",
+       .summary = "Pools a tensor with one MPI rank for each piece that the query names.",
+       .example =
+           "mpirun -n 4 shardwise-mpi examples/small_pool.json --in in.safetensors --out out.safetensors",
+       .options = arguments.options(true, "1 for each rank"),
+       .run = run},
+      {}, argc, argv);
   if (!has_started) {
     share("", world);
   }
@@ -133,7 +144,9 @@ void follow(Communicator const& world) {
   arguments.in = share("", world);
   arguments.out = share("", world);
   arguments.threads = std::stoll(share("", world));
-  run_task_or_abort(parse_json(query).and_then([](Json const& json) { return read_json<Query>(json); }).value(), arguments, world);
+  run_task_or_abort(
+      parse_json(query).and_then([](Json const& json) { return read_json<Query>(json); }).value(), arguments,
+      world);
 }
 
 }  // namespace

@@ -47,16 +47,18 @@ KernelStatus write_result(ShardedPool const& pool, FileJob const& job, ResultTen
     Box const& box = (pool.tasks()[task].*result.place)[0].box;
     std::byte const* const source = (tasks[task].*result.piece).view().bytes.data();
     if (job.holds_result(task)) {
-      for_each_run(box, box, get_whole_box(result.shape.dims), [&](std::int64_t from, std::int64_t to, std::int64_t count) {
-        std::memcpy(target + to * size, source + from * size, count * size);
-      });
+      for_each_run(box, box, get_whole_box(result.shape.dims),
+                   [&](std::int64_t from, std::int64_t to, std::int64_t count) {
+                     std::memcpy(target + to * size, source + from * size, count * size);
+                   });
     }
   }
   SHARDWISE_TRY(write_bytes(file, whole.view().bytes));
   return {};
 }
 
-KernelStatus run_on_files(Query const& query, ShardedPool const& pool, Runner const& runner, Arguments const& arguments) {
+KernelStatus run_on_files(Query const& query, ShardedPool const& pool, Runner const& runner,
+                          Arguments const& arguments) {
   SHARDWISE_ASSIGN(FileJob const job, FileJob::open(pool, arguments.in));
   SHARDWISE_TRY(check_fits_in_memory(count_bytes(pool, job.has_gradient())));
   SHARDWISE_ASSIGN(OutputFile file, OutputFile::create(arguments.out));
@@ -81,7 +83,8 @@ KernelStatus run_on_files(Query const& query, ShardedPool const& pool, Runner co
 KernelResult<double> get_median_seconds(Runner::Pass const& pass) {
   SHARDWISE_TRY(pass());
   std::vector<double> times;
-  for (double total = 0; times.size() < MIN_TIMED_RUNS || (total < MIN_TIMED_SECONDS && times.size() < MAX_TIMED_RUNS);
+  for (double total = 0;
+       times.size() < MIN_TIMED_RUNS || (total < MIN_TIMED_SECONDS && times.size() < MAX_TIMED_RUNS);
        total += times.back()) {
     auto const start = std::chrono::steady_clock::now();
     SHARDWISE_TRY(pass());
@@ -125,7 +128,8 @@ KernelStatus run_query(Query const& query, Arguments const& arguments) {
   SHARDWISE_ASSIGN(CpuOptions const options, arguments.get_cpu_options());
   SHARDWISE_ASSIGN(Runner const runner, Runner::create(arguments.device, options));
   SHARDWISE_ASSIGN(ShardedPool const pool, make_pool(query));
-  return arguments.time ? time_passes(query, pool, runner, arguments.json) : run_on_files(query, pool, runner, arguments);
+  return arguments.time ? time_passes(query, pool, runner, arguments.json)
+                        : run_on_files(query, pool, runner, arguments);
 }
 
 ExitStatus run(Arguments const& arguments) {
@@ -152,7 +156,8 @@ Command make_run_command() {
       .run = [arguments] { return run(*arguments); },
   };
   command.options.push_back({"--device", "cpu (the default) or cuda", &arguments->device, "NAME"});
-  command.options.push_back({"--time", "Time both passes on random data, in place of --in and --out", &arguments->time});
+  command.options.push_back(
+      {"--time", "Time both passes on random data, in place of --in and --out", &arguments->time});
   return command;
 }
 

@@ -34,7 +34,10 @@ KernelResult<Runner::Passes> bind_on_gpu(AnyPoolAttrs const& attrs, TaskTensors 
   auto const finish = [](KernelStatus const& queued) { return queued ? cuda_synchronize() : queued; };
   return Runner::Passes{
       [=] { return finish(cuda_pool_forward(attrs, gpu->input.view(), gpu->output.view())); },
-      [=] { return finish(cuda_pool_backward(attrs, gpu->input.view(), gpu->output_grad.view(), gpu->input_grad.view())); }};
+      [=] {
+        return finish(
+            cuda_pool_backward(attrs, gpu->input.view(), gpu->output_grad.view(), gpu->input_grad.view()));
+      }};
 }
 #endif
 
@@ -66,14 +69,16 @@ Runner::Passes Runner::bind(ShardedPool const& pool, std::vector<TaskTensors>& t
   auto const dx = get_views<TensorView>(tasks, &TaskTensors::input_grad);
 #ifdef SHARDWISE_HAS_CUDA
   if (uses_cuda_) {
-    return {[=, &pool] { return cuda_pool_forward(pool, x, y); }, [=, &pool] { return cuda_pool_backward(pool, x, dy, dx); }};
+    return {[=, &pool] { return cuda_pool_forward(pool, x, y); },
+            [=, &pool] { return cuda_pool_backward(pool, x, dy, dx); }};
   }
 #endif
   return {[=, &pool, options = options_] { return pool_forward(pool, x, y, options); },
           [=, &pool, options = options_] { return pool_backward(pool, x, dy, dx, options); }};
 }
 
-KernelResult<Runner::Passes> Runner::bind_resident(ShardedPool const& pool, std::vector<TaskTensors>& tasks) const {
+KernelResult<Runner::Passes> Runner::bind_resident(ShardedPool const& pool,
+                                                   std::vector<TaskTensors>& tasks) const {
 #ifdef SHARDWISE_HAS_CUDA
   if (uses_cuda_) {
     return tasks.size() == 1 ? bind_on_gpu(pool.attrs(), tasks[0])

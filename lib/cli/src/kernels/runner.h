@@ -20,7 +20,8 @@ class Runner {
   Passes bind(kernels::ShardedPool const& pool, std::vector<TaskTensors>& tasks) const;
 
   /// For timing: a GPU's passes work on copies that stay in its memory.
-  kernels::KernelResult<Passes> bind_resident(kernels::ShardedPool const& pool, std::vector<TaskTensors>& tasks) const;
+  kernels::KernelResult<Passes> bind_resident(kernels::ShardedPool const& pool,
+                                              std::vector<TaskTensors>& tasks) const;
 
  private:
   bool uses_cuda_ = false;

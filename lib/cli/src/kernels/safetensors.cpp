@@ -57,14 +57,15 @@ Parsed<StoredTensor> read_entry(JsonInput const& entry, Range data) {
     return entry.fail("data_offsets must be a start and an end");
   }
   if (offsets[1] > data.size()) {
-    return entry.fail(fmt::format("it ends at byte {} of the data, but the file has only {}; is it truncated?",
-                                  offsets[1], data.size()));
+    return entry.fail(
+        fmt::format("it ends at byte {} of the data, but the file has only {}; is it truncated?", offsets[1],
+                    data.size()));
   }
   tensor.bytes = {data.begin + offsets[0], data.begin + offsets[1]};
   if (std::optional<DataType> const type = parse_enum<DataType>(tensor.dtype);
       type && count_bytes(tensor.dims, *type) != tensor.bytes.size()) {
-    return entry.fail(fmt::format("{} does not take the {} bytes that data_offsets gives it", tensor.describe(),
-                                  tensor.bytes.size()));
+    return entry.fail(fmt::format("{} does not take the {} bytes that data_offsets gives it",
+                                  tensor.describe(), tensor.bytes.size()));
   }
   return tensor;
 }
@@ -78,7 +79,8 @@ Parsed<void> check_fills(StoredTensors const& tensors, Range data) {
   std::int64_t end = data.begin;
   for (Range const range : ranges) {
     if (range.begin != end) {
-      return tl::unexpected{fmt::format("byte {} of the data belongs to {}", std::min(range.begin, end) - data.begin,
+      return tl::unexpected{fmt::format("byte {} of the data belongs to {}",
+                                        std::min(range.begin, end) - data.begin,
                                         range.begin < end ? "two tensors" : "no tensor")};
     }
     end = range.end;
@@ -95,7 +97,8 @@ bool StoredTensor::has_shape(TensorShape const& shape) const {
 
 std::string StoredTensor::describe() const {
   std::span const shown = std::span{dims}.first(std::min<std::size_t>(dims.size(), MAX_RANK));
-  return fmt::format("{}[{}{}]", dtype.substr(0, 16), fmt::join(shown, ", "), shown.size() < dims.size() ? ", ..." : "");
+  return fmt::format("{}[{}{}]", dtype.substr(0, 16), fmt::join(shown, ", "),
+                     shown.size() < dims.size() ? ", ..." : "");
 }
 
 Parsed<std::int64_t> read_header_length(std::string_view start, std::int64_t file_size) {
@@ -105,11 +108,13 @@ Parsed<std::int64_t> read_header_length(std::string_view start, std::int64_t fil
   std::uint64_t length = 0;
   std::memcpy(&length, start.data(), sizeof length);
   if (length > static_cast<std::uint64_t>(file_size - HEADER_LENGTH_BYTES)) {
-    return tl::unexpected{fmt::format("it is truncated, or not a safetensors file: it gives its header {} bytes, but has only {}",
-                                      length, file_size)};
+    return tl::unexpected{fmt::format(
+        "it is truncated, or not a safetensors file: it gives its header {} bytes, but has only {}", length,
+        file_size)};
   }
   if (length > MAX_HEADER_BYTES) {
-    return tl::unexpected{fmt::format("its header of {} bytes is past the limit of {}", length, MAX_HEADER_BYTES)};
+    return tl::unexpected{
+        fmt::format("its header of {} bytes is past the limit of {}", length, MAX_HEADER_BYTES)};
   }
   return static_cast<std::int64_t>(length);
 }
@@ -131,7 +136,8 @@ Parsed<StoredTensors> parse_header(std::string_view header, std::int64_t file_si
   return tensors;
 }
 
-kernels::KernelResult<FileLayout> lay_out_file(std::vector<std::pair<std::string, TensorShape>> const& tensors) {
+kernels::KernelResult<FileLayout> lay_out_file(
+    std::vector<std::pair<std::string, TensorShape>> const& tensors) {
   constexpr std::int64_t MAX_FILE_BYTES = std::int64_t{1} << 62;
   FileLayout layout;
   Json header = Json::object();
@@ -141,7 +147,9 @@ kernels::KernelResult<FileLayout> lay_out_file(std::vector<std::pair<std::string
     if (bytes > MAX_FILE_BYTES - end) {
       return kernels::kernel_failure(to_string(shape) + " is too large for a file");
     }
-    header[name] = {{"dtype", get_stored_name(shape.dtype)}, {"shape", write_json(shape.dims)}, {"data_offsets", {end, end + bytes}}};
+    header[name] = {{"dtype", get_stored_name(shape.dtype)},
+                    {"shape", write_json(shape.dims)},
+                    {"data_offsets", {end, end + bytes}}};
     layout.offsets.push_back(end);
     end += bytes;
   }

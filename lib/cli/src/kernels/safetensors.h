@@ -26,7 +26,8 @@ using StoredTensors = std::map<std::string, StoredTensor>;
 /// From a file's first bytes, which are all of it if it has fewer than eight.
 Parsed<std::int64_t> read_header_length(std::string_view start, std::int64_t file_size);
 
-/// Checks that the tensors fill the rest of the file exactly, and that each has the bytes that its shape takes.
+/// Checks that the tensors fill the rest of the file exactly, and that each has the bytes that its shape
+/// takes.
 Parsed<StoredTensors> parse_header(std::string_view header, std::int64_t file_size);
 
 struct FileLayout {
@@ -35,6 +36,7 @@ struct FileLayout {
 };
 
 /// For tensors in this order, in which none may have larger elements than the one before.
-kernels::KernelResult<FileLayout> lay_out_file(std::vector<std::pair<std::string, TensorShape>> const& tensors);
+kernels::KernelResult<FileLayout> lay_out_file(
+    std::vector<std::pair<std::string, TensorShape>> const& tensors);
 
 }  // namespace shardwise::cli

@@ -41,7 +41,8 @@ Parsed<TensorReader> TensorReader::open(std::string const& path) {
   struct stat status {};
   bool const exists = (path == "-" ? fstat(STDIN_FILENO, &status) : stat(path.c_str(), &status)) == 0;
   if (exists && !S_ISREG(status.st_mode)) {
-    return tl::unexpected{reader.name_ + ": tensors are read from a regular file, not a folder, a pipe or a device"};
+    return tl::unexpected{reader.name_ +
+                          ": tensors are read from a regular file, not a folder, a pipe or a device"};
   }
   SHARDWISE_ASSIGN(reader.file_, open_input(path));
   SHARDWISE_ASSIGN(reader.tensors_, reader.read_header(status.st_size));
@@ -61,16 +62,19 @@ Parsed<StoredTensors> TensorReader::read_header(std::int64_t file_size) const {
 Parsed<void> TensorReader::require(std::string const& name, TensorShape const& shape) const {
   auto const found = tensors_.find(name);
   if (found == tensors_.end()) {
-    std::string const other = tensors_.empty() ? "" : fmt::format("; its first is \"{:.80}\"", tensors_.begin()->first);
+    std::string const other =
+        tensors_.empty() ? "" : fmt::format("; its first is \"{:.80}\"", tensors_.begin()->first);
     return tl::unexpected{fmt::format("{}: it has no tensor named \"{}\"{}", name_, name, other)};
   }
   if (!found->second.has_shape(shape)) {
-    return tl::unexpected{fmt::format("{}: {} is {}, but the query needs {}", name_, name, found->second.describe(), to_string(shape))};
+    return tl::unexpected{fmt::format("{}: {} is {}, but the query needs {}", name_, name,
+                                      found->second.describe(), to_string(shape))};
   }
   return {};
 }
 
-Parsed<void> TensorReader::read(std::string const& name, Box const& box, kernels::TensorView const& piece) const {
+Parsed<void> TensorReader::read(std::string const& name, Box const& box,
+                                kernels::TensorView const& piece) const {
   StoredTensor const& tensor = tensors_.at(name);
   std::int64_t const size = size_of(piece.shape.dtype);
   std::vector<std::byte> ahead(READ_AHEAD_BYTES);
@@ -103,16 +107,18 @@ Parsed<void> TensorReader::read_bytes(std::int64_t offset, std::span<std::byte> 
   return {};
 }
 
-Parsed<void> write_piece(std::string const& path, std::string const& name, std::int64_t offset, Dims const& dims,
-                         Box const& box, kernels::ConstTensorView const& piece) {
+Parsed<void> write_piece(std::string const& path, std::string const& name, std::int64_t offset,
+                         Dims const& dims, Box const& box, kernels::ConstTensorView const& piece) {
   std::int64_t const size = size_of(piece.shape.dtype);
   int const descriptor = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
   int error = descriptor < 0 ? errno : 0;
-  kernels::for_each_run(box, box, get_whole_box(dims), [&](std::int64_t source, std::int64_t target, std::int64_t count) {
-    if (error == 0 && !transfer_all(pwrite, descriptor, offset + target * size, piece.bytes.subspan(source * size, count * size))) {
-      error = errno;
-    }
-  });
+  kernels::for_each_run(box, box, get_whole_box(dims),
+                        [&](std::int64_t source, std::int64_t target, std::int64_t count) {
+                          if (error == 0 && !transfer_all(pwrite, descriptor, offset + target * size,
+                                                          piece.bytes.subspan(source * size, count * size))) {
+                            error = errno;
+                          }
+                        });
   // A network file system may report a full disk only now.
   if (descriptor >= 0 && close(descriptor) != 0 && error == 0) {
     error = errno;

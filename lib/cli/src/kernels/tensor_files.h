@@ -29,7 +29,7 @@ class TensorReader {
 
 /// Writes `piece`, which is `box` of the tensor of sizes `dims` that starts at `offset` of an existing file.
 /// Other processes may be writing other boxes. Errors call the file `name`.
-Parsed<void> write_piece(std::string const& path, std::string const& name, std::int64_t offset, Dims const& dims,
-                         Box const& box, kernels::ConstTensorView const& piece);
+Parsed<void> write_piece(std::string const& path, std::string const& name, std::int64_t offset,
+                         Dims const& dims, Box const& box, kernels::ConstTensorView const& piece);
 
 }  // namespace shardwise::cli

@@ -189,7 +189,8 @@ struct TermFormat {
       Words const normal = hn::Add(hn::ShiftLeft<Float16::FRACTION_GAP>(magnitude), rebias);
       Words const subnormal = hn::BitCast(di, hn::Mul(hn::ConvertTo(df, magnitude), hn::Set(df, 0x1p-24F)));
       Words const single = hn::IfThenElse(hn::Lt(magnitude, word(0x400)), subnormal, normal);
-      return hn::PromoteTo(Full<L>{}, hn::BitCast(df, hn::Or(single, hn::ShiftLeft<16>(hn::Xor(bits, magnitude)))));
+      return hn::PromoteTo(Full<L>{},
+                           hn::BitCast(df, hn::Or(single, hn::ShiftLeft<16>(hn::Xor(bits, magnitude)))));
     }
   }
 
@@ -221,8 +222,9 @@ struct TermFormat {
       auto const half = hn::Set(df, 0.5F);
       Words const subnormal =
           hn::Sub(hn::BitCast(di, hn::Add(hn::BitCast(df, magnitude), half)), hn::BitCast(di, half));
-      Words const normal = hn::Min(round_off<Float16::FRACTION_GAP>(hn::Sub(magnitude, word(Float16::BIAS_GAP))),
-                                   word(Float16::INFINITY_BITS));
+      Words const normal =
+          hn::Min(round_off<Float16::FRACTION_GAP>(hn::Sub(magnitude, word(Float16::BIAS_GAP))),
+                  word(Float16::INFINITY_BITS));
       auto const is_small = hn::Lt(magnitude, hn::BitCast(di, hn::Set(df, Float16::LEAST_NORMAL)));
       return hn::IfThenElse(is_nan, word(Float16::NAN_BITS), hn::IfThenElse(is_small, subnormal, normal));
     }
@@ -230,7 +232,7 @@ struct TermFormat {
 };
 
 /// The hardware does not foresee reads that alternate among short rows, so the loops ask this far ahead.
-static int const PREFETCH_BYTES = getenv("PF")?atoi(getenv("PF")):4096;
+inline constexpr int PREFETCH_BYTES = 4096;
 
 template <int64_t Count, typename T>
 HWY_INLINE void prefetch_after(T const* elements) {
@@ -321,11 +323,13 @@ struct RankedSource {
 
   template <bool GUARDED>
   HWY_INLINE Pack<Lane> load(Bits const* from) const {
-    Words const bits = hn::TableLookupLanes(load_words(guard<GUARDED>(context, from)), hn::SetTableIndices(di, ORDER.data()));
+    Words const bits = hn::TableLookupLanes(load_words(guard<GUARDED>(context, from)),
+                                            hn::SetTableIndices(di, ORDER.data()));
     Words const size = hn::And(bits, magnitude);
     Words const number = hn::IfThenElse(hn::Lt(hn::Xor(bits, flipped), hn::Zero(di)), hn::Neg(size), size);
     Words const keys = hn::IfThenElse(hn::Gt(size, infinity), magnitude, number);
-    Words const ranks = hn::Sub(hn::Set(di, static_cast<std::int32_t>(~(from - origin))), hn::LoadU(di, ORDER.data()));
+    Words const ranks =
+        hn::Sub(hn::Set(di, static_cast<std::int32_t>(~(from - origin))), hn::LoadU(di, ORDER.data()));
     return {hn::BitCast(Full<Lane>{}, hn::InterleaveLower(di, ranks, keys)),
             hn::BitCast(Full<Lane>{}, hn::InterleaveUpper(di, ranks, keys))};
   }

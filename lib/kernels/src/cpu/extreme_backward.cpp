@@ -35,7 +35,8 @@ struct Bands {
 
 /// Adds each gradient to the sum at its winner's position, if that is one of `owned`.
 template <typename Gradient>
-void add_to_winners(int64_t const* winners, Gradient const* gradients, int64_t count, Range owned, float* sums) {
+void add_to_winners(int64_t const* winners, Gradient const* gradients, int64_t count, Range owned,
+                    float* sums) {
   auto const first = ~static_cast<std::uint32_t>(owned.begin);
   auto const size = static_cast<std::uint32_t>(owned.size());
 #pragma GCC unroll 4
@@ -72,7 +73,8 @@ class BandWorker {
     TileGrid grid{get_whole_tile(problem.output_sizes()), plan_.lengths};
     grid.area[bands_.axis] = axis.get_windows_meeting(lines);
     if (!grid.area[bands_.axis].empty()) {
-      int64_t const origin = std::clamp<int64_t>(axis.window.start(grid.area[bands_.axis].begin), 0, lines.begin);
+      int64_t const origin =
+          std::clamp<int64_t>(axis.window.start(grid.area[bands_.axis].begin), 0, lines.begin);
       pooler_.count_positions_from(plane_offset + origin * bands_.line_size);
       Range const owned{(lines.begin - origin) * bands_.line_size, (lines.end - origin) * bands_.line_size};
       grid.for_each({0, grid.count_in_plane()}, [&](int64_t /*plane*/, Tile const& tile) {
@@ -128,7 +130,8 @@ class BandWorker {
 }  // namespace
 
 std::optional<KernelStatus> try_tuned_extreme_backward(PoolProblem const& given, void const* input,
-                                                       void const* output_grad, void* input_grad, CpuOptions const& options) {
+                                                       void const* output_grad, void* input_grad,
+                                                       CpuOptions const& options) {
   std::optional<ForwardPlan> const plan = plan_forward(given, options.vectors, Reduce::WINNER);
   if (!plan || given.output_type == DataType::F64) {
     return std::nullopt;

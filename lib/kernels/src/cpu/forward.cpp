@@ -6,7 +6,8 @@ namespace shardwise::kernels {
 
 std::optional<KernelStatus> try_tuned_forward(PoolProblem const& given, void const* input, void* output,
                                               CpuOptions const& options) {
-  std::optional<ForwardPlan> const plan = plan_forward(given, options.vectors, given.picks_extreme() ? Reduce::EXTREME : Reduce::SUM);
+  std::optional<ForwardPlan> const plan =
+      plan_forward(given, options.vectors, given.picks_extreme() ? Reduce::EXTREME : Reduce::SUM);
   if (!plan) {
     return std::nullopt;
   }
@@ -16,7 +17,8 @@ std::optional<KernelStatus> try_tuned_forward(PoolProblem const& given, void con
     TilePooler pooler{*plan, input};
     grid.for_each(numbers, [&](int64_t plane, Tile const& tile) {
       int64_t const offset = problem.output_offset({plane, get_corner(tile)});
-      pooler.pool(plane, tile, advance(output, offset, size_of(problem.output_type)), problem.output_row_pitch());
+      pooler.pool(plane, tile, advance(output, offset, size_of(problem.output_type)),
+                  problem.output_row_pitch());
     });
   });
 }

@@ -44,7 +44,8 @@ HWY_INLINE Pack<Lane> get_scales(double scale, double const* column_scales, int6
 }
 
 template <typename Sink, typename Lane>
-HWY_INLINE Pack<Lane> apply_scale(Pack<Lane> pack, double scale, double const* column_scales, int64_t column) {
+HWY_INLINE Pack<Lane> apply_scale(Pack<Lane> pack, double scale, double const* column_scales,
+                                  int64_t column) {
   if constexpr (!Sink::SCALES) {
     return pack;
   } else if constexpr (Sink::DIVIDES) {
@@ -107,8 +108,10 @@ void run_sweep(Sweep const& given, LoopContext& context) {
     do {
       Pack<Lane> value = reduce_taps<Taps>(source, from + Stride * at, sweep.taps, sweep.tap_pitch);
       if constexpr (Stride == 2) {
-        Pack<Lane> const next = reduce_taps<Taps>(source, from + 2 * at + PACK<Lane>, sweep.taps, sweep.tap_pitch);
-        value = {hn::ConcatEven(Full<Lane>{}, value.high, value.low), hn::ConcatEven(Full<Lane>{}, next.high, next.low)};
+        Pack<Lane> const next =
+            reduce_taps<Taps>(source, from + 2 * at + PACK<Lane>, sweep.taps, sweep.tap_pitch);
+        value = {hn::ConcatEven(Full<Lane>{}, value.high, value.low),
+                 hn::ConcatEven(Full<Lane>{}, next.high, next.low)};
       }
       sink.store(apply_scale<Sink>(value, scale, sweep.column_scales, at), to, at, tail);
       fetch_next(lookahead);
@@ -171,7 +174,8 @@ void reduce_rows(Sweep const& given, LoopContext& context) {
   Source const source{context};
   Tail<Lane, Lane> const tail{sweep.width};
   for (int64_t row = 0; row < sweep.rows; ++row) {
-    auto const* const from = static_cast<typename Source::Element const*>(sweep.from) + row * sweep.from_pitch;
+    auto const* const from =
+        static_cast<typename Source::Element const*>(sweep.from) + row * sweep.from_pitch;
     source.prefetch(from + tail.start);
     Pack<Lane> const last = source.template load<true>(from + tail.start);
     Pack<Lane> value{hn::IfThenElse(tail.low, last.low, identity<Lane>().low),
@@ -191,7 +195,8 @@ void spread_rows(Sweep const& given, LoopContext& context) {
   Full<double> const d;
   Tail<double, double> const tail{sweep.width};
   for (int64_t row = 0; row < sweep.rows; ++row) {
-    auto const* const from = static_cast<typename Source::Element const*>(sweep.from) + row * sweep.from_pitch;
+    auto const* const from =
+        static_cast<typename Source::Element const*>(sweep.from) + row * sweep.from_pitch;
     double* const to = static_cast<double*>(sweep.to) + row * sweep.to_pitch;
     double const scale = sweep.scale * get_scale(sweep.row_scales, row);
     for (int64_t at = 0; at <= tail.start; at += PACK<double>) {

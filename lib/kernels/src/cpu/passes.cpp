@@ -2,7 +2,7 @@
 
 // Every target costs compile time, and those beyond AVX2 and AVX-512 would add nothing on x86. Vectors of
 // unknown length cannot be members of a struct, so Arm uses NEON.
-#define HWY_DISABLED_TARGETS                                                                             \
+#define HWY_DISABLED_TARGETS \
   (HWY_SSSE3 | HWY_SSE4 | (HWY_AVX3 - 1) | HWY_RVV | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 
 #undef HWY_TARGET_INCLUDE
@@ -37,7 +37,8 @@ SweepLoops make_loops() {
 /// Where converting the elements costs more than looping over them, unrolling would only slow the build.
 template <typename Codec>
 inline constexpr bool IS_WORTH_UNROLLING = sizeof(typename Codec::Element) == 4 ||
-    (std::is_integral_v<typename Codec::Lane> && sizeof(typename Codec::Lane) < 4);
+                                           (std::is_integral_v<typename Codec::Lane> &&
+                                            sizeof(typename Codec::Lane) < 4);
 
 template <typename Source>
 void set_source(Passes& passes) {
@@ -144,7 +145,8 @@ using SetPasses = void (*)(Reduce, DataType, DataType, Passes&);
 // whenever a program starts.
 SetPasses choose_target([[maybe_unused]] Vectors widest) {
 #if HWY_TARGETS & (HWY_AVX2 | HWY_AVX3)
-  bool const has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+  bool const has_avx2 =
+      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
 #endif
 #if HWY_TARGETS & HWY_AVX3
   if (widest == Vectors::WIDEST && has_avx2 && __builtin_cpu_supports("avx512vl") &&
@@ -167,7 +169,8 @@ std::optional<Passes> find_passes(Vectors widest, Reduce reduce, DataType from, 
   if (widest != Vectors::NONE) {
     choose_target(widest)(reduce, from, to, passes);
   }
-  return passes.read.general != nullptr && passes.write.general != nullptr ? std::optional{passes} : std::nullopt;
+  return passes.read.general != nullptr && passes.write.general != nullptr ? std::optional{passes}
+                                                                           : std::nullopt;
 }
 
 }  // namespace shardwise::kernels

@@ -17,7 +17,8 @@ namespace shardwise::kernels {
 inline constexpr int64_t MAX_PACK_BYTES = 128;
 
 /// Memory that will be read soon. Every pass fetches some with each pack that it makes, so that memory stays
-/// busy while the passes work in the cache. The hardware alone does not foresee reads that alternate among rows.
+/// busy while the passes work in the cache. The hardware alone does not foresee reads that alternate among
+/// rows.
 struct Lookahead {
   static constexpr int64_t MAX_STEP = 256;
 
@@ -62,7 +63,7 @@ struct Sweep {
 struct WindowGroup {
   static constexpr int SIZE = 4;
 
-  int64_t index = 0;                  ///< Of the first window.
+  int64_t index = 0;                   ///< Of the first window.
   std::array<int64_t, SIZE> firsts{};  ///< Each window's first line, and its last.
   std::array<int64_t, SIZE> lasts{};
 };
@@ -78,7 +79,8 @@ struct SweepLoops {
   void (*grouped)(Sweep const&, std::span<WindowGroup const>, LoopContext&) = nullptr;
 
   void operator()(Sweep const& sweep, LoopContext& context, bool is_near_end = false) const {
-    bool const is_unrolled = !is_near_end && sweep.taps < std::ssize(unrolled) && unrolled[sweep.taps] != nullptr;
+    bool const is_unrolled =
+        !is_near_end && sweep.taps < std::ssize(unrolled) && unrolled[sweep.taps] != nullptr;
     (is_unrolled ? unrolled[sweep.taps] : general)(sweep, context);
   }
 };
@@ -87,8 +89,8 @@ struct SweepLoops {
 struct Passes {
   int64_t lane_bytes = 0;
   int64_t written_bytes = 0;  ///< Of an element that `write` makes.
-  int64_t pack = 0;      ///< The lanes in two vectors.
-  bool divides = false;  ///< Whether the scales are divisors, or else their reciprocals.
+  int64_t pack = 0;           ///< The lanes in two vectors.
+  bool divides = false;       ///< Whether the scales are divisors, or else their reciprocals.
 
   SweepLoops read;         ///< From the tensor to lanes.
   SweepLoops combine;      ///< From lanes to lanes.

@@ -9,7 +9,8 @@
 namespace shardwise::kernels {
 namespace {
 
-KernelStatus pool_without_activation(PoolProblem const& problem, void const* input, void* output, CpuOptions const& options) {
+KernelStatus pool_without_activation(PoolProblem const& problem, void const* input, void* output,
+                                     CpuOptions const& options) {
   std::optional<KernelStatus> const tuned = try_tuned_forward(problem, input, output, options);
   return tuned ? *tuned : run_generic_forward(problem, input, output, options.threads);
 }
@@ -78,7 +79,8 @@ KernelStatus CpuBackend::backward(PoolProblem const& problem, void const* input,
     SHARDWISE_TRY(pool_without_activation(problem, input, pooled, options));
     SHARDWISE_TRY(for_each_output_run(problem, options.threads, [&](Range run) {
       visit_floating(problem.output_type, [&]<typename T>(T) {
-        differentiate_run(*problem.activation, static_cast<T const*>(output_grad), static_cast<T*>(pooled), run);
+        differentiate_run(*problem.activation, static_cast<T const*>(output_grad), static_cast<T*>(pooled),
+                          run);
       });
     }));
     output_grad = pooled;

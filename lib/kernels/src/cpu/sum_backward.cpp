@@ -82,35 +82,50 @@ class TileSpreader {
     int64_t const width = tile[WIDTH].size() * channels;
     AxisTable const& rows = tables_[HEIGHT].get(tile[HEIGHT]);
     AxisTable const& columns = tables_[WIDTH].get(tile[WIDTH]);
-    void* const to = advance(input_grad_, problem.input_offset({plane, get_corner(tile)}), size_of(problem.input_type));
+    void* const to =
+        advance(input_grad_, problem.input_offset({plane, get_corner(tile)}), size_of(problem.input_type));
 
     if (plan_.across == Across::WHOLE_ROWS) {
       int64_t const count = tile[HEIGHT].size();
-      passes.spread_rows({.from = find_gradient({plane, {0, rows.read.begin, 0}}), .to = shares_.data(),
-                          .tap_pitch = 1, .width = count, .scale = columns.scales[0]},
+      passes.spread_rows({.from = find_gradient({plane, {0, rows.read.begin, 0}}),
+                          .to = shares_.data(),
+                          .tap_pitch = 1,
+                          .width = count,
+                          .scale = columns.scales[0]},
                          context_);
-      passes.fill_rows({.from = shares_.data(), .to = to, .width = width, .rows = count, .to_pitch = width}, context_);
+      passes.fill_rows({.from = shares_.data(), .to = to, .width = width, .rows = count, .to_pitch = width},
+                       context_);
       return;
     }
 
     load_shares(plane, tile, rows, columns);
     if (plan_.across == Across::SLIDING) {
       Window const& window = problem.axes[WIDTH].window;
-      passes.combine({.from = shares_.data(), .to = rows_.data(), .taps = window.kernel,
-                      .tap_pitch = window.dilation * channels, .width = width, .rows = rows.read.size(),
-                      .from_pitch = plan_.read_pitch, .to_pitch = plan_.made_pitch},
+      passes.combine({.from = shares_.data(),
+                      .to = rows_.data(),
+                      .taps = window.kernel,
+                      .tap_pitch = window.dilation * channels,
+                      .width = width,
+                      .rows = rows.read.size(),
+                      .from_pitch = plan_.read_pitch,
+                      .to_pitch = plan_.made_pitch},
                      context_);
     } else {
       for (int64_t row = 0; row < rows.read.size(); ++row) {
         sweep_lines(passes.combine, columns,
                     {.from = advance(shares_.data(), row * plan_.read_pitch, LANE_BYTES),
-                     .to = advance(rows_.data(), row * plan_.made_pitch, LANE_BYTES), .width = channels,
-                     .from_pitch = channels, .to_pitch = channels},
+                     .to = advance(rows_.data(), row * plan_.made_pitch, LANE_BYTES),
+                     .width = channels,
+                     .from_pitch = channels,
+                     .to_pitch = channels},
                     {LANE_BYTES, LANE_BYTES}, context_);
       }
     }
     sweep_lines(passes.write, rows,
-                {.from = rows_.data(), .to = to, .width = width, .from_pitch = plan_.made_pitch,
+                {.from = rows_.data(),
+                 .to = to,
+                 .width = width,
+                 .from_pitch = plan_.made_pitch,
                  .to_pitch = problem.axes[WIDTH].input_size * channels},
                 {LANE_BYTES, passes.written_bytes}, context_);
   }
@@ -118,7 +133,8 @@ class TileSpreader {
  private:
   AxisTables make_tables(int axis) const {
     bool const scales_elements = axis == WIDTH && plan_.across == Across::SLIDING;
-    return {plan_.problem, axis, AxisTables::Direction::BACKWARD, false, scales_elements ? plan_.problem.channels : 1};
+    return {plan_.problem, axis, AxisTables::Direction::BACKWARD, false,
+            scales_elements ? plan_.problem.channels : 1};
   }
 
   void const* find_gradient(Site const& site) const {
@@ -137,11 +153,15 @@ class TileSpreader {
     for (int64_t i = 0; i < depths.count && !rows.read.empty() && !columns.read.empty(); ++i) {
       int64_t const depth = depths.first + i * slices.tap_step;
       load_slice(find_gradient({plane, {slices.read.begin + depth, rows.read.begin, columns.read.begin}}),
-                 advance(shares_.data(), i * slice_size, LANE_BYTES), slices.scales[depth], tile, rows, columns);
+                 advance(shares_.data(), i * slice_size, LANE_BYTES), slices.scales[depth], tile, rows,
+                 columns);
     }
     if (depths.count != 1 && !rows.read.empty()) {
-      plan_.passes.combine({.from = shares_.data(), .to = shares_.data(), .taps = depths.count,
-                            .tap_pitch = slice_size, .width = rows.read.size() * plan_.read_pitch},
+      plan_.passes.combine({.from = shares_.data(),
+                            .to = shares_.data(),
+                            .taps = depths.count,
+                            .tap_pitch = slice_size,
+                            .width = rows.read.size() * plan_.read_pitch},
                            context_);
     }
   }
@@ -154,19 +174,31 @@ class TileSpreader {
       // A share sits at its window's last tap, among zeros, so the taps from an input on cover its readers.
       Window const& window = problem.axes[WIDTH].window;
       int64_t const first = window.start(columns.read.begin) + window.extent() - 1 - tile[WIDTH].begin;
-      plan_.passes.spread_rows({.from = from, .to = advance(to, first * channels, LANE_BYTES), .tap_pitch = window.stride,
-                                .width = columns.read.size() * channels, .rows = rows.read.size(),
-                                .from_pitch = problem.output_row_pitch(), .to_pitch = plan_.read_pitch, .scale = scale,
-                                .row_scales = rows.scales.data(), .column_scales = columns.scales.data()},
+      plan_.passes.spread_rows({.from = from,
+                                .to = advance(to, first * channels, LANE_BYTES),
+                                .tap_pitch = window.stride,
+                                .width = columns.read.size() * channels,
+                                .rows = rows.read.size(),
+                                .from_pitch = problem.output_row_pitch(),
+                                .to_pitch = plan_.read_pitch,
+                                .scale = scale,
+                                .row_scales = rows.scales.data(),
+                                .column_scales = columns.scales.data()},
                                context_);
       return;
     }
     for (int64_t row = 0; row < rows.read.size(); ++row) {
-      plan_.passes.spread_rows({.from = advance(from, row * problem.output_row_pitch(), size_of(problem.output_type)),
-                                .to = advance(to, row * plan_.read_pitch, LANE_BYTES), .tap_pitch = 1, .width = channels,
-                                .rows = columns.read.size(), .from_pitch = channels, .to_pitch = channels,
-                                .scale = scale * rows.scales[row], .row_scales = columns.scales.data()},
-                               context_);
+      plan_.passes.spread_rows(
+          {.from = advance(from, row * problem.output_row_pitch(), size_of(problem.output_type)),
+           .to = advance(to, row * plan_.read_pitch, LANE_BYTES),
+           .tap_pitch = 1,
+           .width = channels,
+           .rows = columns.read.size(),
+           .from_pitch = channels,
+           .to_pitch = channels,
+           .scale = scale * rows.scales[row],
+           .row_scales = columns.scales.data()},
+          context_);
     }
   }
 

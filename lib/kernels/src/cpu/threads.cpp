@@ -20,13 +20,16 @@ KernelResult<CpuOptions> choose_threads(CpuOptions options, PoolProblem const& p
   }
   int64_t const useful =
       ceil_div(std::max(problem.input_count(), problem.output_count()), MIN_ELEMENTS_PER_THREAD);
-  options.threads = static_cast<int>(std::min<int64_t>(useful, options.threads == 0 ? omp_get_max_threads() : options.threads));
+  options.threads = static_cast<int>(
+      std::min<int64_t>(useful, options.threads == 0 ? omp_get_max_threads() : options.threads));
   return options;
 }
 
 KernelStatus run_in_parallel(int threads, int64_t count, std::function<void(Range)> const& work) {
   int const shares = static_cast<int>(std::min<int64_t>(threads, count));
-  auto const get_share_begin = [&](int share) { return static_cast<int64_t>(Int128{count} * share / shares); };
+  auto const get_share_begin = [&](int share) {
+    return static_cast<int64_t>(Int128{count} * share / shares);
+  };
   bool failed = false;
 #pragma omp parallel for num_threads(shares) if (shares > 1) reduction(|| : failed)
   for (int share = 0; share < shares; ++share) {

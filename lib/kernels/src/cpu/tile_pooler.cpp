@@ -8,7 +8,8 @@ namespace {
 /// The outputs in a tile that reads about `lines`, or more where tiles would mostly read the same lines.
 int64_t choose_length(PoolAxis const& axis, int64_t lines) {
   int64_t const overlap = std::min(axis.input_size, axis.window.extent() - axis.window.stride);
-  int64_t const least = overlap <= 0 ? 1 : std::min(ceil_div(overlap, axis.window.stride), int64_t{1} << 40) * 8;
+  int64_t const least =
+      overlap <= 0 ? 1 : std::min(ceil_div(overlap, axis.window.stride), int64_t{1} << 40) * 8;
   return even_out(axis.output_size, std::max(lines / axis.window.stride, least));
 }
 
@@ -82,19 +83,22 @@ std::optional<ForwardPlan> plan_forward(PoolProblem const& given, Vectors vector
   bool const slides = plan.across == Across::SLIDING;
   // Rows whose windows overlap are worth making together, and a padded row is best left whole.
   int64_t const least_rows = can_group_windows(plan.problem, HEIGHT) ? WindowGroup::SIZE : 1;
-  plan.lengths[WIDTH] = choose_length(width, slides ? 2 * tile_lanes / channels : tile_lanes / least_rows / channels);
+  plan.lengths[WIDTH] =
+      choose_length(width, slides ? 2 * tile_lanes / channels : tile_lanes / least_rows / channels);
   int64_t columns = count_lines(width, plan.lengths[WIDTH]);
   if (slides) {
     // The gap between two rows is the padding after one and before the other.
     int64_t const before = std::max<int64_t>(-width.window.start(0), 0);
     columns += std::max(before, width.get_reach({0, width.output_size}).end - width.input_size);
     plan.margin = round_up(before * channels + 1, passes->pack);
-    plan.steps = split_window(width.window.kernel, width.window.dilation * channels, plan.problem.picks_extreme());
+    plan.steps =
+        split_window(width.window.kernel, width.window.dilation * channels, plan.problem.picks_extreme());
   }
   plan.pitch = round_up(columns * channels, passes->pack);
 
   int64_t const rows = std::max(least_rows, tile_lanes / plan.pitch / least_rows * least_rows);
-  plan.lengths[HEIGHT] = std::min(round_up(even_out(height.output_size, rows), least_rows), height.output_size);
+  plan.lengths[HEIGHT] =
+      std::min(round_up(even_out(height.output_size, rows), least_rows), height.output_size);
   if (count_lines(depth, 1) > 1) {
     plan.lengths[HEIGHT] = choose_length(height, rows);
     plan.slab_rows = count_lines(height, plan.lengths[HEIGHT]);
@@ -102,7 +106,8 @@ std::optional<ForwardPlan> plan_forward(PoolProblem const& given, Vectors vector
   int64_t const read_width = count_lines(width, plan.lengths[WIDTH]) * channels;
   int64_t const made_width = plan.lengths[WIDTH] * channels;
   int64_t const new_width = std::min(read_width, plan.lengths[WIDTH] * width.window.stride * channels);
-  plan.lookahead_step = std::min(Lookahead::MAX_STEP,
+  plan.lookahead_step = std::min(
+      Lookahead::MAX_STEP,
       ceil_div(std::min(height.window.stride, Lookahead::MAX_STEP) * new_width * size_of(given.input_type),
                ceil_div(read_width, passes->pack) + ceil_div(made_width, passes->pack)));
   double const bytes = static_cast<double>(std::max(plan.slab_rows, plan.lengths[HEIGHT])) *
@@ -117,7 +122,9 @@ TilePooler::TilePooler(ForwardPlan const& plan, void const* input)
       tables_{make_tables(plan, DEPTH), make_tables(plan, HEIGHT), make_tables(plan, WIDTH)},
       slab_(plan.slab_rows * plan.pitch * plan.passes.lane_bytes),
       rows_((plan.margin + plan.lengths[HEIGHT] * plan.pitch) * plan.passes.lane_bytes),
-      widened_(plan.steps.size() > 1 ? (plan.margin + plan.lengths[HEIGHT] * plan.pitch) * plan.passes.lane_bytes : 0) {}
+      widened_(plan.steps.size() > 1
+                   ? (plan.margin + plan.lengths[HEIGHT] * plan.pitch) * plan.passes.lane_bytes
+                   : 0) {}
 
 void TilePooler::pool(int64_t plane, Tile const& tile, void* to, int64_t to_pitch) {
   PoolProblem const& problem = plan_.problem;
@@ -128,12 +135,16 @@ void TilePooler::pool(int64_t plane, Tile const& tile, void* to, int64_t to_pitc
   AxisTable const& rows = tables_[HEIGHT].get(tile[HEIGHT]);
   AxisTable const& columns = tables_[WIDTH].get(tile[WIDTH]);
   Position const corner{slices.read.begin + slices.runs[0].lines.first, rows.read.begin, columns.read.begin};
-  void const* const from = advance(input_, problem.input_offset({plane, corner}), size_of(problem.input_type));
+  void const* const from =
+      advance(input_, problem.input_offset({plane, corner}), size_of(problem.input_type));
   int64_t const row_count = tile[HEIGHT].size();
 
   if (plan_.across == Across::WHOLE_ROWS) {
-    passes.reduce_rows({.from = from, .to = rows_.data(), .width = input_row, .rows = row_count, .from_pitch = input_row}, context_);
-    passes.write({.from = rows_.data(), .to = to, .width = row_count, .row_scales = columns.get_scales()}, context_);
+    passes.reduce_rows(
+        {.from = from, .to = rows_.data(), .width = input_row, .rows = row_count, .from_pitch = input_row},
+        context_);
+    passes.write({.from = rows_.data(), .to = to, .width = row_count, .row_scales = columns.get_scales()},
+                 context_);
     return;
   }
 
@@ -142,26 +153,36 @@ void TilePooler::pool(int64_t plane, Tile const& tile, void* to, int64_t to_pitc
     passes.clear(rows_.data(), plan_.margin + plan_.lengths[HEIGHT] * plan_.pitch);
   }
   void* const lanes = advance(rows_.data(), plan_.margin, passes.lane_bytes);
-  int64_t const read_end = problem.input_offset({plane, {slices.read.end - 1, rows.read.end - 1, columns.read.end}});
+  int64_t const read_end =
+      problem.input_offset({plane, {slices.read.end - 1, rows.read.end - 1, columns.read.end}});
   int64_t const width = columns.read.size() * channels;
   look_ahead(from, tile, rows.read.size());
-  reduce_down({.from = from, .to = lanes, .width = width, .from_pitch = input_row, .to_pitch = plan_.pitch}, slices, rows,
-              read_end + (-width & (passes.pack - 1)) > problem.input_count());
+  reduce_down({.from = from, .to = lanes, .width = width, .from_pitch = input_row, .to_pitch = plan_.pitch},
+              slices, rows, read_end + (-width & (passes.pack - 1)) > problem.input_count());
 
   double const depth_scale = slices.scales.empty() ? 1 : slices.scales[0];
   if (plan_.across == Across::SLIDING) {
     int64_t const padding = columns.read.begin - problem.axes[WIDTH].window.start(tile[WIDTH].begin);
-    slide_across({.from = advance(lanes, -padding * channels, passes.lane_bytes), .to = to,
-                  .width = tile[WIDTH].size() * channels, .rows = row_count, .from_pitch = plan_.pitch,
-                  .to_pitch = to_pitch, .scale = depth_scale, .row_scales = rows.get_scales(),
+    slide_across({.from = advance(lanes, -padding * channels, passes.lane_bytes),
+                  .to = to,
+                  .width = tile[WIDTH].size() * channels,
+                  .rows = row_count,
+                  .from_pitch = plan_.pitch,
+                  .to_pitch = to_pitch,
+                  .scale = depth_scale,
+                  .row_scales = rows.get_scales(),
                   .column_scales = columns.get_scales()});
     return;
   }
   for (int64_t row = 0; row < row_count; ++row) {
     sweep_lines(passes.write, columns,
-                {.from = advance(lanes, row * plan_.pitch, passes.lane_bytes), .to = advance(to, row * to_pitch, passes.written_bytes),
-                 .width = channels, .from_pitch = channels, .to_pitch = channels,
-                 .scale = rows.scales.empty() ? 1 : depth_scale * rows.scales[row], .row_scales = columns.get_scales()},
+                {.from = advance(lanes, row * plan_.pitch, passes.lane_bytes),
+                 .to = advance(to, row * to_pitch, passes.written_bytes),
+                 .width = channels,
+                 .from_pitch = channels,
+                 .to_pitch = channels,
+                 .scale = rows.scales.empty() ? 1 : depth_scale * rows.scales[row],
+                 .row_scales = columns.get_scales()},
                 {passes.lane_bytes, passes.written_bytes}, context_);
   }
 }
@@ -172,16 +193,19 @@ void TilePooler::look_ahead(void const* from, Tile const& tile, int64_t read_row
   int64_t const pixel_bytes = problem.channels * size_of(problem.input_type);
   int64_t const row_bytes = problem.axes[WIDTH].input_size * pixel_bytes;
   int64_t const new_rows = std::min(tile[HEIGHT].size() * problem.axes[HEIGHT].window.stride, read_rows);
-  int64_t const column = std::min(tile[WIDTH].begin * problem.axes[WIDTH].window.stride, problem.axes[WIDTH].input_size);
-  context_.lookahead = {reinterpret_cast<std::uintptr_t>(from) + read_rows * row_bytes + (new_rows - 1) * column * pixel_bytes,
-                        plan_.lookahead_step};
+  int64_t const column =
+      std::min(tile[WIDTH].begin * problem.axes[WIDTH].window.stride, problem.axes[WIDTH].input_size);
+  context_.lookahead = {
+      reinterpret_cast<std::uintptr_t>(from) + read_rows * row_bytes + (new_rows - 1) * column * pixel_bytes,
+      plan_.lookahead_step};
 }
 
 void TilePooler::reduce_down(Sweep lines, AxisTable const& slices, AxisTable const& rows, bool is_near_end) {
   Passes const& passes = plan_.passes;
   int64_t const depth_taps = slices.runs[0].lines.count;
   if (depth_taps == 1) {
-    sweep_lines(passes.read, rows, lines, {size_of(plan_.problem.input_type), passes.lane_bytes}, context_, is_near_end);
+    sweep_lines(passes.read, rows, lines, {size_of(plan_.problem.input_type), passes.lane_bytes}, context_,
+                is_near_end);
     return;
   }
   Sweep through = lines;

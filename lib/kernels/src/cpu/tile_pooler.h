@@ -9,13 +9,13 @@ struct ForwardPlan {
   PoolProblem problem;  ///< With its planes merged.
   Passes passes;
   Across across = Across::PIXELS;
-  Position lengths{1, 1, 1};       ///< Of a tile.
-  int64_t pitch = 0;               ///< Of a row in scratch memory.
-  int64_t margin = 0;              ///< The padding before the first row, in whole packs.
+  Position lengths{1, 1, 1};  ///< Of a tile.
+  int64_t pitch = 0;          ///< Of a row in scratch memory.
+  int64_t margin = 0;         ///< The padding before the first row, in whole packs.
   /// A wide window slides in steps, of which all but the last widen what each lane stands for.
   std::vector<Sweep> steps{};
   int64_t lookahead_step = 0;
-  int64_t slab_rows = 0;           ///< The rows that a pass along the depth makes.
+  int64_t slab_rows = 0;  ///< The rows that a pass along the depth makes.
 };
 
 /// Nothing if the problem does not suit the tuned path.

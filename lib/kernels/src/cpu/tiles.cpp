@@ -60,7 +60,8 @@ Across choose_across(PoolProblem const& problem, Passes const& passes, int64_t m
 
 bool can_group_windows(PoolProblem const& problem, int axis) {
   Window const& window = problem.axes[axis].window;
-  return problem.picks_extreme() && window.stride == 1 && window.dilation == 1 && window.kernel >= WindowGroup::SIZE;
+  return problem.picks_extreme() && window.stride == 1 && window.dilation == 1 &&
+         window.kernel >= WindowGroup::SIZE;
 }
 
 AxisTables::AxisTables(PoolProblem const& problem, int axis, Direction direction, bool divides,

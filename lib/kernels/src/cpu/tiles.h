@@ -9,7 +9,7 @@
 namespace shardwise::kernels {
 
 /// A tile's scratch rows aim at this size, a third of a level 1 cache.
-inline int64_t const TILE_BYTES = getenv("TB")?atoi(getenv("TB")):16384;
+inline constexpr int64_t TILE_BYTES = 16 << 10;
 /// A pool whose smallest tile needs more than this, in one buffer, takes the generic path.
 inline constexpr double MAX_SCRATCH_BYTES = 64 << 20;
 
@@ -137,8 +137,8 @@ struct ElementBytes {
 
 /// Makes every line of `table`. The pitches of `lines` are those of single lines, and its taps and rows are
 /// not used.
-inline void sweep_lines(SweepLoops const& loops, AxisTable const& table, Sweep const& lines, ElementBytes bytes,
-                        LoopContext& context, bool is_near_end = false) {
+inline void sweep_lines(SweepLoops const& loops, AxisTable const& table, Sweep const& lines,
+                        ElementBytes bytes, LoopContext& context, bool is_near_end = false) {
   if (!table.groups.empty() && !is_near_end) {
     loops.grouped(lines, table.groups, context);
     return;
@@ -164,7 +164,8 @@ class AxisTables {
   enum class Direction : std::uint8_t { FORWARD, BACKWARD };
 
   /// Each scale is repeated `scale_copies` times; it is a divisor if `divides`, and else its reciprocal.
-  AxisTables(PoolProblem const& problem, int axis, Direction direction, bool divides, int64_t scale_copies = 1);
+  AxisTables(PoolProblem const& problem, int axis, Direction direction, bool divides,
+             int64_t scale_copies = 1);
 
   /// For the tile that makes these outputs, or going backward these inputs. Valid until the next call.
   AxisTable const& get(Range made) { return made == last_made_ ? slots_[last_slot_].table : update(made); }

@@ -46,7 +46,8 @@ __device__ Value shuffle_down(Value value, int distance) {
 template <typename Step>
 __global__ void __launch_bounds__(BLOCK_SIZE) run_planes(int64_t count, __grid_constant__ Step const step) {
   int const member = static_cast<int>(threadIdx.x % WARP_SIZE);
-  for (int64_t plane = get_thread_index() / WARP_SIZE; plane < count; plane += get_thread_count() / WARP_SIZE) {
+  for (int64_t plane = get_thread_index() / WARP_SIZE; plane < count;
+       plane += get_thread_count() / WARP_SIZE) {
     auto value = step.reduce_share(plane, member, WARP_SIZE);
     for (int distance = WARP_SIZE / 2; distance > 0; distance /= 2) {
       value = step.reduction.combine(value, shuffle_down(value, distance));
@@ -113,10 +114,12 @@ KernelStatus queue_backward(PoolProblem const& problem, void const* input, void 
   DeviceLauncher const launch{stream};
   DeviceTensor before_activation;
   if (problem.activation) {
-    SHARDWISE_ASSIGN(before_activation, DeviceTensor::allocate({{problem.output_extent()}, problem.output_type}, stream));
+    SHARDWISE_ASSIGN(before_activation,
+                     DeviceTensor::allocate({{problem.output_extent()}, problem.output_type}, stream));
     void* const pooled = before_activation.view().bytes.data();
     SHARDWISE_TRY(launch_forward(problem, input, pooled, launch));
-    SHARDWISE_TRY(launch(problem.output_count(), ActivateOutputs{problem, *problem.activation, pooled, output_grad}));
+    SHARDWISE_TRY(
+        launch(problem.output_count(), ActivateOutputs{problem, *problem.activation, pooled, output_grad}));
     output_grad = pooled;
   }
   DeviceTensor winners;

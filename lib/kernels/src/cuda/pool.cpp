@@ -10,7 +10,8 @@ KernelStatus check_reachable(std::initializer_list<ConstTensorView> views) {
     cudaPointerAttributes attributes{};
     SHARDWISE_TRY(check_cuda(cudaPointerGetAttributes(&attributes, view.bytes.data())));
     if (attributes.devicePointer != view.bytes.data()) {
-      return kernel_failure("the view of " + to_string(view.shape) + " is not of memory that the GPU can reach");
+      return kernel_failure("the view of " + to_string(view.shape) +
+                            " is not of memory that the GPU can reach");
     }
   }
   return {};
@@ -39,18 +40,20 @@ KernelResult<std::string> get_cuda_device_name() {
   return std::string{properties.name};
 }
 
-KernelStatus cuda_pool_forward(AnyPoolAttrs const& attrs, ConstTensorView const& input, TensorView const& output,
-                               CudaStream stream) {
+KernelStatus cuda_pool_forward(AnyPoolAttrs const& attrs, ConstTensorView const& input,
+                               TensorView const& output, CudaStream stream) {
   SHARDWISE_ASSIGN(PoolProblem const problem, check_forward(attrs, input, output));
   SHARDWISE_TRY(check_reachable({input, output}));
   return queue_forward(problem, input.bytes.data(), output.bytes.data(), stream);
 }
 
 KernelStatus cuda_pool_backward(AnyPoolAttrs const& attrs, ConstTensorView const& input,
-                                ConstTensorView const& output_grad, TensorView const& input_grad, CudaStream stream) {
+                                ConstTensorView const& output_grad, TensorView const& input_grad,
+                                CudaStream stream) {
   SHARDWISE_ASSIGN(PoolProblem const problem, check_backward(attrs, input, output_grad, input_grad));
   SHARDWISE_TRY(check_reachable({input, output_grad, input_grad}));
-  return queue_backward(problem, input.bytes.data(), output_grad.bytes.data(), input_grad.bytes.data(), stream);
+  return queue_backward(problem, input.bytes.data(), output_grad.bytes.data(), input_grad.bytes.data(),
+                        stream);
 }
 
 KernelStatus cuda_synchronize(CudaStream stream) {
@@ -75,14 +78,16 @@ KernelResult<DeviceTensor> DeviceTensor::allocate(TensorShape const& shape, Cuda
 KernelResult<DeviceTensor> DeviceTensor::upload(ConstTensorView const& host, CudaStream stream) {
   SHARDWISE_TRY(check_view("the host's tensor", host, host.shape));
   SHARDWISE_ASSIGN(DeviceTensor tensor, allocate(host.shape, stream));
-  SHARDWISE_TRY(check_cuda(cudaMemcpyAsync(tensor.memory_.get(), host.bytes.data(), host.bytes.size(), cudaMemcpyHostToDevice, stream)));
+  SHARDWISE_TRY(check_cuda(cudaMemcpyAsync(tensor.memory_.get(), host.bytes.data(), host.bytes.size(),
+                                           cudaMemcpyHostToDevice, stream)));
   return tensor;
 }
 
 KernelStatus DeviceTensor::download(TensorView const& host) const {
   SHARDWISE_TRY(check_view("the host's tensor", host, view_.shape));
   CudaStream const stream = memory_.get_deleter().stream;
-  SHARDWISE_TRY(check_cuda(cudaMemcpyAsync(host.bytes.data(), memory_.get(), host.bytes.size(), cudaMemcpyDeviceToHost, stream)));
+  SHARDWISE_TRY(check_cuda(
+      cudaMemcpyAsync(host.bytes.data(), memory_.get(), host.bytes.size(), cudaMemcpyDeviceToHost, stream)));
   return cuda_synchronize(stream);
 }
 

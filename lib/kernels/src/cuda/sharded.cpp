@@ -5,14 +5,17 @@ namespace shardwise::kernels {
 namespace {
 
 TensorView view_elements(void const* memory, int64_t count, DataType dtype) {
-  return {{{count}, dtype}, {static_cast<std::byte*>(const_cast<void*>(memory)), static_cast<std::size_t>(count * size_of(dtype))}};
+  return {
+      {{count}, dtype},
+      {static_cast<std::byte*>(const_cast<void*>(memory)), static_cast<std::size_t>(count * size_of(dtype))}};
 }
 
 class StagingBackend final : public Backend {
  public:
   KernelStatus forward(PoolProblem const& problem, void const* input, void* output) const override {
     TensorView const result = view_elements(output, problem.output_extent(), problem.output_type);
-    SHARDWISE_ASSIGN(DeviceTensor const x, DeviceTensor::upload(view_elements(input, problem.input_count(), problem.input_type)));
+    SHARDWISE_ASSIGN(DeviceTensor const x,
+                     DeviceTensor::upload(view_elements(input, problem.input_count(), problem.input_type)));
     // Other parts' outputs may lie between this one's rows, and must come back as they were.
     SHARDWISE_ASSIGN(DeviceTensor const y, DeviceTensor::upload(result));
     SHARDWISE_TRY(queue_forward(problem, x.view().bytes.data(), y.view().bytes.data(), nullptr));
@@ -24,11 +27,14 @@ class StagingBackend final : public Backend {
     TensorView const result = view_elements(input_grad, problem.input_count(), problem.input_type);
     DeviceTensor x;
     if (problem.gradient_reads_input()) {
-      SHARDWISE_ASSIGN(x, DeviceTensor::upload(view_elements(input, problem.input_count(), problem.input_type)));
+      SHARDWISE_ASSIGN(x,
+                       DeviceTensor::upload(view_elements(input, problem.input_count(), problem.input_type)));
     }
-    SHARDWISE_ASSIGN(DeviceTensor const dy, DeviceTensor::upload(view_elements(output_grad, problem.output_extent(), problem.output_type)));
+    SHARDWISE_ASSIGN(DeviceTensor const dy, DeviceTensor::upload(view_elements(
+                                                output_grad, problem.output_extent(), problem.output_type)));
     SHARDWISE_ASSIGN(DeviceTensor const dx, DeviceTensor::allocate(result.shape));
-    SHARDWISE_TRY(queue_backward(problem, x.view().bytes.data(), dy.view().bytes.data(), dx.view().bytes.data(), nullptr));
+    SHARDWISE_TRY(queue_backward(problem, x.view().bytes.data(), dy.view().bytes.data(),
+                                 dx.view().bytes.data(), nullptr));
     return dx.download(result);
   }
 };

@@ -21,13 +21,18 @@ KernelStatus check(int code) {
 }
 
 /// A message that fails to travel leaves its peer waiting, and only `MPI_Abort` can end that. So the
-/// duplicate aborts on MPI's own errors, whatever the caller's communicator does, and their codes need no checks.
+/// duplicate aborts on MPI's own errors, whatever the caller's communicator does, and their codes need no
+/// checks.
 class MpiTransport final : public Transport {
  public:
   explicit MpiTransport(Communicator const& communicator) : communicator_(communicator) {}
 
-  void send(int64_t /*from*/, int64_t to, std::span<std::byte const> bytes) override { start(MPI_Isend, bytes, to); }
-  void receive(int64_t from, int64_t /*to*/, std::span<std::byte> bytes) override { start(MPI_Irecv, bytes, from); }
+  void send(int64_t /*from*/, int64_t to, std::span<std::byte const> bytes) override {
+    start(MPI_Isend, bytes, to);
+  }
+  void receive(int64_t from, int64_t /*to*/, std::span<std::byte> bytes) override {
+    start(MPI_Irecv, bytes, from);
+  }
 
   void wait() override {
     MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE);
@@ -40,8 +45,8 @@ class MpiTransport final : public Transport {
   template <typename Start, typename Byte>
   void start(Start const& function, std::span<Byte> bytes, int64_t peer) {
     for (std::size_t done = 0; done < bytes.size(); done += MAX_MESSAGE_BYTES) {
-      function(bytes.data() + done, static_cast<int>(std::min(bytes.size() - done, MAX_MESSAGE_BYTES)), MPI_BYTE,
-               static_cast<int>(peer), 0, communicator_.get(), &requests_.emplace_back());
+      function(bytes.data() + done, static_cast<int>(std::min(bytes.size() - done, MAX_MESSAGE_BYTES)),
+               MPI_BYTE, static_cast<int>(peer), 0, communicator_.get(), &requests_.emplace_back());
     }
   }
 
@@ -101,7 +106,8 @@ KernelStatus Communicator::agree(KernelStatus const& status) const {
 }
 
 KernelStatus Communicator::check_runs(ShardedPool const& pool) const {
-  std::uint64_t const hash = std::visit([&](auto const& attrs) { return hash_value(attrs, hash_value(pool.input())); }, pool.attrs());
+  std::uint64_t const hash = std::visit(
+      [&](auto const& attrs) { return hash_value(attrs, hash_value(pool.input())); }, pool.attrs());
   std::array<std::uint64_t, 2> bounds{hash, ~hash};
   MPI_Allreduce(MPI_IN_PLACE, bounds.data(), 2, MPI_UINT64_T, MPI_MAX, handle_);
   if (bounds[0] != ~bounds[1]) {
@@ -114,21 +120,25 @@ KernelStatus Communicator::check_runs(ShardedPool const& pool) const {
   return {};
 }
 
-KernelStatus pool_forward(Communicator const& communicator, ShardedPool const& pool, ConstTensorView const& input,
-                          TensorView const& output, CpuOptions const& options) {
+KernelStatus pool_forward(Communicator const& communicator, ShardedPool const& pool,
+                          ConstTensorView const& input, TensorView const& output, CpuOptions const& options) {
   SHARDWISE_TRY(communicator.check_runs(pool));
   MpiTransport transport{communicator};
-  return run_forward(pool, {.first_task = communicator.rank(), .inputs = {&input, 1}, .outputs = {&output, 1}},
+  return run_forward(pool,
+                     {.first_task = communicator.rank(), .inputs = {&input, 1}, .outputs = {&output, 1}},
                      transport, CpuBackend{options});
 }
 
-KernelStatus pool_backward(Communicator const& communicator, ShardedPool const& pool, ConstTensorView const& input,
-                           ConstTensorView const& output_grad, TensorView const& input_grad,
-                           CpuOptions const& options) {
+KernelStatus pool_backward(Communicator const& communicator, ShardedPool const& pool,
+                           ConstTensorView const& input, ConstTensorView const& output_grad,
+                           TensorView const& input_grad, CpuOptions const& options) {
   SHARDWISE_TRY(communicator.check_runs(pool));
   MpiTransport transport{communicator};
-  return run_backward(pool, {.first_task = communicator.rank(), .inputs = {&input, 1}, .output_grads = {&output_grad, 1},
-                             .input_grads = {&input_grad, 1}},
+  return run_backward(pool,
+                      {.first_task = communicator.rank(),
+                       .inputs = {&input, 1},
+                       .output_grads = {&output_grad, 1},
+                       .input_grads = {&input_grad, 1}},
                       transport, CpuBackend{options});
 }
 

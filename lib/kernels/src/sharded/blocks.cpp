@@ -50,19 +50,21 @@ KernelResult<OwnedBlock> OwnedBlock::allocate(Box const& box, DataType dtype) {
 
 void copy_overlap(Block const& from, Block const& to) {
   int64_t const size = size_of(from.dtype);
-  for_each_run(intersect(from.box, to.box), from.box, to.box, [&](int64_t source, int64_t target, int64_t count) {
-    std::memcpy(to.data + target * size, from.data + source * size, count * size);
-  });
+  for_each_run(intersect(from.box, to.box), from.box, to.box,
+               [&](int64_t source, int64_t target, int64_t count) {
+                 std::memcpy(to.data + target * size, from.data + source * size, count * size);
+               });
 }
 
 void add_overlap(Block const& from, Block const& to) {
   visit_floating(from.dtype, [&]<typename T>(T) {
     auto const* const terms = reinterpret_cast<T const*>(from.data);
     auto* const sums = reinterpret_cast<T*>(to.data);
-    for_each_run(intersect(from.box, to.box), from.box, to.box, [&](int64_t source, int64_t target, int64_t count) {
-      std::transform(terms + source, terms + source + count, sums + target, sums + target,
-                     [](T a, T b) { return narrow<T>(static_cast<double>(a) + b); });
-    });
+    for_each_run(intersect(from.box, to.box), from.box, to.box,
+                 [&](int64_t source, int64_t target, int64_t count) {
+                   std::transform(terms + source, terms + source + count, sums + target, sums + target,
+                                  [](T a, T b) { return narrow<T>(static_cast<double>(a) + b); });
+                 });
   });
 }
 

@@ -69,7 +69,8 @@ class Execution {
       if (task.parts.interior) {
         SHARDWISE_TRY(differentiate_part(task, *task.parts.interior, task.input, task.input_grad));
       } else {
-        std::fill_n(task.input_grad.data, pieces.input_grads[task.index - pieces.first_task].bytes.size(), std::byte{});
+        std::fill_n(task.input_grad.data, pieces.input_grads[task.index - pieces.first_task].bytes.size(),
+                    std::byte{});
       }
       for (OwnedBlock const& gradient : border_grads[task.index - pieces.first_task]) {
         add_overlap(gradient.block, task.input_grad);
@@ -99,24 +100,31 @@ class Execution {
       TensorShape const input = pool_.input_piece(index);
       TensorShape const output = pool_.output_piece(index);
       ConstTensorView const result = is_backward ? pieces.output_grads[i] : pieces.outputs[i];
-      KernelStatus const checked = is_backward ? check_backward_views(input, output, pieces.inputs[i], result, pieces.input_grads[i])
-                                               : check_forward_views(input, output, pieces.inputs[i], result);
+      KernelStatus const checked =
+          is_backward ? check_backward_views(input, output, pieces.inputs[i], result, pieces.input_grads[i])
+                      : check_forward_views(input, output, pieces.inputs[i], result);
       if (!checked) {
         return kernel_failure(fmt::format("task {}: {}", index, checked.error().message));
       }
       Box const& owned = pool_.tasks()[index].inputs[0].box;
-      tasks_.push_back({index, get_parts(pool_, index), make_block(owned, pieces.inputs[i]),
+      tasks_.push_back({index,
+                        get_parts(pool_, index),
+                        make_block(owned, pieces.inputs[i]),
                         make_block(pool_.tasks()[index].outputs[0].box, result),
-                        is_backward ? make_block(owned, pieces.input_grads[i]) : Block{}, {}, {}});
+                        is_backward ? make_block(owned, pieces.input_grads[i]) : Block{},
+                        {},
+                        {}});
     }
     for (HaloTransfer const& transfer : pool_.halo_plan().transfers) {
       SHARDWISE_TRY(add_halo(transfer.from - pieces.first_task, &LocalTask::lent, transfer.to, transfer.box));
-      SHARDWISE_TRY(add_halo(transfer.to - pieces.first_task, &LocalTask::borrowed, transfer.from, transfer.box));
+      SHARDWISE_TRY(
+          add_halo(transfer.to - pieces.first_task, &LocalTask::borrowed, transfer.from, transfer.box));
     }
     return {};
   }
 
-  KernelStatus add_halo(int64_t local_index, std::vector<Halo> LocalTask::*halos, int64_t peer, Box const& box) {
+  KernelStatus add_halo(int64_t local_index, std::vector<Halo> LocalTask::*halos, int64_t peer,
+                        Box const& box) {
     if (local_index >= 0 && local_index < std::ssize(tasks_)) {
       SHARDWISE_ASSIGN(OwnedBlock buffer, OwnedBlock::allocate(box, pool_.input().dtype));
       (tasks_[local_index].*halos).push_back({peer, std::move(buffer)});
@@ -167,7 +175,8 @@ class Execution {
   }
 
   /// Leaves in each borrowed halo the gradient that its owner is due.
-  KernelStatus differentiate_borders(LocalTask& task, bool reads_input, std::vector<OwnedBlock>& gradients) const {
+  KernelStatus differentiate_borders(LocalTask& task, bool reads_input,
+                                     std::vector<OwnedBlock>& gradients) const {
     for (Part const& border : task.parts.borders) {
       OwnedBlock input;
       if (reads_input) {
@@ -201,7 +210,8 @@ KernelStatus run_forward(ShardedPool const& pool, LocalPieces const& pieces, Tra
 
 KernelStatus run_backward(ShardedPool const& pool, LocalPieces const& pieces, Transport& transport,
                           Backend const& backend) {
-  PoolProblem const whole = make_problem(pool.attrs(), get_reduced_shape(pool.input()), get_reduced_shape(pool.output()));
+  PoolProblem const whole =
+      make_problem(pool.attrs(), get_reduced_shape(pool.input()), get_reduced_shape(pool.output()));
   return Execution{pool, transport, backend}.backward(pieces, whole.gradient_reads_input());
 }
 

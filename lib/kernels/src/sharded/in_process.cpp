@@ -9,8 +9,12 @@ namespace {
 
 class InProcessTransport final : public Transport {
  public:
-  void send(int64_t from, int64_t to, std::span<std::byte const> bytes) override { messages_[{from, to}].source = bytes; }
-  void receive(int64_t from, int64_t to, std::span<std::byte> bytes) override { messages_[{from, to}].target = bytes; }
+  void send(int64_t from, int64_t to, std::span<std::byte const> bytes) override {
+    messages_[{from, to}].source = bytes;
+  }
+  void receive(int64_t from, int64_t to, std::span<std::byte> bytes) override {
+    messages_[{from, to}].target = bytes;
+  }
 
   void wait() override {
     for (auto const& [ends, message] : messages_) {
@@ -33,7 +37,8 @@ class InProcessTransport final : public Transport {
 KernelStatus check_piece_counts(ShardedPool const& pool, std::initializer_list<std::size_t> counts) {
   for (std::size_t const count : counts) {
     if (count != pool.tasks().size()) {
-      return kernel_failure(fmt::format("a tensor came in {} pieces, but the pool has {} tasks", count, pool.task_count()));
+      return kernel_failure(
+          fmt::format("a tensor came in {} pieces, but the pool has {} tasks", count, pool.task_count()));
     }
   }
   return {};
@@ -53,7 +58,8 @@ KernelStatus run_backward_in_process(ShardedPool const& pool, std::span<ConstTen
                                      std::span<TensorView const> input_grads, Backend const& backend) {
   SHARDWISE_TRY(check_piece_counts(pool, {inputs.size(), output_grads.size(), input_grads.size()}));
   InProcessTransport transport;
-  return run_backward(pool, {.inputs = inputs, .output_grads = output_grads, .input_grads = input_grads}, transport, backend);
+  return run_backward(pool, {.inputs = inputs, .output_grads = output_grads, .input_grads = input_grads},
+                      transport, backend);
 }
 
 KernelStatus pool_forward(ShardedPool const& pool, std::span<ConstTensorView const> inputs,
@@ -62,8 +68,8 @@ KernelStatus pool_forward(ShardedPool const& pool, std::span<ConstTensorView con
 }
 
 KernelStatus pool_backward(ShardedPool const& pool, std::span<ConstTensorView const> inputs,
-                           std::span<ConstTensorView const> output_grads, std::span<TensorView const> input_grads,
-                           CpuOptions const& options) {
+                           std::span<ConstTensorView const> output_grads,
+                           std::span<TensorView const> input_grads, CpuOptions const& options) {
   return run_backward_in_process(pool, inputs, output_grads, input_grads, CpuBackend{options});
 }
 

@@ -6,7 +6,8 @@ namespace {
 /// The windows whose whole reach within the input lies in `owned`.
 Range get_interior_windows(PoolAxis const& axis, Range owned) {
   return {owned.begin == 0 ? 0 : axis.get_windows_meeting({0, owned.begin}).end,
-          owned.end == axis.input_size ? axis.output_size : axis.get_windows_meeting({owned.end, axis.input_size}).begin};
+          owned.end == axis.input_size ? axis.output_size
+                                       : axis.get_windows_meeting({owned.end, axis.input_size}).begin};
 }
 
 }  // namespace
@@ -15,10 +16,12 @@ TaskParts get_parts(ShardedPool const& pool, int64_t task) {
   TaskPieces const& pieces = pool.tasks()[task];
   Box const& owned = pieces.inputs[0].box;
   Box const& made = pieces.outputs[0].box;
-  PoolProblem const whole = make_problem(pool.attrs(), get_reduced_shape(pool.input()), get_reduced_shape(pool.output()));
+  PoolProblem const whole =
+      make_problem(pool.attrs(), get_reduced_shape(pool.input()), get_reduced_shape(pool.output()));
   PoolProblem const sized = make_problem(pool.attrs(), pool.input_piece(task), pool.output_piece(task));
   int const first_axis = 3 - (owned.size() - 2);
-  int const first_dim = std::visit([](auto const& attrs) { return get_first_spatial_dim(attrs.layout); }, pool.attrs());
+  int const first_dim =
+      std::visit([](auto const& attrs) { return get_first_spatial_dim(attrs.layout); }, pool.attrs());
   auto const get_dim = [&](int axis) { return first_dim + axis - first_axis; };
 
   auto const make_part = [&](Box const& makes, bool is_interior) {

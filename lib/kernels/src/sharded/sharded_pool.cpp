@@ -5,7 +5,11 @@ namespace shardwise::kernels {
 KernelResult<ShardedPool> ShardedPool::create(AnyPoolAttrs const& attrs, ParallelTensorShape const& input,
                                               Halos halos) {
   Inference inference;
-  SHARDWISE_TRY(std::visit([&](auto const& ranked) { return infer(ranked, {&input, 1}, halos, inference); }, attrs));
+  SHARDWISE_TRY(std::visit(
+      [&](auto const& ranked) {
+        return infer(ranked, {&input, 1}, halos, inference);
+      },
+      attrs));
   SHARDWISE_TRY(check_tasks_can_be_listed(inference.signature, inference.grid));
   ShardedPool pool;
   pool.attrs_ = attrs;

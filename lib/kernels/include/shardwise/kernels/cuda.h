@@ -16,8 +16,8 @@ KernelResult<std::string> get_cuda_device_name();
 
 /// The views are of memory that the device can reach. These only queue work on `stream`. The backward
 /// pass of a max, a min or an activation takes working space from the stream's memory pool.
-KernelStatus cuda_pool_forward(AnyPoolAttrs const& attrs, ConstTensorView const& input, TensorView const& output,
-                               CudaStream stream = nullptr);
+KernelStatus cuda_pool_forward(AnyPoolAttrs const& attrs, ConstTensorView const& input,
+                               TensorView const& output, CudaStream stream = nullptr);
 KernelStatus cuda_pool_backward(AnyPoolAttrs const& attrs, ConstTensorView const& input,
                                 ConstTensorView const& output_grad, TensorView const& input_grad,
                                 CudaStream stream = nullptr);

@@ -37,11 +37,12 @@ class Communicator {
 };
 
 /// Each rank passes its own pieces. If one rank fails, all return that failure.
-KernelStatus pool_forward(Communicator const& communicator, ShardedPool const& pool, ConstTensorView const& input,
-                          TensorView const& output, CpuOptions const& options = {});
+KernelStatus pool_forward(Communicator const& communicator, ShardedPool const& pool,
+                          ConstTensorView const& input, TensorView const& output,
+                          CpuOptions const& options = {});
 
-KernelStatus pool_backward(Communicator const& communicator, ShardedPool const& pool, ConstTensorView const& input,
-                           ConstTensorView const& output_grad, TensorView const& input_grad,
-                           CpuOptions const& options = {});
+KernelStatus pool_backward(Communicator const& communicator, ShardedPool const& pool,
+                           ConstTensorView const& input, ConstTensorView const& output_grad,
+                           TensorView const& input_grad, CpuOptions const& options = {});
 
 }  // namespace shardwise::kernels

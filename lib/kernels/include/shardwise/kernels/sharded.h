@@ -27,8 +27,12 @@ class ShardedPool {
   std::vector<TaskPieces> const& tasks() const { return tasks_; }
 
   /// The shapes of a task's pieces, which their gradients have too. `task` is below `task_count()`.
-  TensorShape input_piece(std::int64_t task) const { return {get_dims(tasks_[task].inputs[0].box), input_.dtype}; }
-  TensorShape output_piece(std::int64_t task) const { return {get_dims(tasks_[task].outputs[0].box), output().dtype}; }
+  TensorShape input_piece(std::int64_t task) const {
+    return {get_dims(tasks_[task].inputs[0].box), input_.dtype};
+  }
+  TensorShape output_piece(std::int64_t task) const {
+    return {get_dims(tasks_[task].outputs[0].box), output().dtype};
+  }
 
  private:
   ShardedPool() = default;
@@ -45,8 +49,8 @@ KernelStatus pool_forward(ShardedPool const& pool, std::span<ConstTensorView con
 
 /// In a gradient, a tensor's terms become copies and its copies become terms.
 KernelStatus pool_backward(ShardedPool const& pool, std::span<ConstTensorView const> inputs,
-                           std::span<ConstTensorView const> output_grads, std::span<TensorView const> input_grads,
-                           CpuOptions const& options = {});
+                           std::span<ConstTensorView const> output_grads,
+                           std::span<TensorView const> input_grads, CpuOptions const& options = {});
 
 /// Calls `visit(offset_a, offset_b, count)` for each run of elements that `box` has in two dense blocks,
 /// which hold the boxes `a` and `b` of one tensor. The runs are as long as possible, and in order.

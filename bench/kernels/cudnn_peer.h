@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+
+#include "networks.h"
+
+namespace shardwise::bench {
+
+struct DevicePointers {
+  void* input;
+  void* output;
+  void* output_grad;
+  void* input_grad;
+};
+
+/// Each queues its work on the default stream, and says whether cuDNN took it.
+struct CudnnPasses {
+  std::function<bool()> forward;
+  std::function<bool()> backward;
+};
+
+/// For f32. Nothing if the build had no cuDNN header, or this machine has no cuDNN library.
+std::optional<CudnnPasses> prepare_cudnn(SquarePool const& pool, Layout layout, std::int64_t output_size,
+                                         DevicePointers const& tensors);
+
+}  // namespace shardwise::bench
