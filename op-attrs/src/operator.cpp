@@ -18,6 +18,19 @@ Status describe(Operator const& op, InputShapes inputs, Signature& signature) {
   return std::visit([&](auto const& attrs) { return describe(attrs, inputs, signature); }, op);
 }
 
+Result<ParallelTensorShape> get_output_shape(Operator const& op, ParallelShapes inputs, Halos halos) {
+  return std::visit(
+      [&]<typename Attrs>(Attrs const& attrs) {
+        // Pools have a path of their own; one copy of the general path serves the rest.
+        if constexpr (requires { attrs.pool_type; }) {
+          return get_output_shape(attrs, inputs, halos);
+        } else {
+          return get_output_shape(op, inputs, halos, 0);
+        }
+      },
+      op);
+}
+
 Operator get_local_operator(Operator const& op, InputShapes whole, TaskPieces const& task) {
   return std::visit([&](auto const& attrs) -> Operator { return get_local_operator(attrs, whole, task); },
                     op);

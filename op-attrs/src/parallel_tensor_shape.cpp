@@ -5,7 +5,8 @@
 namespace shardwise {
 
 Status validate(ParallelTensorShape const& shape) {
-  return check_shape(shape, -1);
+  ShapeError error = detail::NEW_ERROR;
+  return check_shape(shape, -1, error) ? Status{} : tl::unexpected{error};
 }
 
 ParallelTensorShape lift_to_parallel(TensorShape const& shape) {
@@ -47,7 +48,11 @@ Dims get_shard_degrees(ParallelTensorShape const& shape) {
 }
 
 std::int64_t get_num_pieces(ParallelTensorShape const& shape) {
-  return count_pieces(shape);
+  std::int64_t pieces = shape.sum_degree.value * shape.discard_copy_degree.value;
+  for (ShardParallelDim const dim : shape.dims) {
+    pieces *= dim.degree;
+  }
+  return pieces;
 }
 
 ParallelTensorShape get_gradient_shape(ParallelTensorShape shape) {

@@ -179,6 +179,16 @@ std::string ShapeError::message() const {
   return op.empty() ? text : fmt::format("{}: {}", op.view(), text);
 }
 
+constinit ShapeError const detail::NEW_ERROR{};
+
+tl::unexpected<ShapeError> detail::make_refusal(Place const& place, Problem problem, Label const& subject,
+                                                std::initializer_list<std::int64_t> values) {
+  ShapeError error = NEW_ERROR;
+  refuse_into(error, place, problem, subject);
+  std::copy(values.begin(), values.end(), error.values.begin());
+  return tl::unexpected{error};
+}
+
 std::string to_string(ShapeError const& error) {
   return error.message();
 }

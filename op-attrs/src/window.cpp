@@ -58,7 +58,7 @@ std::int64_t first_tap_from_zero(Window const& window, std::int64_t start, std::
 
 }  // namespace
 
-ShapeError diagnose_window(Window const& window, std::int64_t input_size, Label const& name) {
+ShapeError diagnose_window(Window window, std::int64_t input_size, Label const& name) {
   struct Bound {
     Label attribute;
     std::int64_t value;
@@ -79,8 +79,7 @@ ShapeError diagnose_window(Window const& window, std::int64_t input_size, Label 
   return refuse(Problem::OVER_LIMIT, "a windowed axis", MAX_WINDOW_SPAN).value();
 }
 
-Result<std::int64_t> count_transposed_outputs(Window const& window, std::int64_t input_size,
-                                              Label const& name) {
+Result<std::int64_t> count_transposed_outputs(Window window, std::int64_t input_size, Label const& name) {
   // Negative padding is allowed here: it adds outputs that no input reaches.
   Window const unpadded{.kernel = window.kernel, .stride = window.stride, .dilation = window.dilation};
   SHARDWISE_TRY(count_windows(unpadded, MAX_WINDOW_SPAN, name));
@@ -104,7 +103,7 @@ Result<std::int64_t> get_output_size(Window const& window, std::int64_t input_si
   return count_windows(window, input_size, name);
 }
 
-bool some_window_steps_over(Window const& window, std::int64_t input_size, std::int64_t output_size) {
+bool some_window_steps_over(Window window, std::int64_t input_size, std::int64_t output_size) {
   // A window that starts in the padding has its first real tap at its start modulo the dilation. The
   // greatest such residue is the least one of the mirrored sequence.
   std::int64_t const count = count_starting_before(window, window.start(0), output_size, 0);

@@ -7,12 +7,14 @@
 namespace shardwise {
 
 /// Names what is wrong with a window that `count_windows` found out of bounds.
-ShapeError diagnose_window(Window const& window, std::int64_t input_size, Label const& name);
+[[gnu::cold, gnu::pure]] ShapeError diagnose_window(Window window, std::int64_t input_size,
+                                                    Label const& name);
 
-Result<std::int64_t> count_transposed_outputs(Window const& window, std::int64_t input_size,
-                                              Label const& name);
+[[gnu::pure]] Result<std::int64_t> count_transposed_outputs(Window window, std::int64_t input_size,
+                                                            Label const& name);
 
-inline Result<std::int64_t> count_windows(Window const& window, std::int64_t input_size, Label const& name) {
+[[gnu::always_inline]] inline Result<std::int64_t> count_windows(Window const& window,
+                                                                 std::int64_t input_size, Label const& name) {
   if (window.transposed) {
     return count_transposed_outputs(window, input_size, name);
   }
@@ -41,9 +43,11 @@ constexpr bool can_step_over(Window const& window, std::int64_t input_size) {
   return window.dilation > input_size && window.kernel > 1;
 }
 
-bool some_window_steps_over(Window const& window, std::int64_t input_size, std::int64_t output_size);
+[[gnu::cold, gnu::pure]] bool some_window_steps_over(Window window, std::int64_t input_size,
+                                                     std::int64_t output_size);
 
-inline bool any_window_is_empty(Window const& window, std::int64_t input_size, std::int64_t output_size) {
+[[gnu::always_inline]] inline bool any_window_is_empty(Window const& window, std::int64_t input_size,
+                                                       std::int64_t output_size) {
   return window.extent() <= window.padding.before || window.start(output_size - 1) >= input_size ||
          (can_step_over(window, input_size) && some_window_steps_over(window, input_size, output_size));
 }

@@ -1,38 +1,15 @@
 #include <shardwise/op-attrs/infer.h>
 
+#include <memory>
+
 #include "engine/roles.h"
-#include "engine/splits.h"
+#include "engine/rules.h"
 #include "shape_checks.h"
 
 namespace shardwise {
 namespace {
 
-inline void fill_shape(Signature const& signature, TaskGrid const& grid, OperandRef ref,
-                       ParallelTensorShape& shape) {
-  Operand const& operand = get_operand(signature, ref);
-  std::int64_t pieces = 1;
-  for (int dim = 0; dim < operand.axes.size(); ++dim) {
-    Axis const axis = operand.axes[dim];
-    std::int64_t degree = axis.factor == NO_FACTOR ? 1 : grid.degrees[axis.factor];
-    if (degree > 1 && signature.factors[axis.factor].kind == FactorKind::FLATTENED) {
-      degree = get_degree_in_run(operand.axes, dim, degree);
-    }
-    shape.dims.emplace_back(signature.size_of(axis, ref.index), degree);
-    pieces *= degree;
-  }
-  shape.dtype = operand.dtype;
-  if (pieces == grid.task_count) {
-    return;
-  }
-  for (int axis = 0; axis < grid.degrees.size(); ++axis) {
-    if (grid.degrees[axis] > 1 && is_partial_along(signature, ref, axis)) {
-      shape.sum_degree.value *= grid.degrees[axis];
-    }
-  }
-  shape.discard_copy_degree.value = grid.task_count / (pieces * shape.sum_degree.value);
-}
-
-Status change_degree(Signature const& signature, ParallelTensorShape& shape) {
+[[gnu::noinline]] Status change_degree(Signature const& signature, ParallelTensorShape& shape) {
   using Target = DegreeChange::Target;
   DegreeChange const& change = signature.degree_change;
   bool const is_shard = change.target == Target::SHARD;
@@ -68,7 +45,7 @@ ParallelTensorShape const InputShapes::MISSING{};
 
 ParallelTensorShape get_operand_shape(Signature const& signature, TaskGrid const& grid, OperandRef ref) {
   ParallelTensorShape shape;
-  fill_shape(signature, grid, ref, shape);
+  rules::fill_shape(signature, grid, ref, shape);
   return shape;
 }
 
@@ -76,26 +53,31 @@ ParallelTensorShape get_input_shape(Signature const& signature, TaskGrid const& 
   return get_operand_shape(signature, grid, {false, index});
 }
 
-Result<ParallelTensorShape> get_output_shape(Signature const& signature, TaskGrid const& grid, int index) {
-  // One named result on every path, so that the shape is built in the caller's storage.
-  Result<ParallelTensorShape> result{tl::in_place};
-  Status status = check_output_index(signature, index);
-  if (status) {
-    fill_shape(signature, grid, {true, index}, *result);
-    if (signature.degree_change.target != DegreeChange::Target::NONE) [[unlikely]] {
-      status = change_degree(signature, *result);
+[[gnu::flatten]] void detail::make_output_shape(Signature const& signature, TaskGrid const& grid, int index,
+                                                Result<ParallelTensorShape>& result) {
+  if (Status const exists = check_output_index(signature, index); !exists) [[unlikely]] {
+    result.error() = exists.error();
+    return;
+  }
+  std::construct_at(&result, tl::in_place);
+  rules::fill_shape(signature, grid, {true, index}, *result);
+  if (signature.degree_change.target != DegreeChange::Target::NONE) [[unlikely]] {
+    if (Status const changed = change_degree(signature, *result); !changed) {
+      result = blame(signature, tl::unexpected{changed.error()});
     }
   }
-  if (!status) [[unlikely]] {
-    result = blame(signature, tl::unexpected{status.error()});
-  }
+}
+
+Result<ParallelTensorShape> get_output_shape(Signature const& signature, TaskGrid const& grid, int index) {
+  Result<ParallelTensorShape> result{tl::unexpect, detail::NEW_ERROR};
+  detail::make_output_shape(signature, grid, index, result);
   return result;
 }
 
 std::vector<ParallelTensorShape> get_input_shapes(Signature const& signature, TaskGrid const& grid) {
   std::vector<ParallelTensorShape> shapes(static_cast<std::size_t>(signature.input_count()));
   for (int index = 0; index < signature.input_count(); ++index) {
-    fill_shape(signature, grid, {false, index}, shapes[index]);
+    rules::fill_shape(signature, grid, {false, index}, shapes[index]);
   }
   return shapes;
 }

@@ -128,15 +128,12 @@ Result<Parallelization> get_parallelization(Signature const& signature, std::spa
 
   // The proposal only suggests input shapes. They then pass through the same rules as any query's.
   Parallelization result{get_input_shapes(signature, proposed), {}, {}};
-  Status status = validate_inputs(result.inputs);
-  if (status) {
-    status = find_task_grid(signature, result.inputs, halos, result.grid);
+  if (ShapeError error; !validate_inputs(result.inputs, error) ||
+                        !find_task_grid(signature, result.inputs, halos, result.grid, error)) {
+    return blame(signature, tl::unexpected{error});
   }
-  if (status && result.grid.degrees != proposed.degrees) {
-    status = refuse_at({"the inputs"}, Problem::CUTS_DO_NOT_LINE_UP, {}, proposed.task_count);
-  }
-  if (!status) {
-    return blame(signature, tl::unexpected{status.error()});
+  if (result.grid.degrees != proposed.degrees) {
+    return blame(signature, refuse_at({"the inputs"}, Problem::CUTS_DO_NOT_LINE_UP, {}, proposed.task_count));
   }
   SHARDWISE_ASSIGN(result.outputs, get_output_shapes(signature, result.grid));
   return result;

@@ -14,9 +14,28 @@ inline Operand const& get_operand(Signature const& signature, OperandRef ref) {
   return ref.is_output ? signature.output_at(ref.index) : signature.input_at(ref.index);
 }
 
+/// The first dimension that `factor` indexes, or -1.
+inline int find_dim(Axes const& axes, int factor) {
+  for (int dim = 0; dim < axes.size(); ++dim) {
+    if (axes[dim].factor == factor) {
+      return dim;
+    }
+  }
+  return -1;
+}
+
+/// Where `factor` first indexes an operand: the place that an error about it names.
+inline Place find_place(Signature const& signature, int factor) {
+  for (int index = 0; index < signature.inputs.size(); ++index) {
+    if (int const dim = find_dim(signature.inputs[index].axes, factor); dim >= 0) {
+      return {signature.inputs[index].name, index, dim};
+    }
+  }
+  return {"the output", -1, find_dim(signature.outputs[0].axes, factor)};
+}
+
 inline bool indexes(int factor, Operand const& operand) {
-  return std::any_of(operand.axes.begin(), operand.axes.end(),
-                     [&](Axis axis) { return axis.factor == factor; });
+  return find_dim(operand.axes, factor) >= 0;
 }
 
 /// Whether tasks that differ along `grid_axis` hold different terms of the operand's sum.

@@ -6,16 +6,10 @@
 
 namespace shardwise {
 
-/// Where `factor` first indexes an operand: the place that an error about it names.
-Place find_place(Signature const& signature, int factor);
+bool check_group_split(Signature const& signature, int factor, std::int64_t degree, ShapeError& error);
 
-/// Whether some piece reads outside itself, or an error if that is forbidden or the split is impossible.
-Result<bool> check_window_split(Signature const& signature, int factor, std::int64_t degree, Halos halos);
-
-Status check_group_split(Signature const& signature, int factor, std::int64_t degree);
-
-Status check_flattened_split(Signature const& signature, int factor, std::int64_t degree,
-                             ParallelTensorShape const& input);
+bool check_flattened_split(Signature const& signature, int factor, std::int64_t degree,
+                           ParallelTensorShape const& input, ShapeError& error);
 
 /// The degree of dimension `dim` when a flattened factor's run of dimensions is cut into `degree` contiguous
 /// pieces: outer dimensions are used up first.

@@ -53,14 +53,15 @@ Status describe_convolution(Attrs const& attrs, bool transposed, InputShapes inp
   }
   image.append({batch, in});
   result.append({batch, out});
+#pragma GCC unroll 3
   for (int axis = 0; axis < Rank; ++axis) {
     Label const& name = get_spatial_name(Rank, axis);
     Window const window = attrs.window(axis);
     SHARDWISE_ASSIGN(std::int64_t const output_size, count_windows(window, x.size(2 + axis), name));
     WindowedAxes const axes = signature.windowed(name, window, x.size(2 + axis), output_size);
-    image.push_back(axes.input);
+    image.emplace_back(axes.input.size, axes.input.factor);
     kernel.push_back(signature.whole("taps", window.kernel));
-    result.push_back(axes.output);
+    result.emplace_back(axes.output.size, axes.output.factor);
   }
   if (attrs.use_bias) {
     signature.weight("bias", x.dtype()).append({out});
@@ -90,7 +91,7 @@ Attrs localize_convolution(Attrs const& attrs, InputShapes whole, TaskPieces con
 }  // namespace
 
 template <int Rank>
-Status describe(ConvAttrs<Rank> const& attrs, InputShapes inputs, Signature& signature) {
+[[gnu::flatten]] Status describe(ConvAttrs<Rank> const& attrs, InputShapes inputs, Signature& signature) {
   return describe_convolution<Rank>(attrs, false, inputs, signature);
 }
 

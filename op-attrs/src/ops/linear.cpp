@@ -4,7 +4,7 @@
 
 namespace shardwise {
 
-Status describe(LinearAttrs const& attrs, InputShapes inputs, Signature& signature) {
+[[gnu::flatten]] Status describe(LinearAttrs const& attrs, InputShapes inputs, Signature& signature) {
   enum { X, WEIGHT, BIAS };
   InputShape const x = inputs[X];
   SHARDWISE_TRY(require_inputs(inputs, 1, attrs.use_bias ? 2 : 1));

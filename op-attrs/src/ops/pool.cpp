@@ -2,7 +2,7 @@
 
 #include <shardwise/op-attrs/describing.h>
 
-#include "window_inline.h"
+#include "engine/rules.h"
 
 namespace shardwise {
 namespace {
@@ -31,34 +31,34 @@ Status describe(PoolAttrs<Rank> const& attrs, InputShapes inputs, Signature& sig
   SHARDWISE_TRY(check_divisor("divisor_override", attrs.divisor_override, attrs.pool_type == PoolOp::AVG));
   SHARDWISE_ASSIGN(DataType const dtype, get_output_type(attrs.pool_type, x.dtype(), attrs.output_dtype));
 
+  int const first_spatial = get_first_spatial_dim(attrs.layout);
+  int const channels = attrs.layout == Layout::CHANNELS_FIRST ? 1 : Rank + 1;
   Axes& in = signature.input("x", x.dtype());
   Axes& out = signature.output("y", dtype);
-  auto const carry = [&](Label const& name) {
-    Axis const axis = signature.carried(name, x.size(in.size()));
-    in.push_back(axis);
-    out.push_back(axis);
+  auto const add = [&](WindowedAxes const& axes) {
+    in.emplace_back(axes.input.size, axes.input.factor);
+    out.emplace_back(axes.output.size, axes.output.factor);
   };
-  carry("batch");
-  if (attrs.layout == Layout::CHANNELS_FIRST) {
-    carry("channels");
+  add(on_both_sides(signature.carried("batch", x.size(0))));
+  if (channels == 1) {
+    add(on_both_sides(signature.carried("channels", x.size(channels))));
   }
   double taps = 1;
+#pragma GCC unroll 3
   for (int axis = 0; axis < Rank; ++axis) {
     Label const& name = get_spatial_name(Rank, axis);
     Window const window = attrs.window(axis);
-    std::int64_t const size = x.size(in.size());
+    std::int64_t const size = x.size(first_spatial + axis);
     SHARDWISE_ASSIGN(std::int64_t const output_size, count_windows(window, size, name));
     if (any_window_is_empty(window, size, output_size)) {
-      return refuse_at({"x", 0, in.size()}, Problem::EMPTY_WINDOW, name, size, window.padding.before,
-                       window.padding.after, window.extent());
+      return refuse_at({"x", 0, first_spatial + axis}, Problem::EMPTY_WINDOW, name, size,
+                       window.padding.before, window.padding.after, window.extent());
     }
-    WindowedAxes const axes = signature.windowed(name, window, size, output_size);
-    in.push_back(axes.input);
-    out.push_back(axes.output);
+    add(signature.windowed(name, window, size, output_size));
     taps *= static_cast<double>(window.kernel);
   }
-  if (attrs.layout == Layout::CHANNELS_LAST) {
-    carry("channels");
+  if (channels != 1) {
+    add(on_both_sides(signature.carried("channels", x.size(channels))));
   }
 
   signature.operations_per_point = taps;
@@ -71,6 +71,15 @@ Status describe(PoolAttrs<Rank> const& attrs, InputShapes inputs, Signature& sig
     signature.nonlinearity = "integer rounding";
   }
   return fuse_activation(signature, attrs.activation, dtype);
+}
+
+template <int Rank>
+Result<ParallelTensorShape> get_output_shape(PoolAttrs<Rank> const& attrs, ParallelShapes inputs,
+                                             Halos halos) {
+  if (inputs.size() != 1 || inputs[0].rank() != Rank + 2) [[unlikely]] {
+    return get_output_shape(attrs, inputs, halos, 0);
+  }
+  return rules::infer_unary<Rank + 2>(attrs, inputs[0], halos);
 }
 
 template <int Rank>
@@ -89,11 +98,13 @@ PoolAttrs<Rank> get_local_operator(PoolAttrs<Rank> const& attrs, InputShapes who
   return local;
 }
 
-template Status describe(Pool1DAttrs const&, InputShapes, Signature&);
-template Status describe(Pool2DAttrs const&, InputShapes, Signature&);
-template Status describe(Pool3DAttrs const&, InputShapes, Signature&);
-template Pool1DAttrs get_local_operator(Pool1DAttrs const&, InputShapes, TaskPieces const&);
-template Pool2DAttrs get_local_operator(Pool2DAttrs const&, InputShapes, TaskPieces const&);
-template Pool3DAttrs get_local_operator(Pool3DAttrs const&, InputShapes, TaskPieces const&);
+#define SHARDWISE_INSTANTIATE(Attrs)                                                          \
+  template Status describe(Attrs const&, InputShapes, Signature&);                            \
+  template Result<ParallelTensorShape> get_output_shape(Attrs const&, ParallelShapes, Halos); \
+  template Attrs get_local_operator(Attrs const&, InputShapes, TaskPieces const&)
+
+SHARDWISE_INSTANTIATE(Pool1DAttrs);
+SHARDWISE_INSTANTIATE(Pool2DAttrs);
+SHARDWISE_INSTANTIATE(Pool3DAttrs);
 
 }  // namespace shardwise

@@ -31,7 +31,7 @@ struct Activation {
 };
 
 /// Integers take only ReLU, and clips whose bounds are whole numbers or infinite.
-Status validate(Activation const& activation, DataType dtype);
+[[gnu::pure]] Status validate(Activation const& activation, DataType dtype);
 
 /// NaN stays NaN.
 double apply(Activation const& activation, double x);

@@ -20,7 +20,7 @@ concept OperatorAttrs = Record<Attrs> && requires {
 };
 
 template <OperatorAttrs Attrs>
-constexpr Label get_type_name(Attrs const& /*attrs*/) {
+constexpr Label const& get_type_name(Attrs const& /*attrs*/) {
   return Attrs::TYPE;
 }
 

@@ -35,6 +35,6 @@ struct Interval {
 Interval get_value_range(DataType type);
 
 /// Whether `to` holds every value of `from` exactly.
-bool is_lossless_cast(DataType from, DataType to);
+[[gnu::pure]] bool is_lossless_cast(DataType from, DataType to);
 
 }  // namespace shardwise

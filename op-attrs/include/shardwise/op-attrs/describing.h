@@ -18,49 +18,49 @@ constexpr Label const& get_spatial_name(int rank, int axis) {
 }
 
 /// Comes first, so that later checks never blame an input that is missing.
-inline Status require_inputs(InputShapes inputs, int data_inputs, int weights = 0) {
+[[gnu::always_inline]] inline Status require_inputs(InputShapes inputs, int data_inputs, int weights = 0) {
   if (inputs.size() < data_inputs) [[unlikely]] {
     return refuse(Problem::INPUT_COUNT, {}, inputs.size(), data_inputs + weights, data_inputs);
   }
   return {};
 }
 
-inline Status require_rank(InputShape input, Label const& name, int rank) {
+[[gnu::always_inline]] inline Status require_rank(InputShape input, Label const& name, int rank) {
   if (input.rank() != rank) [[unlikely]] {
     return refuse_at({name, input.index()}, Problem::WRONG_RANK, {}, input.rank(), rank);
   }
   return {};
 }
 
-inline Status require_rank_at_least(InputShape input, Label const& name, int rank) {
+[[gnu::always_inline]] inline Status require_rank_at_least(InputShape input, Label const& name, int rank) {
   if (input.rank() < rank) [[unlikely]] {
     return refuse_at({name, input.index()}, Problem::RANK_TOO_LOW, {}, input.rank(), rank);
   }
   return {};
 }
 
-inline Status require_floating(InputShape input, Label const& name) {
+[[gnu::always_inline]] inline Status require_floating(InputShape input, Label const& name) {
   if (!is_floating(input.dtype())) [[unlikely]] {
     return refuse_at({name, input.index()}, Problem::UNSUITABLE_TYPE, "a floating-point type", input.dtype());
   }
   return {};
 }
 
-inline Status require_integer(InputShape input, Label const& name) {
+[[gnu::always_inline]] inline Status require_integer(InputShape input, Label const& name) {
   if (!is_integer(input.dtype())) [[unlikely]] {
     return refuse_at({name, input.index()}, Problem::UNSUITABLE_TYPE, "an integer type", input.dtype());
   }
   return {};
 }
 
-inline Status require_numeric(InputShape input, Label const& name) {
+[[gnu::always_inline]] inline Status require_numeric(InputShape input, Label const& name) {
   if (input.dtype() == DataType::BOOL) [[unlikely]] {
     return refuse_at({name, input.index()}, Problem::UNSUITABLE_TYPE, "a numeric type", input.dtype());
   }
   return {};
 }
 
-inline Status require_bool(InputShape input, Label const& name) {
+[[gnu::always_inline]] inline Status require_bool(InputShape input, Label const& name) {
   if (input.dtype() != DataType::BOOL) [[unlikely]] {
     return refuse_at({name, input.index()}, Problem::WRONG_TYPE, {}, input.dtype(), DataType::BOOL);
   }
@@ -78,7 +78,8 @@ Status require_one_for_each_dim(Label const& attribute, InlineVector<T, MAX_RANK
   return {};
 }
 
-inline Status require_at_least(Label const& attribute, std::int64_t value, std::int64_t minimum) {
+[[gnu::always_inline]] inline Status require_at_least(Label const& attribute, std::int64_t value,
+                                                      std::int64_t minimum) {
   if (value < minimum) [[unlikely]] {
     return refuse(Problem::ATTRIBUTE_TOO_SMALL, attribute, value, minimum);
   }
@@ -86,7 +87,8 @@ inline Status require_at_least(Label const& attribute, std::int64_t value, std::
 }
 
 /// An optional divisor is positive, and only an operator that averages has one.
-inline Status check_divisor(Label const& attribute, std::optional<std::int64_t> divisor, bool averages) {
+[[gnu::always_inline]] inline Status check_divisor(Label const& attribute,
+                                                   std::optional<std::int64_t> divisor, bool averages) {
   if (!divisor) {
     return {};
   }
@@ -97,7 +99,7 @@ inline Status check_divisor(Label const& attribute, std::optional<std::int64_t> 
 }
 
 template <NamedEnum E>
-Status require_known(Label const& attribute, E value) {
+[[gnu::always_inline]] inline Status require_known(Label const& attribute, E value) {
   if (!is_known(value)) [[unlikely]] {
     return refuse(Problem::ATTRIBUTE_UNKNOWN, attribute, value);
   }
@@ -108,7 +110,7 @@ Status require_known(Label const& attribute, E value) {
 Status require_representable(Label const& attribute, double value, DataType dtype);
 
 /// A dimension as an attribute gives it, where -1 is the last, counted from 0.
-inline Result<int> resolve_dim(Label const& attribute, std::int64_t dim, int rank) {
+[[gnu::always_inline]] inline Result<int> resolve_dim(Label const& attribute, std::int64_t dim, int rank) {
   if (dim < -rank || dim >= rank) [[unlikely]] {
     return refuse_at({{}, 0}, Problem::NO_SUCH_DIM, attribute, dim, rank);
   }
@@ -139,8 +141,9 @@ Axes add_broadcast_factors(Signature& signature, InputShapes inputs, int skipped
 Axes get_broadcast_axes(Axes const& result, InputShape input, int skipped = 0);
 
 /// Validates a fused activation, which keeps the output from being partial sums.
-inline Status fuse_activation(Signature& signature, std::optional<Activation> const& activation,
-                              DataType dtype) {
+[[gnu::always_inline]] inline Status fuse_activation(Signature& signature,
+                                                     std::optional<Activation> const& activation,
+                                                     DataType dtype) {
   if (activation) {
     SHARDWISE_TRY(validate(*activation, dtype));
     signature.nonlinearity = "the activation";

@@ -33,11 +33,14 @@ struct Inference {
   TaskGrid grid;
 };
 
-/// `validate` for each input.
-Status validate_inputs(ParallelShapes inputs);
+// These two refuse in the manner of `refuse_into`. The grid and the error must be new.
 
-/// Finds the one grid that valid `inputs` imply, or why there is none. `grid` must be new.
-Status find_task_grid(Signature const& signature, ParallelShapes inputs, Halos halos, TaskGrid& grid);
+/// `validate` for each input.
+bool validate_inputs(ParallelShapes inputs, ShapeError& error);
+
+/// Finds the one grid that valid `inputs` imply, or why there is none.
+bool find_task_grid(Signature const& signature, ParallelShapes inputs, Halos halos, TaskGrid& grid,
+                    ShapeError& error);
 
 /// Any input, including weights that the query left out.
 ParallelTensorShape get_input_shape(Signature const& signature, TaskGrid const& grid, int index);
@@ -49,21 +52,34 @@ Result<std::vector<ParallelTensorShape>> get_output_shapes(Signature const& sign
 /// The arithmetic operations of the busiest task. A multiply-add counts as two.
 double get_operation_count(Signature const& signature, TaskGrid const& grid);
 
+namespace detail {
+
+template <Described Attrs>
+[[gnu::always_inline]] inline bool infer_into(Attrs const& attrs, ParallelShapes inputs, Halos halos,
+                                              Inference& inference, ShapeError& error) {
+  inference.signature.name = get_type_name(attrs);
+  if (validate_inputs(inputs, error)) {
+    if (Status const described = describe(attrs, inputs, inference.signature); !described) [[unlikely]] {
+      error = described.error();
+    } else if (find_task_grid(inference.signature, inputs, halos, inference.grid, error)) {
+      return true;
+    }
+  }
+  error.op = inference.signature.name;
+  return false;
+}
+
+/// `get_output_shape`, into a result that holds a new error so far.
+void make_output_shape(Signature const& signature, TaskGrid const& grid, int index,
+                       Result<ParallelTensorShape>& result);
+
+}  // namespace detail
+
 /// Answers a query into `inference`, which must be new. Every other query starts with this.
 template <Described Attrs>
 Status infer(Attrs const& attrs, ParallelShapes inputs, Halos halos, Inference& inference) {
-  inference.signature.name = get_type_name(attrs);
-  Status status = validate_inputs(inputs);
-  if (status) {
-    status = describe(attrs, inputs, inference.signature);
-  }
-  if (status) {
-    status = find_task_grid(inference.signature, inputs, halos, inference.grid);
-  }
-  if (!status) {
-    status.error().op = inference.signature.name;
-  }
-  return status;
+  ShapeError error = detail::NEW_ERROR;
+  return detail::infer_into(attrs, inputs, halos, inference, error) ? Status{} : tl::unexpected{error};
 }
 
 }  // namespace shardwise

@@ -16,11 +16,20 @@ std::vector<ParallelTensorShape> lift_to_parallel(std::span<TensorShape const> s
 
 /// The parallel shape of output `index`, if the tasks can make it with no communication beyond `halos`.
 template <Described Attrs>
-Result<ParallelTensorShape> get_output_shape(Attrs const& attrs, ParallelShapes inputs,
-                                             Halos halos = Halos::FORBID, int index = 0) {
+Result<ParallelTensorShape> get_output_shape(Attrs const& attrs, ParallelShapes inputs, Halos halos,
+                                             int index) {
   Inference inference;
-  SHARDWISE_TRY(infer(attrs, inputs, halos, inference));
-  return get_output_shape(inference.signature, inference.grid, index);
+  Result<ParallelTensorShape> result{tl::unexpect, detail::NEW_ERROR};
+  if (detail::infer_into(attrs, inputs, halos, inference, result.error())) {
+    detail::make_output_shape(inference.signature, inference.grid, index, result);
+  }
+  return result;
+}
+
+template <Described Attrs>
+Result<ParallelTensorShape> get_output_shape(Attrs const& attrs, ParallelShapes inputs,
+                                             Halos halos = Halos::FORBID) {
+  return get_output_shape(attrs, inputs, halos, 0);
 }
 
 template <Described Attrs>

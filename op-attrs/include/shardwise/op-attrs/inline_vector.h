@@ -8,7 +8,7 @@
 
 namespace shardwise {
 
-/// A vector that never allocates. Elements past its capacity are dropped and `overflowed()` turns true,
+/// A vector that never allocates. Past its capacity it drops elements and `overflowed()` turns true,
 /// which every query reports as `too_large`.
 template <typename T, int Capacity>
 class InlineVector {
@@ -47,28 +47,26 @@ class InlineVector {
   /// Builds the element in place. When full, it replaces the last one.
   template <typename... Args>
   T& emplace_back(Args const&... args) noexcept {
-    if (size_ == Capacity) [[unlikely]] {
+    int index = size_;
+    if (__builtin_expect_with_probability(index == Capacity, false, 1.0)) {
       overflowed_ = true;
-      --size_;
+      index = Capacity - 1;
     }
-    return *new (&items_[size_++]) T{args...};
+    // The size is stored last: an element may hold an int, so the compiler would otherwise read it again.
+    T& item = *new (&items_[index]) T{args...};
+    size_ = index + 1;
+    return item;
   }
 
   void push_back(T const& item) noexcept { emplace_back(item); }
 
-  InlineVector& append(std::initializer_list<T> items) noexcept {
-    for (T const& item : items) {
-      push_back(item);
-    }
-    return *this;
+  [[gnu::always_inline]] InlineVector& append(std::initializer_list<T> items) noexcept {
+    return append(items.begin(), static_cast<int>(items.size()));
   }
-  InlineVector& append(InlineVector const& items) noexcept {
-    for (T const& item : items) {
-      push_back(item);
-    }
-    return *this;
-  }
+  InlineVector& append(InlineVector const& items) noexcept { return append(items.begin(), items.size()); }
 
+  /// Sets the size, within the capacity, for a caller that then writes every new element.
+  void resize_for_overwrite(int size) noexcept { size_ = size; }
   void pop_back() noexcept { --size_; }
 
   int size() const noexcept { return size_; }
@@ -112,6 +110,19 @@ class InlineVector {
  private:
   template <typename, int>
   friend class InlineVector;
+
+  [[gnu::always_inline]] InlineVector& append(T const* items, int count) noexcept {
+    int const first = size_;
+    if (__builtin_expect_with_probability(count > Capacity - first, false, 1.0)) {
+      overflowed_ = true;
+      return *this;
+    }
+    for (int i = 0; i < count; ++i) {
+      new (&items_[first + i]) T{items[i]};
+    }
+    size_ = first + count;
+    return *this;
+  }
 
   int size_ = 0;
   bool overflowed_ = false;

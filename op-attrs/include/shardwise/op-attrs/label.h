@@ -1,8 +1,10 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <compare>
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 
 namespace shardwise {
@@ -15,27 +17,34 @@ class Label {
   constexpr Label() = default;
 
   template <std::size_t N>
-  constexpr Label(char const (&literal)[N]) {
+  [[gnu::always_inline]] constexpr Label(char const (&literal)[N]) : words_(pack({literal, N - 1})) {
     static_assert(N <= MAX_LENGTH + 1, "a label has at most 23 characters");
-    for (std::size_t i = 0; i + 1 < N; ++i) {
-      text_[i] = literal[i];
-    }
   }
 
   /// Keeps the first `MAX_LENGTH` characters.
-  constexpr explicit Label(std::string_view text) {
-    for (std::size_t i = 0; i < text.size() && i < MAX_LENGTH; ++i) {
-      text_[i] = text[i];
-    }
-  }
+  constexpr explicit Label(std::string_view text) : words_(pack(text.substr(0, MAX_LENGTH))) {}
 
-  constexpr std::string_view view() const { return text_.data(); }
-  constexpr bool empty() const { return text_[0] == '\0'; }
+  std::string_view view() const { return reinterpret_cast<char const*>(words_.data()); }
+  constexpr bool empty() const { return words_[0] == 0; }
 
-  auto operator<=>(Label const&) const = default;
+  constexpr bool operator==(Label const&) const = default;
+  std::strong_ordering operator<=>(Label const& other) const { return view() <=> other.view(); }
 
  private:
-  std::array<char, MAX_LENGTH + 1> text_{};
+  using Words = std::array<std::uint64_t, (MAX_LENGTH + 1) / 8>;
+
+  // A literal folds to whole words. Written letter by letter, a label stalls the load that copies it.
+  [[gnu::always_inline]] static constexpr Words pack(std::string_view text) {
+    Words words{};
+#pragma GCC unroll 24
+    for (std::size_t i = 0; i < text.size(); ++i) {
+      std::size_t const byte = std::endian::native == std::endian::little ? i % 8 : 7 - i % 8;
+      words[i / 8] |= std::uint64_t{static_cast<unsigned char>(text[i])} << (8 * byte);
+    }
+    return words;
+  }
+
+  Words words_{};
 };
 
 }  // namespace shardwise

@@ -46,6 +46,8 @@ inline constexpr std::size_t BUILT_IN_OPERATOR_COUNT = std::variant_size_v<Opera
 
 Label get_type_name(Operator const& op);
 Status describe(Operator const& op, InputShapes inputs, Signature& signature);
+Result<ParallelTensorShape> get_output_shape(Operator const& op, ParallelShapes inputs,
+                                             Halos halos = Halos::FORBID);
 Operator get_local_operator(Operator const& op, InputShapes whole, TaskPieces const& task);
 
 /// One of each of the library's operators, with default attributes, in the variant's order.

@@ -141,40 +141,59 @@ struct Place {
   int dim = -1;
 };
 
+/// Fills in a new error where it lies, and returns false. The rules that a planner meets in its inner loop
+/// refuse this way, because passing an error up by value costs more than finding it.
 template <typename... Values>
-tl::unexpected<ShapeError> refuse_at(Place const& place, Problem problem, Label const& subject,
-                                     Values... values) {
-  return tl::unexpected{ShapeError{
-      .code = static_cast<ErrorCode>(static_cast<int>(problem) / PROBLEMS_PER_CODE),
-      .problem = problem,
-      .operand = place.operand,
-      .dim = place.dim,
-      .operand_name = place.operand_name,
-      .subject = subject,
-      .values = {static_cast<std::int64_t>(values)...},
-  }};
+[[gnu::always_inline]] inline bool refuse_into(ShapeError& error, Place const& place, Problem problem,
+                                               Label const& subject, Values... values) {
+  error.code = static_cast<ErrorCode>(static_cast<int>(problem) / PROBLEMS_PER_CODE);
+  error.problem = problem;
+  error.operand = place.operand;
+  error.dim = place.dim;
+  error.operand_name = place.operand_name;
+  error.subject = subject;
+  [[maybe_unused]] std::size_t next = 0;
+  ((error.values[next++] = static_cast<std::int64_t>(values)), ...);
+  return false;
+}
+
+namespace detail {
+/// Copying this takes a few vector moves, whereas GCC clears an error with a slow string instruction.
+extern ShapeError const NEW_ERROR;
+
+[[gnu::cold, gnu::pure]] tl::unexpected<ShapeError> make_refusal(Place const& place, Problem problem,
+                                                                 Label const& subject,
+                                                                 std::initializer_list<std::int64_t> values);
+}  // namespace detail
+
+template <typename... Values>
+[[gnu::always_inline]] inline tl::unexpected<ShapeError> refuse_at(Place const& place, Problem problem,
+                                                                   Label const& subject, Values... values) {
+  static_assert(sizeof...(values) <= ShapeError{}.values.size());
+  return detail::make_refusal(place, problem, Label{subject}, {static_cast<std::int64_t>(values)...});
 }
 
 template <typename... Values>
-tl::unexpected<ShapeError> refuse(Problem problem, Label const& subject, Values... values) {
+[[gnu::always_inline]] inline tl::unexpected<ShapeError> refuse(Problem problem, Label const& subject,
+                                                                Values... values) {
   return refuse_at({}, problem, subject, values...);
 }
 
 }  // namespace shardwise
 
 /// Returns from the calling function with the error of a failed `tl::expected`.
-#define SHARDWISE_TRY(...)                                          \
-  do {                                                              \
-    if (auto&& shardwise_tried = (__VA_ARGS__); !shardwise_tried) { \
-      return ::tl::make_unexpected(shardwise_tried.error());        \
-    }                                                               \
+#define SHARDWISE_TRY(...)                                                       \
+  do {                                                                           \
+    if (auto&& shardwise_tried = (__VA_ARGS__); !shardwise_tried) [[unlikely]] { \
+      return ::tl::make_unexpected(shardwise_tried.error());                     \
+    }                                                                            \
   } while (false)
 
 #define SHARDWISE_JOIN_TOKENS(a, b) a##b
 #define SHARDWISE_JOIN(a, b) SHARDWISE_JOIN_TOKENS(a, b)
 #define SHARDWISE_ASSIGN_THROUGH(holder, target, ...) \
   auto holder = (__VA_ARGS__);                        \
-  if (!holder) {                                      \
+  if (!holder) [[unlikely]] {                         \
     return ::tl::make_unexpected(holder.error());     \
   }                                                   \
   target = std::move(*holder)

@@ -165,10 +165,14 @@ struct Signature {
   WindowedAxes windowed(Label const& factor_name, Window const& window, std::int64_t input_size,
                         std::int64_t output_size) {
     Axis const axis = factor(FactorKind::WINDOWED, factor_name, window.transposed ? input_size : output_size);
-    WindowedAxes const axes{axis.resized(input_size), axis.resized(output_size)};
-    windows.emplace_back(window, axes);
-    factors.back().window = static_cast<std::int8_t>(windows.size() - 1);
-    return axes;
+    factors.back().window = static_cast<std::int8_t>(windows.size());
+    // Member by member: copying a struct that was only just written stalls the processor.
+    SlidingWindow& sliding = windows.emplace_back();
+    sliding.window = {window.kernel,    window.stride,
+                      window.dilation,  {window.padding.before, window.padding.after},
+                      window.ceil_mode, window.transposed};
+    sliding.axes = {{input_size, axis.factor}, {output_size, axis.factor}};
+    return {{input_size, axis.factor}, {output_size, axis.factor}};
   }
 
   /// These return the operand's axes, for the caller to fill or extend.

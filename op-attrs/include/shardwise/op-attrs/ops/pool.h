@@ -68,6 +68,11 @@ using Pool3DAttrs = PoolAttrs<3>;
 template <int Rank>
 Status describe(PoolAttrs<Rank> const& attrs, InputShapes inputs, Signature& signature);
 
+/// The same rules as for any operator, compiled for this one.
+template <int Rank>
+Result<ParallelTensorShape> get_output_shape(PoolAttrs<Rank> const& attrs, ParallelShapes inputs,
+                                             Halos halos = Halos::FORBID);
+
 /// Has the padding, and the ceil mode, that the task's piece needs.
 template <int Rank>
 PoolAttrs<Rank> get_local_operator(PoolAttrs<Rank> const& attrs, InputShapes whole, TaskPieces const& task);

@@ -1,0 +1,138 @@
+#include <benchmark/benchmark.h>
+
+#include <unordered_map>
+
+#include <shardwise/op-attrs/operator.h>
+#include <shardwise/op-attrs/operator_layouts.h>
+#include <shardwise/op-attrs/reshard.h>
+
+namespace {
+
+using namespace shardwise;
+
+std::vector<ParallelTensorShape> parse_shapes(std::initializer_list<char const*> texts) {
+  std::vector<ParallelTensorShape> shapes;
+  for (char const* const text : texts) {
+    shapes.push_back(parse_shape(text).value());
+  }
+  return shapes;
+}
+
+/// Times one query. The name says whether it must be accepted, so that a figure cannot be of the wrong path.
+template <typename Attrs>
+void add_query(std::string const& name, Attrs attrs, std::vector<ParallelTensorShape> inputs) {
+  bool const must_accept = name.find("/refused") == std::string::npos;
+  benchmark::RegisterBenchmark(name.c_str(), [=](benchmark::State& state) mutable {
+    if (get_output_shape(attrs, inputs).has_value() != must_accept) {
+      state.SkipWithError("the answer is not the one that the name says");
+    }
+    for ([[maybe_unused]] auto const iteration : state) {
+      // The compiler must assume that both changed since the last query.
+      benchmark::DoNotOptimize(&attrs);
+      benchmark::DoNotOptimize(inputs.data());
+      Result<ParallelTensorShape> result = get_output_shape(attrs, inputs);
+      benchmark::DoNotOptimize(&result);
+    }
+  });
+}
+
+template <typename Attrs>
+void add_query(std::string const& name, Attrs const& attrs, std::initializer_list<char const*> inputs) {
+  add_query(name, attrs, parse_shapes(inputs));
+}
+
+Pool2DAttrs const STEM{
+    .pool_type = PoolOp::MAX, .kernel = {3, 3}, .stride = {2, 2}, .padding = {{{1, 1}, {1, 1}}}};
+Pool2DAttrs const HALVE{.pool_type = PoolOp::AVG, .kernel = {2, 2}, .stride = {2, 2}};
+
+void add_pool_queries() {
+  add_query("pool_2d/accepted/batch", STEM, {"f32[64/8, 64, 112, 112]"});
+  add_query("pool_2d/accepted/batch_channels_copies", STEM, {"f32[64/4, 64/2, 112, 112] copy=2"});
+  add_query("pool_2d/accepted/rows", HALVE, {"f32[64, 64, 112/4, 112]"});
+  add_query("pool_2d/accepted/every_degree", HALVE, {"f32[64/2, 64/2, 112/4, 112/4] sum=2 copy=2"});
+  add_query("pool_2d/accepted/billion_pieces", HALVE, {"f32[1, 1, 1099511627776/1073741824, 1024]"});
+  add_query("pool_2d/accepted/through_variant", Operator{STEM}, {"f32[64/8, 64, 112, 112]"});
+  add_query("pool_2d/refused/needs_halo", STEM, {"f32[64, 64, 112/2, 112]"});
+  add_query("pool_2d/refused/not_linear", STEM, {"f32[64, 64, 112, 112] sum=2"});
+  add_query("pool_2d/refused/empty_shard", STEM, {"f32[64/48, 64, 112, 112]"});
+  add_query("pool_2d/refused/billion_pieces", STEM, {"f32[1, 1, 1099511627776/1073741824, 1024]"});
+  Pool2DAttrs dilated = STEM;
+  dilated.dilation = {2, 2};
+  add_query("pool_2d_dilated/refused/needs_halo", dilated, {"f32[64, 64, 112/2, 112]"});
+}
+
+void add_contraction_queries() {
+  LinearAttrs const linear{.out_channels = 4096, .use_bias = true};
+  add_query("linear/accepted/weights_derived", linear, {"f32[64/2, 512, 1024] copy=4"});
+  add_query("linear/accepted/weights_given", linear,
+            {"f32[64/2, 512, 1024/4]", "f32[4096, 1024/4] copy=2", "f32[4096] sum=4 copy=2"});
+  add_query("linear/refused/whole_bias", linear,
+            {"f32[64/2, 512, 1024/4]", "f32[4096, 1024/4] copy=2", "f32[4096] copy=8"});
+  Conv2DAttrs const conv{
+      .out_channels = 128, .kernel = {3, 3}, .padding = {{{1, 1}, {1, 1}}}, .use_bias = true};
+  add_query("conv_2d/accepted/weights_derived", conv, {"f32[64/2, 64, 56, 56] copy=4"});
+  add_query("conv_2d/accepted/weights_given", conv,
+            {"f32[64/2, 64, 56, 56] copy=4", "f32[128/4, 64, 3, 3] copy=2", "f32[128/4] copy=2"});
+  add_query("conv_2d/refused/needs_halo", conv, {"f32[64, 64, 56/2, 56]"});
+  add_query("batch_matmul/accepted", BatchMatmulAttrs{},
+            {"f32[8/2, 32/4, 512, 128]", "f32[8/2, 32/4, 128, 512]"});
+  add_query("batch_matmul/refused", BatchMatmulAttrs{},
+            {"f32[8/2, 32/4, 512, 128]", "f32[8/4, 32/2, 128, 512]"});
+  for (std::size_t const count : {100, 1000, 10000}) {
+    add_query("concat/accepted/" + std::to_string(count), ConcatAttrs{1},
+              std::vector(count, parse_shapes({"f32[64/8, 32, 7, 7]"})[0]));
+  }
+}
+
+/// A planner's queries come in no predictable order, so this one shuffles accepted and refused degrees.
+void mixed_pool_queries(benchmark::State& state) {
+  std::vector<ParallelTensorShape> inputs(1 << 12, parse_shapes({"f32[64, 64, 112, 112]"})[0]);
+  std::uint64_t bits = 1;
+  for (ParallelTensorShape& input : inputs) {
+    for (ShardParallelDim& dim : input.dims) {
+      bits = hash_combine(bits, 1);
+      dim.degree = std::int64_t{1} << (bits % 3);
+    }
+  }
+  std::size_t next = 0;
+  for ([[maybe_unused]] auto const iteration : state) {
+    Result<ParallelTensorShape> result = get_output_shape(STEM, inputs[next++ % inputs.size()]);
+    benchmark::DoNotOptimize(&result);
+  }
+}
+
+/// The yardstick: what remembering an answer costs, instead of working it out again.
+void cached_answer(benchmark::State& state) {
+  ParallelTensorShape input = parse_shapes({"f32[64/8, 64, 112, 112]"})[0];
+  Query const key{STEM, {input}};
+  std::unordered_map<Query, ParallelTensorShape> const cache{{key, get_output_shape(STEM, input).value()}};
+  for ([[maybe_unused]] auto const iteration : state) {
+    benchmark::DoNotOptimize(&key);
+    input = cache.find(key)->second;
+    benchmark::DoNotOptimize(&input);
+  }
+}
+
+void reshard_on_two_axes(benchmark::State& state) {
+  MeshLayout const from{{{64, 512, 4096}}, {8, 8}, {Placement::shard(0), Placement::sum()}};
+  MeshLayout const to{from.tensor, from.mesh, {Placement::shard(1), Placement::shard(0)}};
+  for ([[maybe_unused]] auto const iteration : state) {
+    Result<ReshardPlan> plan = get_reshard_plan(from, to);
+    benchmark::DoNotOptimize(&plan);
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  add_pool_queries();
+  benchmark::RegisterBenchmark("pool_2d/shuffled", mixed_pool_queries);
+  add_contraction_queries();
+  benchmark::RegisterBenchmark("reshard/two_axes", reshard_on_two_axes);
+  benchmark::RegisterBenchmark("yardstick/hash_map_hit", cached_answer);
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) {
+    return 2;
+  }
+  benchmark::RunSpecifiedBenchmarks();
+}
