@@ -11,6 +11,7 @@ option(SHARDWISE_BUILD_TESTS "Build the tests and examples" OFF)
 option(SHARDWISE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(SHARDWISE_WITH_CUDA "Build the CUDA kernels if nvcc is found" ON)
 option(SHARDWISE_WITH_MPI "Build the MPI transport if MPI is found" ON)
+option(SHARDWISE_UNITY "Compile groups of small files as one" ON)
 option(SHARDWISE_WERROR "Treat warnings as errors" OFF)
 set(SHARDWISE_SANITIZE
     ""

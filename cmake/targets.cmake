@@ -18,6 +18,20 @@ function(shardwise_compile_quickly)
   set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O1>")
 endfunction()
 
+# shardwise_compile_together(TARGET GROUP FILES...) compiles small files as one, to parse their headers once.
+# Names in their unnamed namespaces must differ.
+function(shardwise_compile_together target group)
+  if(SHARDWISE_UNITY)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+    set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${group})
+  endif()
+endfunction()
+
+# The same as shardwise_compile_quickly, for a whole target. Its files can still be compiled together.
+function(shardwise_compile_target_quickly target)
+  target_compile_options(${target} PRIVATE "$<$<CONFIG:Release>:-O1>")
+endfunction()
+
 # shardwise_add_library(NAME SOURCES...) makes shardwise::NAME from this folder's include/ and src/.
 function(shardwise_add_library name)
   set(target shardwise-${name})

@@ -11,12 +11,13 @@ target_link_libraries(
   shardwise-cli-framework
   PUBLIC shardwise::op-attrs fmt::fmt
   PRIVATE CLI11::CLI11)
-shardwise_compile_quickly(${framework_sources})
+shardwise_compile_target_quickly(shardwise-cli-framework)
+shardwise_compile_together(shardwise-cli-framework all ${framework_sources})
 set_source_files_properties(src/framework/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 file(GLOB core_sources CONFIGURE_DEPENDS src/op-attrs/*.cpp)
 shardwise_add_program(shardwise src/main.cpp ${core_sources})
-shardwise_compile_quickly(src/main.cpp ${core_sources})
+shardwise_compile_target_quickly(shardwise)
 target_link_libraries(shardwise PRIVATE shardwise-cli-framework)
 
 # shardwise_add_commands(COMPONENT SOURCES...) adds a library's commands to the program.

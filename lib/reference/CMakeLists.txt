@@ -1,4 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 shardwise_add_library(reference ${sources})
-shardwise_compile_quickly(${sources})
+shardwise_compile_target_quickly(shardwise-reference)
+shardwise_compile_together(shardwise-reference all ${sources})
 target_link_libraries(shardwise-reference PUBLIC shardwise::op-attrs)

@@ -3,12 +3,60 @@
 namespace shardwise {
 namespace {
 
+template <std::size_t Index>
+using Alternative = std::variant_alternative_t<Index, OperatorVariant>;
+
+template <std::size_t... Index>
+OperatorVariant copy_alternative(std::size_t index, void const* attrs,
+                                 std::index_sequence<Index...> /*indices*/) {
+  constexpr std::array COPIERS{+[](void const* from) {
+    return OperatorVariant{std::in_place_index<Index>, *static_cast<Alternative<Index> const*>(from)};
+  }...};
+  return COPIERS[index](attrs);
+}
+
 template <std::size_t... Index>
 std::vector<Operator> make_prototypes(std::index_sequence<Index...> /*indices*/) {
-  return {Operator{std::in_place_index<Index>}...};
+  return {Operator{Alternative<Index>{}}...};
 }
 
 }  // namespace
+
+Operator::Operator() = default;
+Operator::Operator(std::size_t index, void const* attrs)
+    : OperatorVariant(
+          copy_alternative(index, attrs, std::make_index_sequence<std::variant_size_v<OperatorVariant>>{})) {}
+Operator::Operator(Operator const& other) = default;
+Operator::Operator(Operator&& other) noexcept = default;
+Operator::~Operator() = default;
+
+// By reconstruction, since the variant's own assignments take seconds to compile.
+Operator& Operator::operator=(Operator&& other) noexcept {
+  if (this != &other) {
+    std::destroy_at(this);
+    std::construct_at(this, std::move(other));
+  }
+  return *this;
+}
+
+Operator& Operator::operator=(Operator const& other) {
+  return *this = Operator{other};
+}
+
+bool Operator::operator==(Operator const& other) const {
+  return std::is_eq(*this <=> other);
+}
+
+std::partial_ordering Operator::operator<=>(Operator const& other) const {
+  if (index() != other.index()) {
+    return index() <=> other.index();
+  }
+  return std::visit(
+      [&]<typename Attrs>(Attrs const& attrs) -> std::partial_ordering {
+        return attrs <=> *std::get_if<Attrs>(&other);
+      },
+      *this);
+}
 
 Label get_type_name(Operator const& op) {
   return std::visit([](auto const& attrs) { return get_type_name(attrs); }, op);
@@ -43,3 +91,7 @@ std::vector<Operator> const& get_operator_prototypes() {
 }
 
 }  // namespace shardwise
+
+std::size_t std::hash<shardwise::Operator>::operator()(shardwise::Operator const& op) const {
+  return std::visit([&](auto const& attrs) { return shardwise::hash_value(attrs, op.index()); }, op);
+}

@@ -23,8 +23,12 @@ void check_property(std::string const& name, int cases, std::function<void()> co
   params.maxSuccess = read_setting("SHARDWISE_PROPERTY_CASES", cases);
   params.maxDiscardRatio = 50;
   rc::detail::TestListenerAdapter silent;
-  rc::detail::TestResult const result =
-      rc::detail::checkTestable([&] { property(); }, rc::detail::TestMetadata{name, name}, params, silent);
+  rc::detail::TestResult result = rc::detail::checkProperty(rc::detail::toProperty([&] { property(); }),
+                                                            {name, name}, params, silent, {});
+  // The notes describe a case; the list of its draws would only bury them.
+  if (result.is<rc::detail::FailureResult>()) {
+    result.get<rc::detail::FailureResult>().counterExample.clear();
+  }
   std::ostringstream report;
   rc::detail::printResultMessage(result, report);
   CHECK_MESSAGE(result.is<rc::detail::SuccessResult>(), name, "\n", report.str());
@@ -35,7 +39,7 @@ std::int64_t draw(std::int64_t low, std::int64_t high) {
 }
 
 void note(std::string const& text) {
-  RC_LOG(text);
+  RC_LOG() << text << '\n';
 }
 
 void discard_case() {

@@ -35,11 +35,9 @@ InlineVector<Attribute, 16> list_attributes(Operator& op) {
 }
 
 template <std::size_t... Index>
-constexpr auto list_type_names(std::index_sequence<Index...> /*indices*/) {
-  return std::array{std::variant_alternative_t<Index, Operator>::TYPE.view()...};
+auto list_type_names(std::index_sequence<Index...> /*indices*/) {
+  return std::array{std::variant_alternative_t<Index, OperatorVariant>::TYPE.view()...};
 }
-
-constexpr auto TYPE_NAMES = list_type_names(std::make_index_sequence<BUILT_IN_OPERATOR_COUNT>{});
 
 }  // namespace
 
@@ -60,10 +58,11 @@ Parsed<void> JsonCodec<Operator>::read(JsonInput const& input, Operator& value) 
   if (!type) {
     return input.missing("type");
   }
+  auto const names = list_type_names(std::make_index_sequence<BUILT_IN_OPERATOR_COUNT>{});
   auto const* const name = type->json().get_ptr<std::string const*>();
-  std::optional<std::size_t> const index = name != nullptr ? find_name(TYPE_NAMES, *name) : std::nullopt;
+  std::optional<std::size_t> const index = name != nullptr ? find_name(names, *name) : std::nullopt;
   if (!index) {
-    return type->expected_one_of(TYPE_NAMES);
+    return type->expected_one_of(names);
   }
   value = get_operator_prototypes()[*index];
   auto const attributes = list_attributes(value);

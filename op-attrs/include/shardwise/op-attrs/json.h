@@ -148,7 +148,7 @@ SHARDWISE_DECLARE_JSON_CODEC(Query);
 
 /// Attributes have the JSON of an `Operator` that holds them.
 template <Record Attrs>
-requires OperatorAttrs<Attrs> && std::is_constructible_v<Operator, Attrs>
+requires OperatorAttrs<Attrs> && OperatorAlternative<Attrs>
 struct JsonCodec<Attrs> {
   static Json write(Attrs const& attrs) { return write_json(Operator{attrs}); }
   static Parsed<void> read(JsonInput const& input, Attrs& attrs) {

@@ -29,8 +29,7 @@
 
 namespace shardwise {
 
-/// Any operator. Every query takes one, just as it takes each kind of attributes.
-using Operator =
+using OperatorVariant =
     std::variant<NoopAttrs, InputAttrs, WeightAttrs, Pool1DAttrs, Pool2DAttrs, Pool3DAttrs, Conv1DAttrs,
                  Conv2DAttrs, Conv3DAttrs, ConvTranspose1DAttrs, ConvTranspose2DAttrs, ConvTranspose3DAttrs,
                  LinearAttrs, BatchMatmulAttrs, EmbeddingAttrs, AttentionAttrs, MultiHeadAttentionAttrs,
@@ -41,8 +40,46 @@ using Operator =
                  CumulativeSumAttrs, TopKAttrs, GatherAttrs, GatherElementsAttrs, RepartitionAttrs,
                  CombineAttrs, ReplicateAttrs, ReductionAttrs, CustomOperator>;
 
+namespace detail {
+/// The number of alternatives if `T` is none of them.
+template <typename T, typename... Alternatives>
+constexpr std::size_t find_alternative(std::variant<Alternatives...> const* /*variant*/) {
+  std::size_t index = 0;
+  static_cast<void>(((!std::is_same_v<T, Alternatives> && ++index != 0) && ...));
+  return index;
+}
+
+template <typename T>
+inline constexpr std::size_t OPERATOR_INDEX =
+    find_alternative<T>(static_cast<OperatorVariant const*>(nullptr));
+}  // namespace detail
+
+template <typename T>
+concept OperatorAlternative = detail::OPERATOR_INDEX<T> < std::variant_size_v<OperatorVariant>;
+
+/// Any operator: every query takes one, just as it takes each kind of attributes. `std::visit` and `std::get`
+/// work on it. It is a class so that copying and comparing fifty alternatives is compiled once, in the
+/// library.
+struct Operator : OperatorVariant {
+  Operator();
+  template <OperatorAlternative Attrs>
+  Operator(Attrs const& attrs) : Operator(detail::OPERATOR_INDEX<Attrs>, &attrs) {}
+
+  Operator(Operator const& other);
+  Operator(Operator&& other) noexcept;
+  Operator& operator=(Operator const& other);
+  Operator& operator=(Operator&& other) noexcept;
+  ~Operator();
+
+  bool operator==(Operator const& other) const;
+  std::partial_ordering operator<=>(Operator const& other) const;
+
+ private:
+  Operator(std::size_t index, void const* attrs);
+};
+
 /// All but the last alternative.
-inline constexpr std::size_t BUILT_IN_OPERATOR_COUNT = std::variant_size_v<Operator> - 1;
+inline constexpr std::size_t BUILT_IN_OPERATOR_COUNT = std::variant_size_v<OperatorVariant> - 1;
 
 Label get_type_name(Operator const& op);
 Status describe(Operator const& op, InputShapes inputs, Signature& signature);
@@ -73,3 +110,8 @@ struct Query {
 };
 
 }  // namespace shardwise
+
+template <>
+struct std::hash<shardwise::Operator> {
+  std::size_t operator()(shardwise::Operator const& op) const;
+};

@@ -1,0 +1,91 @@
+#include <shardwise/op-attrs/json.h>
+
+#include "support/answers.h"
+#include "support/property.h"
+#include "support/random_operators.h"
+
+namespace shardwise::test {
+namespace {
+
+template <typename T>
+Parsed<T> from_text(std::string_view text) {
+  return parse_json(text).and_then([](Json const& json) { return read_json<T>(json); });
+}
+
+template <typename T>
+bool round_trips(T const& value) {
+  return from_text<T>(dump_json(write_json(value))) == value;
+}
+
+std::string pool_error(std::string const& fields) {
+  Parsed<Operator> const op =
+      from_text<Operator>(R"({"type": "pool_2d", "pool_type": "max", "stride": 1, )" + fields + "}");
+  return op ? "accepted" : op.error();
+}
+
+TEST_CASE("JSON round-trips exactly") {
+  check_property("queries, halo plans and errors", 600, [] {
+    Query query = draw_accepted_query(draw_application());
+    PROPERTY_REQUIRE(round_trips(query));
+    PROPERTY_REQUIRE(round_trips(get_halo_plan(query.op, query.inputs).value()));
+    query.inputs.back().sum_degree.value += 1;
+    if (Result<ParallelTensorShape> const refused = get_output_shape(query.op, query.inputs); !refused) {
+      PROPERTY_REQUIRE(round_trips(refused.error()));
+    }
+  });
+  for (Operator const& prototype : get_operator_prototypes()) {
+    CHECK_MESSAGE(round_trips(prototype), to_string(prototype));
+  }
+  CHECK(round_trips(PadAttrs{{{1, 2}}, -std::numeric_limits<double>::infinity()}));
+  CHECK(round_trips(ScaleAttrs{1.0 / 3}));
+  CHECK(round_trips(parallel("i8[9223372036854775807/3]")));
+}
+
+TEST_CASE("JSON is written as the interface spells it") {
+  Json const shape = parallel("f32[64/4, 3] sum=2");
+  CHECK(
+      shape ==
+      Json::parse(
+          R"({"dims": [64, 3], "dtype": "f32", "shard_degrees": [4, 1], "sum_degree": 2, "discard_copy_degree": 1})"));
+  CHECK(write_json(ActivationAttrs{Activation::clip(0, 6)}) ==
+        Json::parse(R"({"type": "activation", "activation": {"clip": [0, 6]}})"));
+}
+
+TEST_CASE("JSON as people type it") {
+  Pool2DAttrs const correct{
+      .pool_type = PoolOp::AVG, .kernel = {3, 3}, .stride = {2, 1}, .padding = {{{1, 1}, {1, 1}}}};
+  for (std::string const padding : {"1", "[1, 1]", "[1, [1, 1]]", "[[1, 1.0], [1, 1e0]]"}) {
+    CHECK(from_text<Pool2DAttrs>(
+              "\xef\xbb\xbf{\r\n"
+              R"("type": "Pool_2D", "pool_type": "AVG", "kernel": 3.0, "stride": [2, 1], "padding": )" +
+              padding + "}") == correct);
+  }
+  CHECK(from_text<ParallelTensorShape>(R"("f32[8/2]")") ==
+        from_text<ParallelTensorShape>(R"({"dims": [8], "dtype": "F32", "shard_degrees": [2]})"));
+}
+
+TEST_CASE("JSON that is ambiguous names the place and the cause") {
+  CHECK(pool_error(R"("kernel": [2, 2.5])") == "kernel[1]: expected a whole number, but got 2.5");
+  CHECK(pool_error(R"("kernel": "2")") == R"(kernel: expected one number, or a list of 2, but got "2")");
+  CHECK(pool_error(R"("kernel": 2, "kernel": 3)") == R"(line 1: the key "kernel" appears twice)");
+  CHECK(pool_error("\n\"kernel\": 2,\n") == "line 2, column 12: a trailing comma before '}'");
+  CHECK(pool_error(R"("kernel": 2, "ceilmode": true)")
+            .starts_with(R"(unknown field "ceilmode"; the fields are pool_type, kernel,)"));
+  CHECK(pool_error(R"("ceil_mode": true)") == R"(the field "kernel" is missing)");
+  CHECK(pool_error(R"("kernel": 2, "ceil_mode": 1)") == "ceil_mode: expected true or false, but got 1");
+  CHECK(pool_error(R"("kernel": 2, "padding": [0, 1])")
+            .starts_with("padding: [0,1] could be one [before, after] or a number for each axis"));
+  CHECK(pool_error(R"("kernel": 2, "layout": "nhwc")") ==
+        R"(layout: "nhwc" is not one of channels_first, channels_last)");
+  CHECK(pool_error(R"("kernel": 9223372036854775808)").starts_with("kernel: expected a number below 2^63"));
+  CHECK(pool_error(R"("kernel": 9007199254740993.0)").starts_with("kernel: expected plain digits"));
+  CHECK(from_text<ParallelTensorShape>(R"({"dims": [8, 8], "dtype": "f32", "shard_degrees": [2]})").error() ==
+        "shard_degrees: expected a degree for each of the 2 dims, but got a list of 1");
+  CHECK(from_text<Pool2DAttrs>(R"({"type": "noop"})").error() == R"(type: expected pool_2d, but got "noop")");
+  CHECK(parse_json(std::string(100000, '[')).error() == "line 1: the nesting is past the limit of 64");
+  CHECK(parse_json(std::string_view{"{}\0x", 4}).error() ==
+        "line 1, column 3: a NUL byte; JSON must be saved as UTF-8");
+}
+
+}  // namespace
+}  // namespace shardwise::test

@@ -1,0 +1,94 @@
+#include <cmath>
+
+#include <shardwise/reference/evaluate.h>
+
+#include "support/answers.h"
+
+namespace shardwise::test {
+namespace {
+
+using namespace reference;
+using Values = std::vector<double>;
+
+Tensor tensor(std::string_view shape, Values const& values) {
+  return {whole(shape), values};
+}
+
+bool gives(Operator const& op, Tensors const& inputs, Values const& correct, std::size_t output = 0) {
+  Tensor const result = evaluate(op, inputs).value()[output];
+  return get_difference(result, {result.shape, correct}) < 1e-4;
+}
+
+TEST_CASE("pools") {
+  Tensor const x = tensor("f32[1, 1, 5]", {1, 2, 3, 4, 5});
+  Pool1DAttrs pool{.pool_type = PoolOp::AVG, .kernel = {2}, .stride = {2}, .padding = {{{1, 0}}}};
+  CHECK(gives(pool, {x}, {1, 2.5, 4.5}));
+  pool.count_include_pad = true;
+  CHECK(gives(pool, {x}, {0.5, 2.5, 4.5}));
+  pool.padding = {};
+  pool.ceil_mode = true;
+  CHECK(gives(pool, {x}, {1.5, 3.5, 5}));
+  CHECK(gives(pool, {tensor("i8[1, 1, 4]", {1, 2, -1, -2})}, {2, -2}));
+  pool.pool_type = PoolOp::MAX;
+  CHECK(gives(pool, {tensor("f32[1, 1, 5]", {NAN, 1, 1, NAN, -INFINITY})}, {NAN, NAN, -INFINITY}));
+}
+
+TEST_CASE("products") {
+  Tensor const x = tensor("f32[1, 2, 3]", {1, 2, 3, 4, 5, 6});
+  CHECK(gives(Conv1DAttrs{.out_channels = 2, .kernel = {2}, .groups = 2, .use_bias = true},
+              {x, tensor("f32[2, 1, 2]", {1, 10, 0, -1}), tensor("f32[2]", {0, 100})}, {21, 32, 95, 94}));
+  CHECK(gives(
+      ConvTranspose1DAttrs{
+          .out_channels = 1, .kernel = {2}, .stride = {2}, .padding = {{{1, 0}}}, .output_padding = {1}},
+      {x, tensor("f32[2, 1, 2]", {1, 10, 0, 100})}, {410, 2, 520, 3, 630, 0}));
+  CHECK(gives(LinearAttrs{1, true, Activation::relu()},
+              {x, tensor("f32[1, 3]", {1, 0, 1}), tensor("f32[1]", {-5})}, {0, 5}));
+  CHECK(gives(BatchMatmulAttrs{}, {x, tensor("f32[3, 2]", {1, 0, 0, 1, 1, 1})}, {4, 5, 10, 11}));
+  Tensor const qk = tensor("f32[1, 1, 2, 1]", {0, std::log(3.0)});
+  CHECK(gives(AttentionAttrs{true},
+              {tensor("f32[1, 1, 2, 1]", {1, 1}), qk, tensor("f32[1, 1, 2, 1]", {4, 8})}, {4, 7}));
+}
+
+TEST_CASE("statistics") {
+  Tensor const x = tensor("f32[2, 2]", {1, 3, 7, 1});
+  CHECK(gives(SoftmaxAttrs{0}, {tensor("f32[2]", {1000, 1000 + std::log(3.0)})}, {0.25, 0.75}));
+  CHECK(gives(LayerNormAttrs{{1}, true}, {x, tensor("f32[2]", {2, 3}), tensor("f32[2]", {10, 20})},
+              {8, 23, 12, 17}));
+  CHECK(gives(RmsNormAttrs{{1}}, {tensor("f32[1, 2]", {7, 1})}, {1.4, 0.2}));
+  CHECK(gives(BatchNormAttrs{true}, {x, tensor("f32[2]", {2, 3}), tensor("f32[2]", {10, 20})},
+              {8, 23, 12, 17}));
+  CHECK(gives(CrossEntropyAttrs{}, {tensor("f32[2, 2]", {0, 0, 0, std::log(3.0)}), tensor("i64[2]", {1, 0})},
+              {std::log(8.0) / 2}));
+  CHECK(gives(ReduceAttrs{ReduceOp::ARG_MIN, {0, 1}}, {x}, {0}));
+  CHECK(gives(CumulativeSumAttrs{1, true, true}, {x}, {3, 0, 1, 0}));
+  CHECK(gives(TopKAttrs{1}, {x}, {1, 0}, 1));
+}
+
+TEST_CASE("lookups and movement") {
+  Tensor const x = tensor("f32[3, 2]", {1, 2, 3, 4, 5, 6});
+  CHECK(gives(EmbeddingAttrs{3, 2, AggregateOp::AVG}, {tensor("i32[2]", {0, 2}), x}, {3, 4}));
+  CHECK(gives(GatherAttrs{1}, {x, tensor("i32[]", {1})}, {2, 4, 6}));
+  CHECK(gives(GatherElementsAttrs{0}, {x, tensor("i32[1, 2]", {2, 0})}, {5, 2}));
+  CHECK(gives(TransposeAttrs{{1, 0}}, {x}, {1, 3, 5, 2, 4, 6}));
+  CHECK(gives(SliceAttrs{0, -3, 9, 2}, {x}, {1, 2, 5, 6}));
+  CHECK(gives(PadAttrs{{{1, 0}}, 9}, {tensor("f32[2]", {1, 2})}, {9, 1, 2}));
+  CHECK(gives(SplitAttrs{1, {1, 1}}, {x}, {2, 4, 6}, 1));
+}
+
+TEST_CASE("dropout drops about its rate, and scales the rest") {
+  Tensor const y =
+      evaluate(DropoutAttrs{0.25}, Tensors{Tensor::filled(whole("f32[100, 100]"), 3)}).value()[0];
+  auto const kept = std::count(y.values.begin(), y.values.end(), 4);
+  CHECK(kept + std::count(y.values.begin(), y.values.end(), 0) == 10000);
+  CHECK(std::abs(kept - 7500) < 200);
+}
+
+TEST_CASE("evaluate refuses") {
+  CHECK(code_of(evaluate(GatherAttrs{0}, Tensors{tensor("f32[2]", {1, 2}), tensor("i32[]", {2})})) ==
+        "invalid_shape");
+  CHECK(code_of(evaluate(NoopAttrs{}, Tensors{tensor("f32[3]", {1, 2})})) == "invalid_shape");
+  CHECK(code_of(evaluate(LinearAttrs{1}, Tensors{tensor("f32[2]", {1, 2})})) == "invalid_shape");
+}
+
+}  // namespace
+}  // namespace shardwise::test
