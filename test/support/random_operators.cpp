@@ -183,7 +183,7 @@ class Maker {
   Shapes make(ElementScalarAttrs& attrs) {
     attrs.function = binary_function();
     attrs.scalar = dtype_ == DataType::BOOL ? 1 : (is_floating(dtype_) ? 0.5 : 2);
-    attrs.scalar_first = draw_chance();
+    attrs.scalar_first = draw_chance() && !(is_generic_ && attrs.function == BinaryOp::PRELU);
     return {tensor(0, 3)};
   }
 
