@@ -12,3 +12,4 @@ function(shardwise_add_example name)
 endfunction()
 
 shardwise_add_example(kernels shardwise::kernels)
+shardwise_add_example(targets shardwise::targets)

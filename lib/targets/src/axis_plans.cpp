@@ -133,7 +133,9 @@ class PlanLister {
                   .axis = {window, stored.size(), *outputs},
                   .output_cut = output_cut};
     plan.cost = get_cost(plan);
-    auto const is_cheaper = [](AxisPlan const& a, AxisPlan const& b) { return a.cost < b.cost; };
+    auto const is_cheaper = [](AxisPlan const& a, AxisPlan const& b) {
+      return std::pair{a.drops_outputs(), a.cost} < std::pair{b.drops_outputs(), b.cost};
+    };
     plans.insert(std::upper_bound(plans.begin(), plans.end(), plan, is_cheaper), plan);
   }
 
@@ -144,7 +146,7 @@ class PlanLister {
     return passes(plan.input_cut.count != original_.size, plan.input_cut.count) +
            passes(plan.explicit_padding != Padding{}, plan.axis.size) +
            passes(true, plan.axis.outputs) * static_cast<double>(original_.window.kernel) +
-           passes(plan.axis.outputs != original_.outputs, original_.outputs);
+           passes(plan.drops_outputs(), original_.outputs);
   }
 
   PoolAxis const& original_;

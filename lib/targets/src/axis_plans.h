@@ -20,6 +20,8 @@ struct AxisPlan {
   PoolAxis axis;
   Cut output_cut;
   double cost = 0;  ///< In passes over the input.
+
+  bool drops_outputs() const { return output_cut.count != axis.outputs; }
 };
 
 struct AxisGoal {
@@ -34,8 +36,8 @@ struct SharedFlags {
   bool count_include_pad = false;
 };
 
-/// Plans that give exactly the goal's windows and divisors, cheapest first; among equals, the one that is
-/// closest to the goal as written. `max_stride` suggests a smaller stride to try.
+/// Plans that give exactly the goal's windows and divisors: first those that drop no output, then by cost,
+/// then the closest to the goal as written. `max_stride` suggests a smaller stride to try.
 std::vector<AxisPlan> list_axis_plans(AxisGoal const& goal, SharedFlags flags, std::int64_t max_stride);
 
 }  // namespace shardwise::targets

@@ -60,6 +60,9 @@ class RewriteSearch {
     BoundPool pool;
     Chain chain;
     bool rounds_twice = false;
+    bool drops_outputs = false;
+
+    auto cost() const { return std::tuple{rounds_twice, drops_outputs, chain.bytes}; }
   };
 
   /// The new pool with stand-in axes that break no limit: what is wrong with it, no geometry mends.
@@ -138,9 +141,11 @@ class RewriteSearch {
     if (!chain) {
       return false;
     }
-    bool const inexact = rounds_twice(original_, rewrite.recipe);
-    if (!best_ || std::pair{inexact, chain->bytes} < std::pair{best_->rounds_twice, best_->chain.bytes}) {
-      best_ = {pool, std::move(*chain), inexact};
+    Candidate candidate{pool, std::move(*chain), rounds_twice(original_, rewrite.recipe),
+                        std::any_of(rewrite.plans.begin(), rewrite.plans.end(),
+                                    [](AxisPlan const& plan) { return plan.drops_outputs(); })};
+    if (!best_ || candidate.cost() < best_->cost()) {
+      best_ = std::move(candidate);
     }
     return true;
   }

@@ -27,10 +27,10 @@ double get_exact_range(DataType dtype) {
 }
 
 bool keeps_integer_result(BoundPool const& pool, Recipe const& recipe, DataType result) {
-  if (result == pool.output_dtype && recipe.factor == 1) {
+  if (result == pool.output_dtype && recipe.pool_type == pool.pool_type && recipe.factor == 1) {
     return true;
   }
-  // The result passes through another type, so nothing may overflow on the way or at the end.
+  // Nothing may overflow on the way or at the end, since a sum would wrap where an average saturates.
   Interval const values = get_value_range(pool.dtype);
   double const largest_sum = pool.taps() * std::max(-values.lowest, values.highest);
   double const divisor = pool.pool_type == PoolOp::SUM ? 1

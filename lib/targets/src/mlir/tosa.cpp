@@ -31,7 +31,7 @@ class TosaWriter {
                    fmt::format("perms = array<i32: {}>", join(get_permutation(*attrs))));
     }
     if (std::holds_alternative<CastAttrs>(step)) {
-      return is_exact_cast(dtype, output.dtype) ? std::optional{cast(x, output.dtype)} : std::nullopt;
+      return cast(x, output.dtype);
     }
     if (auto const* const attrs = std::get_if<ScaleAttrs>(&step); attrs != nullptr && is_floating(dtype)) {
       return multiply(x, splat(attrs->factor, x.shape));
@@ -56,11 +56,6 @@ class TosaWriter {
         : name(std::move(value)), type(std::move(value_type)) {}
     Operand(MlirTensor const& tensor) : name(tensor.name), type(to_mlir(tensor.shape)) {}
   };
-
-  /// TOSA's cast rounds where the library's drops the fraction, and has no unsigned or 16-to-16-bit form.
-  static bool is_exact_cast(DataType from, DataType to) {
-    return from != to && (is_integer(from) || (is_floating(to) && size_of(from) != size_of(to)));
-  }
 
   MlirTensor apply(std::string_view op, std::initializer_list<Operand> operands, TensorShape const& output,
                    std::string const& attributes = {}) {
@@ -153,16 +148,20 @@ class TosaWriter {
                    output.dims);
   }
 
-  MlirTensor cast(MlirTensor const& x, DataType dtype) {
-    if (x.shape.dtype == dtype) {
-      return x;
+  /// TOSA has no unsigned cast, and none between its two 16-bit floats.
+  MlirTensor cast(MlirTensor const& x, DataType to) {
+    DataType const from = x.shape.dtype;
+    if (to_mlir(from) == to_mlir(to)) {
+      return {x.name, {x.shape.dims, to}};
     }
-    if (x.shape.dtype != U8) {
-      return apply("cast", {x}, {x.shape.dims, dtype});
+    if (from == U8) {
+      MlirTensor const extended = apply("cast", {x}, {x.shape.dims, I16});
+      return cast(apply("bitwise_and", {extended, splat(255, extended.shape)}, extended.shape), to);
     }
-    // The cast extends the sign, which the mask takes off again.
-    MlirTensor const extended = apply("cast", {x}, {x.shape.dims, I16});
-    return cast(apply("bitwise_and", {extended, splat(255, extended.shape)}, extended.shape), dtype);
+    if (is_floating(from) && (to == U8 || (is_floating(to) && size_of(from) == size_of(to)))) {
+      return cast(cast(x, to == U8 ? I16 : F32), to);
+    }
+    return apply("cast", {x}, {x.shape.dims, to});
   }
 
   MlirTensor multiply(MlirTensor const& a, MlirTensor const& b) {
