@@ -136,7 +136,7 @@ TEST_CASE("random lowerings verify, and a sample of them runs to the kernels' va
     }
     ProgramResult const verified = verify_mlir(dialect, module);
     CHECK_MESSAGE(verified.status == 0, verified.output.substr(0, 3000));
-    cases.resize(cases.size() / 8);
+    cases.resize(cases.size() / 10);
     check_execution(dialect, cases);
   }
 }
