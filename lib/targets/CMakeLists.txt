@@ -7,9 +7,9 @@ target_link_libraries(
   PUBLIC shardwise::op-attrs
   PRIVATE fmt::fmt)
 
-# Most of the compile time goes to the Operator variant, which one unit pays for once. Tools that read the
-# compile commands need each file alone. Not shardwise_compile_quickly: a file with options leaves the unit.
+# Most of the compile time goes to the Operator variant, which one unit pays for once. A build with tests keeps
+# the files apart, for clang-tidy. Not shardwise_compile_quickly: a file with its own options leaves the unit.
 target_compile_options(shardwise-targets PRIVATE $<$<CONFIG:Release>:-O1>)
-if(NOT CMAKE_EXPORT_COMPILE_COMMANDS)
+if(NOT SHARDWISE_BUILD_TESTS)
   set_target_properties(shardwise-targets PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endif()
