@@ -89,7 +89,7 @@ def round_to(dtype: torch.dtype, x: torch.Tensor) -> torch.Tensor:
 def run_by_definition(op: Json, x: torch.Tensor, output: Json) -> torch.Tensor:
     y = torch.empty(output["dims"], dtype=torch.float64)
     axes = list(zip(op["kernel"], op["stride"], op["dilation"], op["padding"], x.shape[2:], strict=True))
-    for at in itertools.product(*map(range, y.shape[2:])):
+    for position, at in enumerate(itertools.product(*map(range, y.shape[2:]))):
         window, counted = x.double(), 1
         for dim, (index, (k, s, d, (before, after), n)) in enumerate(zip(at, axes, strict=True), 2):
             taps = [index * s - before + j * d for j in range(k)]
@@ -103,7 +103,7 @@ def run_by_definition(op: Json, x: torch.Tensor, output: Json) -> torch.Tensor:
             "sum": values.sum(2),
             "avg": values.sum(2) / counted,
         }
-        y[(..., *at)] = results[op["pool_type"]]
+        y.flatten(2)[:, :, position] = results[op["pool_type"]]
     return round_to(DTYPES[output["dtype"]], y)
 
 
