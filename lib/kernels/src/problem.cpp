@@ -36,7 +36,7 @@ PoolProblem make_ranked_problem(PoolAttrs<Rank> const& attrs, TensorShape const&
     Window window = attrs.window(axis);
     // A dilation or a stride that has no effect must not make the pool look costly.
     window.dilation = window.kernel == 1 ? 1 : window.dilation;
-    window.stride = output.dims[dim] == 1 ? std::min(window.stride, window.extent()) : window.stride;
+    window.stride = output.dims[dim] == 1 ? window.extent() : window.stride;
     problem.axes[3 - Rank + axis] = {window, input.dims[dim], output.dims[dim]};
   }
   problem.stored_output_sizes = problem.output_sizes();

@@ -62,38 +62,52 @@ HWY_INLINE Pack<Lane> combine(Pack<Lane> a, Pack<Lane> b) {
 /// The part of a row's last pack that belongs to the row, in elements of type `T`.
 template <typename T, typename Lane>
 struct Tail {
-  static constexpr Alongside<T, Lane> d{};
+  /// A pack of narrow elements is stored as one vector, since stores are what the loops are shortest of.
+  static constexpr bool IS_JOINED = sizeof(T) < sizeof(Lane);
+  using Part = std::conditional_t<IS_JOINED, hn::Twice<Alongside<T, Lane>>, Alongside<T, Lane>>;
   using Elements = hn::Vec<Alongside<T, Lane>>;
+  static constexpr int64_t PART = IS_JOINED ? PACK<Lane> : LANES<Lane>;
 
   int64_t start;  ///< Of that pack.
   int64_t count;
-  hn::Mask<Alongside<T, Lane>> low;
-  hn::Mask<Alongside<T, Lane>> high;
+  hn::Mask<Part> low;
+  hn::Mask<Part> high;
 
   HWY_INLINE explicit Tail(int64_t width)
       : start((width - 1) & -PACK<Lane>),
         count(width - start),
-        low(hn::FirstN(d, std::min(count, LANES<Lane>))),
-        high(hn::FirstN(d, std::max<int64_t>(count - LANES<Lane>, 0))) {}
+        low(hn::FirstN(Part{}, std::min(count, PART))),
+        high(hn::FirstN(Part{}, std::max<int64_t>(count - PART, 0))) {}
 
   /// Stores a pack at `row + at`, and nothing past the row's end. `PADDED` memory may be read there.
   template <bool PADDED>
   HWY_INLINE void store(Elements first, Elements second, T* row, int64_t at) const {
-    T* const to = row + at;
-    if (at != start) {
-      hn::StoreU(first, d, to);
-      hn::StoreU(second, d, to + LANES<Lane>);
-    } else if constexpr (!HWY_MEM_OPS_MIGHT_FAULT) {
-      hn::BlendedStore(first, low, d, to);
-      hn::BlendedStore(second, high, d, to + LANES<Lane>);
-    } else if (PADDED || count == PACK<Lane>) {
-      hn::StoreU(hn::IfThenElse(low, first, hn::LoadU(d, to)), d, to);
-      hn::StoreU(hn::IfThenElse(high, second, hn::LoadU(d, to + LANES<Lane>)), d, to + LANES<Lane>);
+    if constexpr (IS_JOINED) {
+      store_part<PADDED>(hn::Combine(Part{}, second, first), row + at, at != start, low, count);
+    } else if (at != start) {
+      hn::StoreU(first, Part{}, row + at);
+      hn::StoreU(second, Part{}, row + at + PART);
+    } else if (count > PART) {
+      hn::StoreU(first, Part{}, row + at);
+      store_part<PADDED>(second, row + at + PART, false, high, count - PART);
     } else {
-      T staged[PACK<Lane>];
-      hn::StoreU(first, d, staged);
-      hn::StoreU(second, d, staged + LANES<Lane>);
-      std::memcpy(to, staged, count * sizeof(T));
+      store_part<PADDED>(first, row + at, false, low, count);
+    }
+  }
+
+  template <bool PADDED>
+  static HWY_INLINE void store_part(hn::Vec<Part> part, T* to, bool is_whole, hn::Mask<Part> mask,
+                                    int64_t size) {
+    if (is_whole || (HWY_MEM_OPS_MIGHT_FAULT && size == PART)) {
+      hn::StoreU(part, Part{}, to);
+    } else if constexpr (!HWY_MEM_OPS_MIGHT_FAULT) {
+      hn::BlendedStore(part, mask, Part{}, to);
+    } else if constexpr (PADDED) {
+      hn::StoreU(hn::IfThenElse(mask, part, hn::LoadU(Part{}, to)), Part{}, to);
+    } else {
+      T staged[PART];
+      hn::StoreU(part, Part{}, staged);
+      std::memcpy(to, staged, size * sizeof(T));
     }
   }
 };
@@ -173,7 +187,7 @@ struct TermFormat {
   }
 
   HWY_INLINE Vector<L> to_lanes(Elements elements) const {
-    if constexpr (std::is_same_v<T, double>) {
+    if constexpr (std::is_same_v<T, L>) {
       return elements;
     } else if constexpr (std::is_same_v<T, float>) {
       return hn::PromoteTo(Full<L>{}, elements);
@@ -195,7 +209,7 @@ struct TermFormat {
   }
 
   HWY_INLINE Elements to_elements(Vector<L> lanes) const {
-    if constexpr (std::is_same_v<T, double>) {
+    if constexpr (std::is_same_v<T, L>) {
       return lanes;
     } else if constexpr (std::is_same_v<T, float>) {
       return hn::DemoteTo(df, lanes);
@@ -231,12 +245,13 @@ struct TermFormat {
   }
 };
 
-/// The hardware does not foresee reads that alternate among short rows, so the loops ask this far ahead.
-inline constexpr int PREFETCH_BYTES = 4096;
+/// How far ahead a loop asks for the rows that it works on. Long rows often share cache sets, and would
+/// evict each other's lines from further ahead.
+inline constexpr int PREFETCH_BYTES = 1024;
 
 template <int64_t Count, typename T>
 HWY_INLINE void prefetch_after(T const* elements) {
-  for (std::size_t line = 0; line < Count * sizeof(T); line += 64) {
+  for (std::size_t line = 0; line < Count * sizeof(T); line += CACHE_LINE_BYTES) {
     __builtin_prefetch(reinterpret_cast<char const*>(elements) + PREFETCH_BYTES + line, 0, 3);
   }
 }
@@ -258,7 +273,8 @@ struct InTensor {
   using Element = typename Format::Element;
   static constexpr bool SCALES = std::is_floating_point_v<Lane>;
   /// A reciprocal is good enough only where the result is rounded to fewer bits afterwards.
-  static constexpr bool DIVIDES = std::is_same_v<Lane, float> || std::is_same_v<Element, double>;
+  static constexpr bool DIVIDES =
+      std::is_same_v<Element, double> || (std::is_same_v<Lane, float> && std::is_integral_v<Element>);
   static constexpr Alongside<Element, Lane> de{};
 
   Format format;
@@ -275,7 +291,6 @@ struct InTensor {
   HWY_INLINE void prefetch(Element const* from) const { prefetch_after<PACK<Lane>>(from); }
 
   HWY_INLINE void store(Pack<Lane> pack, Element* row, int64_t at, Tail<Element, Lane> const& tail) const {
-    prefetch(row + at);
     tail.template store<false>(format.to_elements(pack.low), format.to_elements(pack.high), row, at);
   }
 };

@@ -13,6 +13,8 @@ constexpr int64_t BAND_ELEMENTS = 1 << 18;
 /// Positions within a band and its surroundings must fit in half a lane.
 constexpr int64_t MAX_POSITIONS = int64_t{1} << 31;
 
+constexpr int64_t TURNS = 4;
+
 /// Cuts the outermost axis that is longer than 1, so that a band is one run of memory.
 struct Bands {
   int axis = DEPTH;
@@ -33,18 +35,33 @@ struct Bands {
   }
 };
 
-/// Adds each gradient to the sum at its winner's position, if that is one of `owned`.
+/// Adds each gradient to the sum at its winner's position, if that is one of `owned`. Neighbouring windows
+/// often share a winner, and their additions would wait for each other, so it takes turns among distant ones.
 template <typename Gradient>
 void add_to_winners(int64_t const* winners, Gradient const* gradients, int64_t count, Range owned,
-                    float* sums) {
+                    float* sums, Fetcher& next_sums) {
   auto const first = ~static_cast<std::uint32_t>(owned.begin);
   auto const size = static_cast<std::uint32_t>(owned.size());
-#pragma GCC unroll 4
-  for (int64_t i = 0; i < count; ++i) {
-    if (std::uint32_t const index = first - static_cast<std::uint32_t>(winners[i]); index < size) {
+  auto const add = [&](int64_t i) {
+    if (std::uint32_t const index = first - static_cast<std::uint32_t>(winners[i]); index < size) [[likely]] {
       sums[index] += static_cast<float>(gradients[i]);
     }
+  };
+  Fetcher sums_ahead = next_sums;
+  Fetcher gradients_ahead{reinterpret_cast<std::uintptr_t>(gradients + count), TURNS * sizeof(Gradient)};
+  int64_t const distance = count / TURNS;
+  for (int64_t i = 0; i < distance; ++i) {
+    sums_ahead.fetch<1>();
+    gradients_ahead.fetch<1>();
+#pragma GCC unroll 4
+    for (int64_t turn = 0; turn < TURNS; ++turn) {
+      add(i + turn * distance);
+    }
   }
+  for (int64_t i = TURNS * distance; i < count; ++i) {
+    add(i);
+  }
+  next_sums = sums_ahead;
 }
 
 /// One for each thread.
@@ -97,6 +114,7 @@ class BandWorker {
     if (cleared_ < end) {
       std::fill(sums_ + cleared_, sums_ + end, 0.0F);
       cleared_ = end;
+      next_sums_.address = reinterpret_cast<std::uintptr_t>(sums_ + end);
     }
   }
 
@@ -111,7 +129,7 @@ class BandWorker {
           static_cast<Gradient const*>(output_grad_) + problem.output_offset({plane, get_corner(tile)});
       for (int64_t row = 0; row < tile[HEIGHT].size(); row += run) {
         add_to_winners(static_cast<int64_t const*>(winners_.data()) + row * width, gradients + row * pitch,
-                       run * width, owned, sums_);
+                       run * width, owned, sums_, next_sums_);
       }
     });
   }
@@ -125,6 +143,8 @@ class BandWorker {
   std::vector<float> wide_sums_;  ///< A 16-bit gradient is added up here and rounded once.
   float* sums_ = nullptr;
   int64_t cleared_ = 0;
+  Fetcher next_sums_{
+      0, ceil_div(TURNS* plan_.problem.input_count() * int64_t{sizeof(float)}, plan_.problem.output_count())};
 };
 
 }  // namespace

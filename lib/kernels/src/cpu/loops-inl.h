@@ -82,14 +82,6 @@ HWY_INLINE Pack<Lane> reduce_taps(Source const& source, typename Source::Element
   }
 }
 
-HWY_INLINE void fetch_next(Lookahead& lookahead) {
-#pragma GCC unroll 4
-  for (int64_t line = 0; line < Lookahead::MAX_STEP; line += 64) {
-    __builtin_prefetch(reinterpret_cast<void const*>(lookahead.address + line), 0, 3);
-  }
-  lookahead.address += lookahead.step;
-}
-
 // The loops copy their sweep, because the compiler must assume that any vector store changes the original.
 
 template <typename Source, typename Sink, int Taps, int Stride>
@@ -114,9 +106,38 @@ void run_sweep(Sweep const& given, LoopContext& context) {
                  hn::ConcatEven(Full<Lane>{}, next.high, next.low)};
       }
       sink.store(apply_scale<Sink>(value, scale, sweep.column_scales, at), to, at, tail);
-      fetch_next(lookahead);
+      lookahead.fetch();
       at += PACK<Lane>;
     } while (at <= tail.start);
+  }
+  context.lookahead = lookahead;
+}
+
+/// Both axes of a window at once, from tensor to tensor.
+template <typename Source, typename Sink>
+void run_directly(Sweep const& given, int64_t outer_taps, int64_t outer_pitch, LoopContext& context) {
+  using Lane = typename Source::Lane;
+  Sweep const sweep = given;
+  Source const source{context};
+  Sink const sink{context};
+  TailOf<Sink> const tail{sweep.width};
+  Lookahead lookahead = context.lookahead;
+  auto const* from = static_cast<typename Source::Element const*>(sweep.from);
+  auto* to = static_cast<typename Sink::Element*>(sweep.to);
+  for (int64_t row = 0; row < sweep.rows; ++row, from += sweep.from_pitch, to += sweep.to_pitch) {
+    double const scale = sweep.scale * get_scale(sweep.row_scales, row);
+    for (int64_t at = 0; at <= tail.start; at += PACK<Lane>) {
+      Pack<Lane> value = identity<Lane>();
+      for (int64_t outer = 0; outer < outer_taps; ++outer) {
+        auto const* tap = from + outer * outer_pitch + at;
+        for (int64_t left = sweep.taps; left > 0; --left, tap += sweep.tap_pitch) {
+          value = combine(value, source.template load<true>(tap));
+          lookahead.inputs.fetch<ceil_div(PACK<Lane> * sizeof(*tap), CACHE_LINE_BYTES)>();
+        }
+      }
+      sink.prefetch(to + at);
+      sink.store(apply_scale<Sink>(value, scale, nullptr, 0), to, at, tail);
+    }
   }
   context.lookahead = lookahead;
 }
@@ -150,8 +171,10 @@ void run_groups(Sweep const& given, std::span<WindowGroup const> groups, LoopCon
       sink.store(combine(from_1, to_1), to + sweep.to_pitch, at, tail);
       sink.store(combine(from_2, to_2), to + 2 * sweep.to_pitch, at, tail);
       sink.store(combine(common, to_3), to + 3 * sweep.to_pitch, at, tail);
-      fetch_next(lookahead);
-      lookahead.address += (WindowGroup::SIZE - 1) * lookahead.step;
+#pragma GCC unroll 4
+      for (int member = 0; member < WindowGroup::SIZE; ++member) {
+        lookahead.fetch();
+      }
     }
   }
   context.lookahead = lookahead;
@@ -167,6 +190,13 @@ HWY_INLINE hn::TFromD<D> combine_lanes(D /*d*/, hn::Vec<D> lanes) {
   }
 }
 
+/// A row's last pack, with the identity past the row's end.
+template <typename Lane>
+HWY_INLINE Pack<Lane> clear_beyond(Tail<Lane, Lane> const& tail, Pack<Lane> last) {
+  return {hn::IfThenElse(tail.low, last.low, identity<Lane>().low),
+          hn::IfThenElse(tail.high, last.high, identity<Lane>().high)};
+}
+
 template <typename Source>
 void reduce_rows(Sweep const& given, LoopContext& context) {
   using Lane = typename Source::Lane;
@@ -177,9 +207,7 @@ void reduce_rows(Sweep const& given, LoopContext& context) {
     auto const* const from =
         static_cast<typename Source::Element const*>(sweep.from) + row * sweep.from_pitch;
     source.prefetch(from + tail.start);
-    Pack<Lane> const last = source.template load<true>(from + tail.start);
-    Pack<Lane> value{hn::IfThenElse(tail.low, last.low, identity<Lane>().low),
-                     hn::IfThenElse(tail.high, last.high, identity<Lane>().high)};
+    Pack<Lane> value = clear_beyond(tail, source.template load<true>(from + tail.start));
     for (int64_t at = 0; at < tail.start; at += PACK<Lane>) {
       source.prefetch(from + at);
       value = combine(value, reduce_taps<1>(source, from + at, 1, 0));
@@ -190,42 +218,51 @@ void reduce_rows(Sweep const& given, LoopContext& context) {
 
 template <typename Source>
 void spread_rows(Sweep const& given, LoopContext& context) {
+  using Lane = typename Source::Lane;
   Sweep const sweep = given;
   Source const source{context};
-  Full<double> const d;
-  Tail<double, double> const tail{sweep.width};
+  Full<Lane> const d;
+  Tail<Lane, Lane> const tail{sweep.width};
+  Lookahead lookahead = context.lookahead;
   for (int64_t row = 0; row < sweep.rows; ++row) {
     auto const* const from =
         static_cast<typename Source::Element const*>(sweep.from) + row * sweep.from_pitch;
-    double* const to = static_cast<double*>(sweep.to) + row * sweep.to_pitch;
+    Lane* const to = static_cast<Lane*>(sweep.to) + row * sweep.to_pitch;
     double const scale = sweep.scale * get_scale(sweep.row_scales, row);
-    for (int64_t at = 0; at <= tail.start; at += PACK<double>) {
-      source.prefetch(from + at);
-      Pack<double> const value =
-          multiply(source.template load<true>(from + at), get_scales<double>(scale, sweep.column_scales, at));
+    for (int64_t at = 0; at <= tail.start; at += PACK<Lane>) {
+      lookahead.fetch();
+      Pack<Lane> value =
+          multiply(source.template load<true>(from + at), get_scales<Lane>(scale, sweep.column_scales, at));
       if (sweep.tap_pitch == 1) {
         tail.template store<true>(value.low, value.high, to, at);
-        continue;
-      }
-      double staged[PACK<double>];
-      hn::StoreU(value.low, d, staged);
-      hn::StoreU(value.high, d, staged + LANES<double>);
-      for (int64_t i = 0; i < std::min(PACK<double>, sweep.width - at); ++i) {
-        to[(at + i) * sweep.tap_pitch] = staged[i];
+      } else if (sweep.tap_pitch == 2) {
+        value = at == tail.start ? clear_beyond(tail, value) : value;
+        hn::StoreInterleaved2(value.low, hn::Zero(d), d, to + 2 * at);
+        hn::StoreInterleaved2(value.high, hn::Zero(d), d, to + 2 * at + PACK<Lane>);
+      } else {
+        Lane staged[PACK<Lane>];
+        hn::StoreU(value.low, d, staged);
+        hn::StoreU(value.high, d, staged + LANES<Lane>);
+        for (int64_t i = 0; i < std::min(PACK<Lane>, sweep.width - at); ++i) {
+          to[(at + i) * sweep.tap_pitch] = staged[i];
+        }
       }
     }
   }
+  context.lookahead = lookahead;
 }
 
 template <typename Sink>
 void fill_rows(Sweep const& given, LoopContext& context) {
+  using Lane = typename Sink::Lane;
   Sweep const sweep = given;
   Sink const sink{context};
   TailOf<Sink> const tail{sweep.width};
   for (int64_t row = 0; row < sweep.rows; ++row) {
-    Pack<double> const value = broadcast(static_cast<double const*>(sweep.from)[row]);
+    Pack<Lane> const value = broadcast(static_cast<Lane const*>(sweep.from)[row]);
     auto* const to = static_cast<typename Sink::Element*>(sweep.to) + row * sweep.to_pitch;
-    for (int64_t at = 0; at <= tail.start; at += PACK<double>) {
+    for (int64_t at = 0; at <= tail.start; at += PACK<Lane>) {
+      sink.prefetch(to + at);
       sink.store(value, to, at, tail);
     }
   }

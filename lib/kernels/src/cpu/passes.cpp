@@ -40,6 +40,10 @@ inline constexpr bool IS_WORTH_UNROLLING = sizeof(typename Codec::Element) == 4 
                                            (std::is_integral_v<typename Codec::Lane> &&
                                             sizeof(typename Codec::Lane) < 4);
 
+template <typename Codec>
+inline constexpr bool IS_REAL =
+    std::is_same_v<typename Codec::Lane, double> || std::is_same_v<typename Codec::Element, float>;
+
 template <typename Source>
 void set_source(Passes& passes) {
   using Lane = typename Source::Lane;
@@ -53,7 +57,7 @@ void set_source(Passes& passes) {
   } else {
     passes.read = make_loops<Source, Lanes, 1>();
   }
-  if constexpr (std::is_same_v<Lane, double>) {
+  if constexpr (IS_REAL<Source>) {
     passes.combine = make_loops<Lanes, Lanes, 1, 1, 2, 3>();
     passes.spread_rows = &spread_rows<Source>;
   } else {
@@ -78,50 +82,52 @@ void set_sink(Passes& passes) {
   if constexpr (Sink::SCALES) {
     passes.divides = Sink::DIVIDES;
   }
-  if constexpr (std::is_same_v<typename Sink::Lane, double>) {
+  if constexpr (IS_REAL<Sink>) {
     passes.fill_rows = &fill_rows<Sink>;
   }
+}
+
+template <typename Source, typename Sink = Source>
+void set_both(Passes& passes) {
+  set_source<Source>(passes);
+  set_sink<Sink>(passes);
+  passes.direct = &run_directly<Source, Sink>;
 }
 
 template <typename T, typename Lane>
 using Terms = InTensor<TermFormat<T, Lane>>;
 
 void set_sum_passes(DataType from, DataType to, Passes& passes) {
-  if (is_floating(from)) {
+  if (is_floating(from) && from == to) {
+    visit_floating(from, [&]<typename T>(T) { set_both<Terms<T, double>>(passes); });
+  } else if (is_floating(from)) {
     visit_floating(from, [&]<typename T>(T) { set_source<Terms<T, double>>(passes); });
     visit_floating(to, [&]<typename T>(T) { set_sink<Terms<T, double>>(passes); });
-    return;
-  }
-  if (from == DataType::I8) {
-    set_source<Terms<std::int8_t, float>>(passes);
-  } else if (from == DataType::U8) {
-    set_source<Terms<std::uint8_t, float>>(passes);
-  }
-  if (to == DataType::I8) {
-    set_sink<Terms<std::int8_t, float>>(passes);
-  } else if (to == DataType::U8) {
-    set_sink<Terms<std::uint8_t, float>>(passes);
-  } else if (to == DataType::I32) {
-    set_sink<Terms<std::int32_t, float>>(passes);
+  } else if (size_of(from) == 1) {
+    auto const set_bytes = [&]<typename T>(T) {
+      if (to == from) {
+        set_both<Terms<T, float>>(passes);
+      } else if (to == DataType::I32) {
+        set_source<Terms<T, float>>(passes);
+        set_sink<Terms<std::int32_t, float>>(passes);
+      }
+    };
+    from == DataType::I8 ? set_bytes(std::int8_t{}) : set_bytes(std::uint8_t{});
   }
 }
 
 void set_passes(Reduce reduce, DataType from, DataType to, Passes& passes) {
-  if (reduce == Reduce::SUM) {
+  if (reduce == Reduce::GRADIENT_SUM && from == DataType::F32 && to == from) {
+    set_both<Terms<float, float>>(passes);
+  } else if (reduce == Reduce::SUM || reduce == Reduce::GRADIENT_SUM) {
     set_sum_passes(from, to, passes);
-  } else if (reduce == Reduce::WINNER) {
-    set_sink<Scratch<int64_t>>(passes);
-    if (size_of(from) == 2) {
-      set_source<RankedSource<std::int16_t>>(passes);
-    } else if (size_of(from) == 4) {
-      set_source<RankedSource<std::int32_t>>(passes);
-    }
-  } else if (from == to) {
-    visit_type(from, [&]<typename T>(T) {
-      using Keys = InTensor<KeyFormat<hwy::SignedFromSize<sizeof(T)>>>;
-      set_source<Keys>(passes);
-      set_sink<Keys>(passes);
-    });
+  } else if (reduce == Reduce::WINNER && size_of(from) == 2) {
+    set_both<RankedSource<std::int16_t>, Scratch<int64_t>>(passes);
+  } else if (reduce == Reduce::WINNER && size_of(from) == 4) {
+    set_both<RankedSource<std::int32_t>, Scratch<int64_t>>(passes);
+  } else if (reduce == Reduce::EXTREME && from == to) {
+    visit_type(from,
+               [&]<typename T>(T) { set_both<InTensor<KeyFormat<hwy::SignedFromSize<sizeof(T)>>>>(passes); });
   }
 }
 

@@ -16,14 +16,37 @@ namespace shardwise::kernels {
 /// The loops take two vectors at a time, so they may read this far past the last element they need.
 inline constexpr int64_t MAX_PACK_BYTES = 128;
 
-/// Memory that will be read soon. Every pass fetches some with each pack that it makes, so that memory stays
-/// busy while the passes work in the cache. The hardware alone does not foresee reads that alternate among
-/// rows.
-struct Lookahead {
-  static constexpr int64_t MAX_STEP = 256;
+inline constexpr int64_t CACHE_LINE_BYTES = 64;
 
+/// A cursor that runs through memory ahead of its use.
+struct Fetcher {
   std::uintptr_t address = 0;
-  int64_t step = 0;  ///< In bytes for each pack.
+  int64_t step = 0;  ///< In bytes.
+
+  /// Asks for this many cache lines, and moves on.
+  template <int Lines>
+  [[gnu::always_inline]] void fetch() {
+#pragma GCC unroll 4
+    for (int line = 0; line < Lines; ++line) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the tensor, where no pointer may.
+      __builtin_prefetch(reinterpret_cast<void const*>(address + line * CACHE_LINE_BYTES), 0, 2);
+    }
+    address += step;
+  }
+};
+
+/// Every pass fetches some of the next tile with each pack that it makes, so that memory stays busy while
+/// the passes work in the cache. The hardware alone does not foresee accesses that alternate among rows.
+struct Lookahead {
+  static constexpr int MAX_LINES = 4;
+
+  Fetcher inputs;   ///< Or their gradients.
+  Fetcher outputs;  ///< At most one line a step.
+
+  [[gnu::always_inline]] void fetch() {
+    inputs.step > CACHE_LINE_BYTES ? inputs.fetch<MAX_LINES>() : inputs.fetch<1>();
+    outputs.fetch<1>();
+  }
 };
 
 /// What the loops of one thread share: how elements become lanes and back, and where the source lies.
@@ -43,7 +66,8 @@ struct LoopContext {
 };
 
 /// Makes `rows` rows of `width` elements, each of which reduces `taps` elements that lie `tap_pitch` apart.
-/// A "row" is any run of memory: a row of a plane, the channels of a pixel, or a whole buffer.
+/// It may zero those between and after. A "row" is any run of memory: a row of a plane, the channels of a
+/// pixel, or a whole buffer.
 struct Sweep {
   void const* from = nullptr;
   void* to = nullptr;
@@ -97,11 +121,14 @@ struct Passes {
   SweepLoops write;        ///< From lanes to the tensor.
   SweepLoops write_evens;  ///< The same, keeping every second element.
 
+  /// From the tensor to the tensor, with each tap repeated `outer_taps` times. Null if the types differ.
+  void (*direct)(Sweep const&, int64_t outer_taps, int64_t outer_pitch, LoopContext&) = nullptr;
+
   /// Fills whole packs with the identity.
   void (*clear)(void* lanes, int64_t count) = nullptr;
   /// From each row of the tensor to one lane.
   SweepLoops::Loop reduce_rows = nullptr;
-  /// From the tensor to scaled lanes that lie `tap_pitch` apart.
+  /// From the tensor to scaled lanes that lie `tap_pitch` apart. It may zero those between and after.
   SweepLoops::Loop spread_rows = nullptr;
   /// From each lane to one row of the tensor.
   SweepLoops::Loop fill_rows = nullptr;
@@ -110,6 +137,8 @@ struct Passes {
 enum class Reduce : std::uint8_t {
   EXTREME,
   SUM,
+  /// As `SUM`, but f32 is added in f32.
+  GRADIENT_SUM,
   /// Writes 64 bits whose low half is the complement of the first extreme element's position.
   WINNER,
 };

@@ -10,7 +10,8 @@ namespace {
 
 /// Up to this stride, a row is faster to pad with zeros between its elements than to take pixel by pixel.
 constexpr int64_t MAX_SLIDING_STRIDE = 8;
-constexpr int64_t LANE_BYTES = sizeof(double);
+/// Up to this many terms, an f32 gradient is added in f32.
+constexpr double MAX_NARROW_TERMS = 256;
 
 struct BackwardPlan {
   PoolProblem problem;
@@ -21,6 +22,7 @@ struct BackwardPlan {
   int64_t read_rows = 1;
   int64_t read_pitch = 1;
   int64_t made_pitch = 1;
+  Lookahead pace{};
 };
 
 /// The most windows that meet `length` inputs.
@@ -29,14 +31,24 @@ int64_t count_windows(PoolAxis const& axis, int64_t length) {
 }
 
 /// About `length` inputs, or more where tiles would mostly read the same outputs.
-int64_t choose_length(PoolAxis const& axis, int64_t length) {
+int64_t choose_input_length(PoolAxis const& axis, int64_t length) {
   int64_t const overlap = std::clamp<int64_t>(axis.window.extent() - axis.window.stride, 0, axis.input_size);
   int64_t const even = even_out(axis.input_size, std::max(length, 4 * overlap));
   return std::min(axis.input_size, round_up(even, axis.window.stride));
 }
 
+bool has_one_divisor(PoolAxis const& axis) {
+  return axis.output_size == 1 || Range{0, axis.input_size}.contains(axis.get_reach({0, axis.output_size}));
+}
+
 std::optional<BackwardPlan> plan_backward(PoolProblem const& given, Vectors vectors) {
-  std::optional<Passes> const passes = find_passes(vectors, Reduce::SUM, given.output_type, given.input_type);
+  double terms = 1;
+  for (PoolAxis const& axis : given.axes) {
+    terms *= static_cast<double>(count_windows(axis, 1));
+  }
+  std::optional<Passes> const passes =
+      find_passes(vectors, terms <= MAX_NARROW_TERMS ? Reduce::GRADIENT_SUM : Reduce::SUM, given.output_type,
+                  given.input_type);
   if (!passes) {
     return std::nullopt;
   }
@@ -44,23 +56,40 @@ std::optional<BackwardPlan> plan_backward(PoolProblem const& given, Vectors vect
   plan.across = choose_across(plan.problem, *passes, MAX_SLIDING_STRIDE);
   auto const& [depth, height, width] = plan.problem.axes;
   int64_t const channels = plan.problem.channels;
-  int64_t const tile_lanes = TILE_BYTES / LANE_BYTES;
+  int64_t const tile_lanes = TILE_BYTES / passes->lane_bytes;
   if (plan.across == Across::WHOLE_ROWS) {
     plan.read_rows = std::min(height.input_size, ceil_div(4 * tile_lanes, width.input_size));
     plan.lengths = {1, plan.read_rows, width.input_size};
     return plan;
   }
-  plan.lengths[WIDTH] = choose_length(width, tile_lanes / channels);
+  if (plan.across == Across::DIRECT && has_one_divisor(height) && has_one_divisor(width)) {
+    plan.lengths[WIDTH] = choose_input_length(width, 16 * tile_lanes / channels);
+    plan.lengths[HEIGHT] = choose_input_length(height, tile_lanes / (plan.lengths[WIDTH] * channels));
+    plan.pace.inputs.step = passes->pack * size_of(given.input_type);
+    return plan;
+  }
+  plan.across = plan.across == Across::DIRECT ? Across::PIXELS : plan.across;
+  plan.lengths[WIDTH] = choose_input_length(width, tile_lanes / channels);
   int64_t const columns = plan.across == Across::SLIDING ? plan.lengths[WIDTH] + width.window.extent() - 1
                                                          : count_windows(width, plan.lengths[WIDTH]);
   plan.read_pitch = round_up(columns * channels, passes->pack);
   plan.made_pitch = round_up(plan.lengths[WIDTH] * channels, passes->pack);
-  plan.lengths[HEIGHT] = choose_length(height, tile_lanes / plan.made_pitch);
+  plan.lengths[HEIGHT] = choose_input_length(height, tile_lanes / plan.made_pitch);
   plan.read_rows = count_windows(height, plan.lengths[HEIGHT]);
   plan.read_slices = count_windows(depth, 1);
   double const bytes = static_cast<double>(plan.read_slices * plan.read_rows) *
-                       static_cast<double>(std::max(plan.read_pitch, plan.made_pitch)) * LANE_BYTES;
-  return bytes <= MAX_SCRATCH_BYTES ? std::optional{plan} : std::nullopt;
+                       static_cast<double>(std::max(plan.read_pitch, plan.made_pitch)) *
+                       static_cast<double>(passes->lane_bytes);
+  if (bytes > MAX_SCRATCH_BYTES) {
+    return std::nullopt;
+  }
+  int64_t const packs =
+      (plan.read_rows * (plan.read_pitch + plan.made_pitch) + plan.lengths[HEIGHT] * plan.made_pitch) /
+      passes->pack;
+  int64_t const made = plan.lengths[HEIGHT] * plan.lengths[WIDTH] * channels;
+  int64_t const read = ceil_div(ceil_div(made, height.window.stride), width.window.stride);
+  plan.pace = pace_lookahead(made * size_of(given.input_type), read * size_of(given.output_type), packs);
+  return plan;
 }
 
 /// One for each thread.
@@ -72,8 +101,10 @@ class TileSpreader {
         input_grad_(input_grad),
         context_(plan.problem.op, plan.problem.output_type, output_grad, plan.problem.output_extent()),
         tables_{make_tables(DEPTH), make_tables(HEIGHT), make_tables(WIDTH)},
-        shares_(plan.read_slices * plan.read_rows * plan.read_pitch * LANE_BYTES),
-        rows_(plan.read_rows * plan.made_pitch * LANE_BYTES) {}
+        shares_(plan.read_slices * plan.read_rows * plan.read_pitch * plan.passes.lane_bytes),
+        rows_(plan.read_rows * plan.made_pitch * plan.passes.lane_bytes) {
+    context_.lookahead = plan.pace;
+  }
 
   void run(int64_t plane, Tile const& tile) {
     PoolProblem const& problem = plan_.problem;
@@ -98,6 +129,21 @@ class TileSpreader {
       return;
     }
 
+    int64_t const input_row = problem.axes[WIDTH].input_size * channels;
+    context_.lookahead.inputs.address = find_rows_below(to, tile[WIDTH].begin * channels, tile[HEIGHT].size(),
+                                                        tile[HEIGHT].size(), input_row, passes.written_bytes);
+    if (plan_.across == Across::DIRECT) {
+      sweep_directly(passes, rows, columns,
+                     {.from = find_gradient({plane, {0, rows.read.begin, columns.read.begin}}),
+                      .to = to,
+                      .from_pitch = problem.output_row_pitch(),
+                      .to_pitch = input_row,
+                      .scale = passes.divides ? divisor_ : 1 / divisor_},
+                     {.width = channels, .from_pitch = channels, .to_pitch = channels},
+                     {passes.written_bytes, passes.written_bytes}, context_);
+      return;
+    }
+
     load_shares(plane, tile, rows, columns);
     if (plan_.across == Across::SLIDING) {
       Window const& window = problem.axes[WIDTH].window;
@@ -113,12 +159,12 @@ class TileSpreader {
     } else {
       for (int64_t row = 0; row < rows.read.size(); ++row) {
         sweep_lines(passes.combine, columns,
-                    {.from = advance(shares_.data(), row * plan_.read_pitch, LANE_BYTES),
-                     .to = advance(rows_.data(), row * plan_.made_pitch, LANE_BYTES),
+                    {.from = advance(shares_.data(), row * plan_.read_pitch, plan_.passes.lane_bytes),
+                     .to = advance(rows_.data(), row * plan_.made_pitch, plan_.passes.lane_bytes),
                      .width = channels,
                      .from_pitch = channels,
                      .to_pitch = channels},
-                    {LANE_BYTES, LANE_BYTES}, context_);
+                    {plan_.passes.lane_bytes, plan_.passes.lane_bytes}, context_);
       }
     }
     sweep_lines(passes.write, rows,
@@ -126,8 +172,8 @@ class TileSpreader {
                  .to = to,
                  .width = width,
                  .from_pitch = plan_.made_pitch,
-                 .to_pitch = problem.axes[WIDTH].input_size * channels},
-                {LANE_BYTES, passes.written_bytes}, context_);
+                 .to_pitch = input_row},
+                {plan_.passes.lane_bytes, passes.written_bytes}, context_);
   }
 
  private:
@@ -153,8 +199,8 @@ class TileSpreader {
     for (int64_t i = 0; i < depths.count && !rows.read.empty() && !columns.read.empty(); ++i) {
       int64_t const depth = depths.first + i * slices.tap_step;
       load_slice(find_gradient({plane, {slices.read.begin + depth, rows.read.begin, columns.read.begin}}),
-                 advance(shares_.data(), i * slice_size, LANE_BYTES), slices.scales[depth], tile, rows,
-                 columns);
+                 advance(shares_.data(), i * slice_size, plan_.passes.lane_bytes), slices.scales[depth], tile,
+                 rows, columns);
     }
     if (depths.count != 1 && !rows.read.empty()) {
       plan_.passes.combine({.from = shares_.data(),
@@ -170,12 +216,16 @@ class TileSpreader {
                   AxisTable const& columns) {
     PoolProblem const& problem = plan_.problem;
     int64_t const channels = problem.channels;
+    context_.lookahead.outputs.address =
+        find_rows_below(from, columns.read.begin * channels, rows.read.size(),
+                        ceil_div(tile[HEIGHT].size(), problem.axes[HEIGHT].window.stride),
+                        problem.output_row_pitch(), size_of(problem.output_type));
     if (plan_.across == Across::SLIDING) {
       // A share sits at its window's last tap, among zeros, so the taps from an input on cover its readers.
       Window const& window = problem.axes[WIDTH].window;
       int64_t const first = window.start(columns.read.begin) + window.extent() - 1 - tile[WIDTH].begin;
       plan_.passes.spread_rows({.from = from,
-                                .to = advance(to, first * channels, LANE_BYTES),
+                                .to = advance(to, first * channels, plan_.passes.lane_bytes),
                                 .tap_pitch = window.stride,
                                 .width = columns.read.size() * channels,
                                 .rows = rows.read.size(),
@@ -190,7 +240,7 @@ class TileSpreader {
     for (int64_t row = 0; row < rows.read.size(); ++row) {
       plan_.passes.spread_rows(
           {.from = advance(from, row * problem.output_row_pitch(), size_of(problem.output_type)),
-           .to = advance(to, row * plan_.read_pitch, LANE_BYTES),
+           .to = advance(to, row * plan_.read_pitch, plan_.passes.lane_bytes),
            .tap_pitch = 1,
            .width = channels,
            .rows = columns.read.size(),
@@ -209,6 +259,7 @@ class TileSpreader {
   std::array<AxisTables, 3> tables_;
   ScratchBuffer shares_;
   ScratchBuffer rows_;
+  double divisor_ = plan_.problem.get_divisor<double>({});  ///< Of the first window.
   int64_t cleared_version_ = 0;
 };
 

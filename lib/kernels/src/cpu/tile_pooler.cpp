@@ -1,5 +1,6 @@
 #include "cpu/tile_pooler.h"
 
+#include <cmath>
 #include <utility>
 
 namespace shardwise::kernels {
@@ -80,6 +81,15 @@ std::optional<ForwardPlan> plan_forward(PoolProblem const& given, Vectors vector
     return plan;
   }
 
+  if (plan.across == Across::DIRECT) {
+    plan.lengths[WIDTH] = even_out(width.output_size, 4 * tile_lanes / channels);
+    plan.lengths[HEIGHT] = even_out(height.output_size, tile_lanes / (plan.lengths[WIDTH] * channels));
+    double const reads = std::max(1.0, count_reads(height) * count_reads(width));
+    plan.pace.inputs.step = static_cast<int64_t>(
+        std::ceil(static_cast<double>(passes->pack * size_of(given.input_type)) / reads));
+    return plan;
+  }
+
   bool const slides = plan.across == Across::SLIDING;
   // Rows whose windows overlap are worth making together, and a padded row is best left whole.
   int64_t const least_rows = can_group_windows(plan.problem, HEIGHT) ? WindowGroup::SIZE : 1;
@@ -106,10 +116,12 @@ std::optional<ForwardPlan> plan_forward(PoolProblem const& given, Vectors vector
   int64_t const read_width = count_lines(width, plan.lengths[WIDTH]) * channels;
   int64_t const made_width = plan.lengths[WIDTH] * channels;
   int64_t const new_width = std::min(read_width, plan.lengths[WIDTH] * width.window.stride * channels);
-  plan.lookahead_step = std::min(
-      Lookahead::MAX_STEP,
-      ceil_div(std::min(height.window.stride, Lookahead::MAX_STEP) * new_width * size_of(given.input_type),
-               ceil_div(read_width, passes->pack) + ceil_div(made_width, passes->pack)));
+  // The loop for many taps fetches its own rows.
+  if (height.window.stride <= Lookahead::MAX_LINES) {
+    plan.pace = pace_lookahead(height.window.stride * new_width * size_of(given.input_type),
+                               made_width * passes->written_bytes,
+                               ceil_div(read_width, passes->pack) + ceil_div(made_width, passes->pack));
+  }
   double const bytes = static_cast<double>(std::max(plan.slab_rows, plan.lengths[HEIGHT])) *
                        static_cast<double>(plan.pitch) * static_cast<double>(passes->lane_bytes);
   return bytes <= MAX_SCRATCH_BYTES ? std::optional{plan} : std::nullopt;
@@ -124,7 +136,9 @@ TilePooler::TilePooler(ForwardPlan const& plan, void const* input)
       rows_((plan.margin + plan.lengths[HEIGHT] * plan.pitch) * plan.passes.lane_bytes),
       widened_(plan.steps.size() > 1
                    ? (plan.margin + plan.lengths[HEIGHT] * plan.pitch) * plan.passes.lane_bytes
-                   : 0) {}
+                   : 0) {
+  context_.lookahead = plan.pace;
+}
 
 void TilePooler::pool(int64_t plane, Tile const& tile, void* to, int64_t to_pitch) {
   PoolProblem const& problem = plan_.problem;
@@ -148,6 +162,24 @@ void TilePooler::pool(int64_t plane, Tile const& tile, void* to, int64_t to_pitc
     return;
   }
 
+  int64_t const new_rows = std::min(row_count * problem.axes[HEIGHT].window.stride, rows.read.size());
+  context_.lookahead.inputs.address = find_rows_below(from, columns.read.begin * channels, rows.read.size(),
+                                                      new_rows, input_row, size_of(problem.input_type));
+  context_.lookahead.outputs.address =
+      find_rows_below(to, tile[WIDTH].begin * channels, row_count, row_count, to_pitch, passes.written_bytes);
+  if (plan_.across == Across::DIRECT) {
+    sweep_directly(
+        passes, rows, columns,
+        {.from = from,
+         .to = to,
+         .from_pitch = input_row,
+         .to_pitch = to_pitch,
+         .row_scales = rows.get_scales()},
+        {.width = channels, .from_pitch = channels, .to_pitch = channels, .row_scales = columns.get_scales()},
+        {size_of(problem.input_type), passes.written_bytes}, context_);
+    return;
+  }
+
   if (plan_.across == Across::SLIDING && padded_version_ != columns.version) {
     padded_version_ = columns.version;
     passes.clear(rows_.data(), plan_.margin + plan_.lengths[HEIGHT] * plan_.pitch);
@@ -156,7 +188,6 @@ void TilePooler::pool(int64_t plane, Tile const& tile, void* to, int64_t to_pitc
   int64_t const read_end =
       problem.input_offset({plane, {slices.read.end - 1, rows.read.end - 1, columns.read.end}});
   int64_t const width = columns.read.size() * channels;
-  look_ahead(from, tile, rows.read.size());
   reduce_down({.from = from, .to = lanes, .width = width, .from_pitch = input_row, .to_pitch = plan_.pitch},
               slices, rows, read_end + (-width & (passes.pack - 1)) > problem.input_count());
 
@@ -185,19 +216,6 @@ void TilePooler::pool(int64_t plane, Tile const& tile, void* to, int64_t to_pitc
                  .row_scales = columns.get_scales()},
                 {passes.lane_bytes, passes.written_bytes}, context_);
   }
-}
-
-/// While a tile is pooled, its share of the rows below it is fetched.
-void TilePooler::look_ahead(void const* from, Tile const& tile, int64_t read_rows) {
-  PoolProblem const& problem = plan_.problem;
-  int64_t const pixel_bytes = problem.channels * size_of(problem.input_type);
-  int64_t const row_bytes = problem.axes[WIDTH].input_size * pixel_bytes;
-  int64_t const new_rows = std::min(tile[HEIGHT].size() * problem.axes[HEIGHT].window.stride, read_rows);
-  int64_t const column =
-      std::min(tile[WIDTH].begin * problem.axes[WIDTH].window.stride, problem.axes[WIDTH].input_size);
-  context_.lookahead = {
-      reinterpret_cast<std::uintptr_t>(from) + read_rows * row_bytes + (new_rows - 1) * column * pixel_bytes,
-      plan_.lookahead_step};
 }
 
 void TilePooler::reduce_down(Sweep lines, AxisTable const& slices, AxisTable const& rows, bool is_near_end) {

@@ -14,7 +14,7 @@ struct ForwardPlan {
   int64_t margin = 0;         ///< The padding before the first row, in whole packs.
   /// A wide window slides in steps, of which all but the last widen what each lane stands for.
   std::vector<Sweep> steps{};
-  int64_t lookahead_step = 0;
+  Lookahead pace{};
   int64_t slab_rows = 0;  ///< The rows that a pass along the depth makes.
 };
 
@@ -36,7 +36,6 @@ class TilePooler {
   }
 
  private:
-  void look_ahead(void const* from, Tile const& tile, int64_t read_rows);
   void reduce_down(Sweep lines, AxisTable const& slices, AxisTable const& rows, bool is_near_end);
   void slide_across(Sweep sweep);
 

@@ -3,6 +3,10 @@
 namespace shardwise::kernels {
 namespace {
 
+/// Beyond these, two passes read less than one, or in a better order.
+constexpr int64_t MAX_DIRECT_KERNEL = 4;
+constexpr double MAX_DIRECT_READS = 2.25;
+
 void add_window(AxisTable& table, int64_t index, Span lines) {
   if (!table.runs.empty()) {
     WindowRun& run = table.runs.back();
@@ -55,7 +59,28 @@ Across choose_across(PoolProblem const& problem, Passes const& passes, int64_t m
   bool const is_mostly_padding = width.window.extent() > 2 * width.input_size + 8;
   bool const is_dense = problem.channels == 1 ? width.window.stride <= max_sliding_stride
                                               : width.window.stride == 1 && problem.channels < passes.pack;
-  return is_dense && !is_mostly_padding ? Across::SLIDING : Across::PIXELS;
+  if (is_dense && !is_mostly_padding) {
+    return Across::SLIDING;
+  }
+  bool const is_direct = passes.direct != nullptr && depth == PoolAxis{} && problem.channels >= passes.pack &&
+                         std::max(height.window.kernel, width.window.kernel) <= MAX_DIRECT_KERNEL &&
+                         count_reads(height) * count_reads(width) <= MAX_DIRECT_READS;
+  return is_direct ? Across::DIRECT : Across::PIXELS;
+}
+
+void sweep_directly(Passes const& passes, AxisTable const& rows, AxisTable const& columns,
+                    Sweep const& row_lines, Sweep pixels, ElementBytes bytes, LoopContext& context) {
+  for (WindowRun const& row_run : rows.runs) {
+    Sweep const down = make_sweep(rows, row_run, row_lines, bytes);
+    for (int64_t row = 0; row < down.rows; ++row) {
+      pixels.from = advance(down.from, row * down.from_pitch, bytes.from);
+      pixels.to = advance(down.to, row * down.to_pitch, bytes.to);
+      pixels.scale = down.row_scales == nullptr ? down.scale : down.row_scales[row];
+      for (WindowRun const& run : columns.runs) {
+        passes.direct(make_sweep(columns, run, pixels, bytes), down.taps, down.tap_pitch, context);
+      }
+    }
+  }
 }
 
 bool can_group_windows(PoolProblem const& problem, int axis) {

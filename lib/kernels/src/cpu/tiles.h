@@ -8,8 +8,8 @@
 
 namespace shardwise::kernels {
 
-/// A tile's scratch rows aim at this size, a third of a level 1 cache.
-inline constexpr int64_t TILE_BYTES = 16 << 10;
+/// A tile's scratch rows aim at this size, a quarter of a level 1 cache.
+inline constexpr int64_t TILE_BYTES = 12 << 10;
 /// A pool whose smallest tile needs more than this, in one buffer, takes the generic path.
 inline constexpr double MAX_SCRATCH_BYTES = 64 << 20;
 
@@ -22,10 +22,16 @@ enum class Across : std::uint8_t {
   WHOLE_ROWS,  ///< Each row becomes one element.
   SLIDING,     ///< On a row as one array, padded in scratch memory.
   PIXELS,      ///< On one pixel at a time, which is as good once a pixel fills the vectors.
+  DIRECT,      ///< The same, and in one pass with the height, for windows that hardly overlap.
 };
 
 /// For a problem whose planes are merged.
 Across choose_across(PoolProblem const& problem, Passes const& passes, int64_t max_sliding_stride);
+
+/// How often an input is read, away from the ends.
+constexpr double count_reads(PoolAxis const& axis) {
+  return static_cast<double>(axis.window.kernel) / static_cast<double>(axis.window.stride);
+}
 
 bool can_group_windows(PoolProblem const& problem, int axis);
 
@@ -54,8 +60,8 @@ class ScratchBuffer {
   void* data() { return lines_.data(); }
 
  private:
-  struct alignas(64) CacheLine {
-    std::byte bytes[64];
+  struct alignas(CACHE_LINE_BYTES) CacheLine {
+    std::byte bytes[CACHE_LINE_BYTES];
   };
   static constexpr std::size_t SLACK = 1 + 4 * MAX_PACK_BYTES / sizeof(CacheLine);
 
@@ -114,6 +120,19 @@ struct WindowRun {
   Span lines{};  ///< Of the first window.
 };
 
+/// Where a fetcher starts on the tile at `corner`, whose first column is `column` elements into its rows:
+/// at the tile's share of the `rows` rows that come `skipped` rows further down.
+inline std::uintptr_t find_rows_below(void const* corner, int64_t column, int64_t skipped, int64_t rows,
+                                      int64_t pitch, int64_t element_bytes) {
+  return reinterpret_cast<std::uintptr_t>(corner) + (skipped * pitch + (rows - 1) * column) * element_bytes;
+}
+
+/// The steps that cover these bytes of a tile in the course of its `packs`.
+constexpr Lookahead pace_lookahead(int64_t input_bytes, int64_t output_bytes, int64_t packs) {
+  return {{0, std::min(Lookahead::MAX_LINES * CACHE_LINE_BYTES, ceil_div(input_bytes, packs))},
+          {0, std::min(CACHE_LINE_BYTES, ceil_div(output_bytes, packs))}};
+}
+
 /// What a tile needs to know of one axis. A window makes one line of the tile, and reads lines counted
 /// from `read.begin`.
 struct AxisTable {
@@ -135,8 +154,23 @@ struct ElementBytes {
   int64_t to;
 };
 
-/// Makes every line of `table`. The pitches of `lines` are those of single lines, and its taps and rows are
-/// not used.
+/// The sweep that makes one run. The pitches of `lines` are those of single lines, and its taps and rows
+/// are not used.
+inline Sweep make_sweep(AxisTable const& table, WindowRun const& run, Sweep const& lines,
+                        ElementBytes bytes) {
+  return {.from = advance(lines.from, run.lines.first * lines.from_pitch, bytes.from),
+          .to = advance(lines.to, run.index * lines.to_pitch, bytes.to),
+          .taps = run.lines.count,
+          .tap_pitch = table.tap_step * lines.from_pitch,
+          .width = lines.width,
+          .rows = run.count,
+          .from_pitch = table.read_step * lines.from_pitch,
+          .to_pitch = table.made_step * lines.to_pitch,
+          .scale = lines.scale,
+          .row_scales = lines.row_scales == nullptr ? nullptr : lines.row_scales + run.index};
+}
+
+/// Makes every line of `table`.
 inline void sweep_lines(SweepLoops const& loops, AxisTable const& table, Sweep const& lines,
                         ElementBytes bytes, LoopContext& context, bool is_near_end = false) {
   if (!table.groups.empty() && !is_near_end) {
@@ -144,19 +178,14 @@ inline void sweep_lines(SweepLoops const& loops, AxisTable const& table, Sweep c
     return;
   }
   for (WindowRun const& run : table.runs) {
-    loops({.from = advance(lines.from, run.lines.first * lines.from_pitch, bytes.from),
-           .to = advance(lines.to, run.index * lines.to_pitch, bytes.to),
-           .taps = run.lines.count,
-           .tap_pitch = table.tap_step * lines.from_pitch,
-           .width = lines.width,
-           .rows = run.count,
-           .from_pitch = table.read_step * lines.from_pitch,
-           .to_pitch = table.made_step * lines.to_pitch,
-           .scale = lines.scale,
-           .row_scales = lines.row_scales == nullptr ? nullptr : lines.row_scales + run.index},
-          context, is_near_end);
+    loops(make_sweep(table, run, lines, bytes), context, is_near_end);
   }
 }
+
+/// Makes every pixel of a tile with the direct loop. `pixels` is as `lines` above; `row_lines` has the
+/// pitches and the scales of the rows.
+void sweep_directly(Passes const& passes, AxisTable const& rows, AxisTable const& columns,
+                    Sweep const& row_lines, Sweep pixels, ElementBytes bytes, LoopContext& context);
 
 /// Makes the tables of one axis, and reuses them among tiles that lie alike.
 class AxisTables {
