@@ -43,7 +43,9 @@ def unpack_tensors(file: bytes) -> dict[str, Tensor]:
     tensors: dict[str, Tensor] = {}
     for name, entry in json.loads(file[8:start]).items():
         begin, end = entry["data_offsets"]
-        values = struct.unpack(f"<{math.prod(entry['shape'])}{PACKING[entry['dtype']]}", file[start + begin : start + end])
+        values = struct.unpack(
+            f"<{math.prod(entry['shape'])}{PACKING[entry['dtype']]}", file[start + begin : start + end]
+        )
         tensors[name] = (entry["dtype"], entry["shape"], list(values))
     return tensors
 
@@ -68,7 +70,13 @@ class Base(unittest.TestCase):
         command = [*LAUNCHER, str(ranks), PROGRAM] if LAUNCHER else [PROGRAM, "run"]
         query = json.dumps({"op": op, "inputs": [shape], "halo": halo})
         return subprocess.run(
-            [*command, "-", *arguments], input=query, capture_output=True, text=True, timeout=60, preexec_fn=prepare, check=False
+            [*command, "-", *arguments],
+            input=query,
+            capture_output=True,
+            text=True,
+            timeout=60,
+            preexec_fn=prepare,
+            check=False,
         )
 
     def give(self, file: bytes) -> list[str]:
@@ -97,7 +105,13 @@ class Running(Base):
     def test_terms_copies_and_widening(self) -> None:
         op = {"type": "pool_1d", "pool_type": "sum", "kernel": 2, "stride": 1, "output_dtype": "f32"}
         self.assertEqual(
-            self.pool(op, "f16[1, 1, 3] sum=3 copy=2", 6, input=("F16", [1, 1, 3], [1, 2, 4]), output_grad=("F32", [1, 1, 2], [1, 2])),
+            self.pool(
+                op,
+                "f16[1, 1, 3] sum=3 copy=2",
+                6,
+                input=("F16", [1, 1, 3], [1, 2, 4]),
+                output_grad=("F32", [1, 1, 2], [1, 2]),
+            ),
             {"output": ("F32", [1, 1, 2], [3, 6]), "input_grad": ("F16", [1, 1, 3], [1, 3, 2])},
         )
 
@@ -118,7 +132,9 @@ class Running(Base):
         self.assertEqual(self.out.read_bytes(), b"as it was")
 
     def test_a_truncated_file(self) -> None:
-        self.assert_unusable(self.call(SLIDING_MAX, "f32[1, 1, 4/2]", self.give(pack_tensors(input=ROW)[:-1])), "truncated")
+        self.assert_unusable(
+            self.call(SLIDING_MAX, "f32[1, 1, 4/2]", self.give(pack_tensors(input=ROW)[:-1])), "truncated"
+        )
 
     def test_a_full_disk(self) -> None:
         arguments = [*self.give(pack_tensors(input=ROW))[:-1], "/dev/full"]
@@ -139,7 +155,9 @@ class Ranks(Base):
 class InProcess(Base):
     def test_files_that_do_not_fit_the_query_or_that_lie(self) -> None:
         def lie(**fields: object) -> bytes:
-            return pack_file({"input": {"dtype": "F32", "shape": [1, 1, 4], "data_offsets": [0, 16]} | fields}, bytes(16))
+            return pack_file(
+                {"input": {"dtype": "F32", "shape": [1, 1, 4], "data_offsets": [0, 16]} | fields}, bytes(16)
+            )
 
         entry = {"dtype": "F32", "shape": [1, 1, 4], "data_offsets": [0, 16]}
         for file, cause in [
@@ -168,7 +186,12 @@ class InProcess(Base):
 
     def test_a_write_that_fails_midway(self) -> None:
         arguments = self.give(pack_tensors(input=("F32", [1, 1, 999], range(999))))
-        done = self.call(SLIDING_MAX, "f32[1, 1, 999]", arguments, prepare=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)))
+        done = self.call(
+            SLIDING_MAX,
+            "f32[1, 1, 999]",
+            arguments,
+            prepare=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
+        )
         self.assert_unusable(done, "File too large")
 
     def test_bad_usage(self) -> None:
@@ -194,7 +217,9 @@ class InProcess(Base):
     def test_timing(self) -> None:
         times = json.loads(self.call(SLIDING_MAX, "f32[1, 2, 40/2]", ["--time", "--json"]).stdout)
         self.assertGreater(min(times["forward_seconds"], times["backward_seconds"]), 0)
-        self.assertIsNone(json.loads(self.call(SLIDING_MAX, "i8[1, 2, 40]", ["--time", "--json"]).stdout)["backward_seconds"])
+        self.assertIsNone(
+            json.loads(self.call(SLIDING_MAX, "i8[1, 2, 40]", ["--time", "--json"]).stdout)["backward_seconds"]
+        )
         self.assert_unusable(self.call(SLIDING_MAX, "f32[99999, 99999, 99999/2]", ["--time"]), "GiB of memory")
 
 
