@@ -10,6 +10,9 @@ function(shardwise_configure_target target)
     list(APPEND flags -fsanitize=${SHARDWISE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     target_link_options(${target} PUBLIC -fsanitize=${SHARDWISE_SANITIZE})
   endif()
+  if(SHARDWISE_BUILD_FUZZERS)
+    list(APPEND flags -fsanitize=fuzzer-no-link)
+  endif()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 endfunction()
 
@@ -43,7 +46,11 @@ function(shardwise_add_library name)
     ${target}
     PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
     PRIVATE src)
-  set_property(GLOBAL APPEND PROPERTY SHARDWISE_LIBRARIES ${name})
+  if(SHARDWISE_INSTALL)
+    install(TARGETS ${target} EXPORT ${target})
+    install(DIRECTORY include/ TYPE INCLUDE)
+    install(EXPORT ${target} NAMESPACE shardwise:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/shardwise)
+  endif()
 endfunction()
 
 # shardwise_add_program(NAME SOURCES...) makes bin/NAME.

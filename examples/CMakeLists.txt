@@ -13,3 +13,6 @@ endfunction()
 
 shardwise_add_example(kernels shardwise::kernels)
 shardwise_add_example(targets shardwise::targets)
+shardwise_add_example(quick_start shardwise::op-attrs)
+shardwise_add_example(tensor_parallel shardwise::op-attrs)
+shardwise_add_example(custom_operator shardwise::reference)

@@ -1,4 +1,7 @@
+#include <algorithm>
+
 #include "commands.h"
+#include "framework/console.h"
 
 int main(int argc, char** argv) {
   using namespace shardwise::cli;
@@ -19,6 +22,14 @@ int main(int argc, char** argv) {
   commands.push_back(make_plan_command());
   commands.push_back(make_check_command());
 #endif
+  for (std::string const name : {"verify", "run", "lower", "shapes", "plan", "check"}) {
+    bool const is_built = std::any_of(commands.begin(), commands.end(),
+                                      [&](Command const& command) { return command.name == name; });
+    if (argc > 1 && argv[1] == name && !is_built) {
+      return static_cast<int>(
+          complain("this build leaves out '" + name + "'; 'scripts/run " + name + "' adds it"));
+    }
+  }
   Command const program{
       .name = "shardwise",
       .summary = "Says what an operator does to tensors that are spread over devices.",

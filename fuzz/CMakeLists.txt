@@ -1,0 +1,21 @@
+add_custom_target(fuzzers)
+
+# shardwise_add_fuzzer(NAME LIBRARY) makes bin/fuzz-NAME from NAME.cpp. As a test it runs a few thousand inputs.
+function(shardwise_add_fuzzer name library)
+  if(NOT TARGET ${library})
+    return()
+  endif()
+  shardwise_add_program(fuzz-${name} ${name}.cpp)
+  target_link_libraries(fuzz-${name} PRIVATE ${library} ${ARGN})
+  target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz-${name})
+  set(corpus ${CMAKE_CURRENT_BINARY_DIR}/corpus-${name})
+  file(MAKE_DIRECTORY ${corpus})
+  add_test(NAME fuzz-${name} COMMAND fuzz-${name} -runs=2000 -seed=1 ${corpus} ${PROJECT_SOURCE_DIR}/examples)
+endfunction()
+
+shardwise_add_fuzzer(notation shardwise::op-attrs)
+shardwise_add_fuzzer(queries shardwise-cli-framework)
+shardwise_add_fuzzer(safetensors shardwise-cli-kernels)
+shardwise_add_fuzzer(onnx shardwise::graph)
+shardwise_add_fuzzer(plan shardwise::planner)

@@ -1,0 +1,48 @@
+#include <cstdlib>
+
+#include <shardwise/op-attrs/parallelizations.h>
+
+#include "framework/query_splitter.h"
+
+using namespace shardwise;
+
+namespace {
+
+/// An accepted query has valid outputs, and its last task's local operator makes that task's piece.
+void check_answer(Query const& query) {
+  Inference inference;
+  if (Status const status = infer(query.op, query.inputs, query.halos(), inference); !status) {
+    if (status.error().message().empty()) {
+      std::abort();
+    }
+    return;
+  }
+  auto const& [signature, grid] = inference;
+  if (Result<ParallelTensorShape> const output = get_output_shape(query.op, query.inputs, query.halos());
+      output && !validate(*output)) {
+    std::abort();
+  }
+  if (grid.task_count <= 64) {
+    static_cast<void>(get_halo_plan(signature, grid));
+    static_cast<void>(get_valid_parallelizations(signature, 4, Halos::FORBID));
+  }
+  if (Result<Task<Operator>> const task = get_task(query.op, query.inputs, inference, grid.task_count - 1)) {
+    Result<TensorShape> const piece = get_output_shape(task->local_op, get_local_shapes(signature, *task));
+    if (piece ? piece->dims != get_dims(task->outputs[0].box) : piece.error().code != ErrorCode::TOO_LARGE) {
+      std::abort();
+    }
+  }
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(std::uint8_t const* data, std::size_t size) {
+  cli::QuerySplitter splitter{[](Parsed<Query> const& query) {
+    if (query) {
+      check_answer(*query);
+    }
+  }};
+  splitter.feed({reinterpret_cast<char const*>(data), size});
+  splitter.finish();
+  return 0;
+}

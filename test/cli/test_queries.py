@@ -1,0 +1,223 @@
+"""The commands that answer queries, used as a person or another program would use them."""
+
+import json
+import os
+import pathlib
+import resource
+import subprocess
+import tempfile
+import unittest
+from xml.etree import ElementTree
+
+PROGRAM = os.environ["SHARDWISE"]
+# A sanitizer reserves terabytes of address space.
+IS_SANITIZED = bool(os.environ.get("SHARDWISE_SANITIZE"))
+
+POOL = {"type": "pool_2d", "pool_type": "max", "kernel": 3, "stride": 2, "padding": 1}
+BY_BATCH = {"op": POOL, "inputs": ["f32[8/2, 3, 16, 16]"]}
+BY_ROWS = {"op": POOL, "inputs": ["f32[8, 3, 16/2, 16]"]}
+WITH_HALO = {**BY_ROWS, "halo": True}
+
+
+def run(*arguments, text="", limits=(), stdout=subprocess.PIPE):
+    def apply_limits():
+        for kind, value in limits:
+            resource.setrlimit(kind, (value, value))
+
+    data = text if isinstance(text, bytes) else text.encode()
+    command = [PROGRAM, *map(str, arguments)]
+    return subprocess.run(
+        command, input=data, stdout=stdout, stderr=subprocess.PIPE, preexec_fn=apply_limits, timeout=120
+    )
+
+
+def answers(done):
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def outcomes(done):
+    return [answer.get("error", {}).get("code", "accepted") for answer in answers(done)]
+
+
+def lines(*queries):
+    return "".join((query if isinstance(query, str) else json.dumps(query)) + "\n" for query in queries)
+
+
+def memory_cap(megabytes):
+    return [] if IS_SANITIZED else [(resource.RLIMIT_AS, megabytes << 20)]
+
+
+class Answers(unittest.TestCase):
+    def test_exit_status_tells_accepted_from_refused(self):
+        self.assertEqual(run("infer", "-", text=lines(BY_BATCH, WITH_HALO)).returncode, 0)
+        done = run("infer", "-", text=lines(BY_ROWS, BY_BATCH))
+        self.assertEqual((done.returncode, done.stderr), (1, b""))
+        self.assertIn(b"needs a halo", done.stdout)
+
+    def test_halo(self):
+        [answer] = answers(run("infer", "-", "--json", "--tasks", text=lines(WITH_HALO)))
+        pieces = [{"owns": [0, 8], "needs": [0, 8]}, {"owns": [8, 16], "needs": [7, 16]}]
+        self.assertEqual(answer["halo"], [{"dim": 2, "pieces": pieces}])
+        self.assertEqual(answer["halo_bytes"], 8 * 3 * 16 * 4)
+        self.assertEqual(answer["tasks"][1]["op"]["padding"], [[0, 0], [1, 1]])
+
+    def test_weights_appear_only_when_derived(self):
+        op = {"type": "linear", "out_channels": 4, "use_bias": False}
+        queries = lines({"op": op, "inputs": ["f32[2, 6] copy=2"]}, {"op": op, "inputs": ["f32[2, 6]", "f32[4, 6]"]})
+        derived, given = answers(run("infer", "-", "--json", text=queries))
+        self.assertEqual(derived["weights"][0]["shard_degrees"], [2, 1])
+        self.assertNotIn("weights", given)
+
+    def test_every_option_is_a_query_that_infer_accepts(self):
+        [answer] = answers(run("options", "-", "--devices", 4, "--json", text=lines(WITH_HALO)))
+        options = answer["options"]
+        queries = [{"op": POOL, "inputs": option["inputs"], "halo": option["halo"]} for option in options]
+        again = answers(run("infer", "-", "--json", text=lines(*queries)))
+        self.assertEqual(len(options), 14)
+        self.assertEqual([each["outputs"] for each in again], [option["outputs"] for option in options])
+
+    def test_a_program_can_converse_over_a_pipe(self):
+        with subprocess.Popen(
+            [PROGRAM, "infer", "-", "--json"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        ) as child:
+            for query, key in ((BY_BATCH, "outputs"), (BY_ROWS, "error")):
+                child.stdin.write(lines(query).encode())
+                child.stdin.flush()
+                self.assertIn(key, json.loads(child.stdout.readline()))
+
+
+class Files(unittest.TestCase):
+    def test_forms_that_people_save(self):
+        queries = [BY_BATCH, BY_ROWS, WITH_HALO]
+        clean = run("infer", "-", "--json", text=lines(*queries))
+        pretty = "\n\n".join(json.dumps(query, indent=2) for query in queries)
+        forms = {
+            "a list": json.dumps(queries),
+            "an indented list": json.dumps(queries, indent=4),
+            "a list without indentation": json.dumps(queries, indent=0),
+            "pretty-printed, one after another": pretty,
+            "back to back": "".join(map(json.dumps, queries)),
+            "CRLF": pretty.replace("\n", "\r\n"),
+            "a byte-order mark": "\ufeff" + json.dumps(queries),
+            "files with marks, joined": "".join("\ufeff" + lines(query) for query in queries),
+            "whole numbers with a point": lines(*queries).replace('"kernel": 3', '"kernel": 3.0'),
+        }
+        for name, text in forms.items():
+            with self.subTest(name):
+                done = run("infer", "-", "--json", text=text)
+                self.assertEqual((done.returncode, done.stdout, done.stderr), (1, clean.stdout, b""))
+
+    def test_one_bad_query_loses_no_other_answer(self):
+        good = json.dumps(BY_BATCH)
+        cut_short = [good[:end] for end in range(1, len(good))]
+        for bad in [*cut_short, "nonsense", '"text"', good.replace("kernel", "kernal"), good.replace("]}", "],}")]:
+            with self.subTest(bad):
+                done = run("infer", "-", "--json", text=lines(good, bad, BY_ROWS, good))
+                self.assertEqual(outcomes(done), ["accepted", "unreadable_query", "needs_halo", "accepted"])
+                self.assertEqual(done.returncode, 2)
+                self.assertTrue(done.stderr.startswith(b"shardwise: standard input: line 2"), done.stderr)
+
+    def test_one_bad_entry_of_a_list_loses_no_other_answer(self):
+        done = run("infer", "-", "--json", text=json.dumps([BY_BATCH, 7, [], {"op": POOL}, BY_BATCH]))
+        self.assertEqual(outcomes(done), ["accepted", *["unreadable_query"] * 3, "accepted"])
+
+    def test_unusable_input_names_its_cause(self):
+        good = json.dumps(BY_BATCH)
+        causes = {
+            b"no query": " \n",
+            b"trailing comma": f"[{good},\n]",
+            b"not closed": f"[{good}",
+            b"comma is missing": f"[{good} {good}]",
+            b"stray ','": f"{good},\n{good}",
+            b"UTF-8": good.encode("utf-16"),
+        }
+        for cause, text in causes.items():
+            with self.subTest(cause):
+                done = run("infer", "-", text=text)
+                self.assertEqual(done.returncode, 2)
+                self.assertIn(cause, done.stderr)
+
+    def test_unusable_arguments(self):
+        for arguments in (
+            ["infer", "absent.json"],
+            ["infer", "."],
+            ["infer"],
+            ["nonsense"],
+            [],
+            ["options", "-"],
+            ["options", "-", "--devices", "0"],
+            ["options", "-", "--devices", "2.5"],
+        ):
+            with self.subTest(arguments):
+                done = run(*arguments)
+                self.assertEqual((done.returncode, done.stdout), (2, b""))
+                self.assertTrue(done.stderr)
+
+    def test_help_and_version(self):
+        self.assertIn(b"Example:", run("infer", "--help").stdout)
+        self.assertRegex(run("--version").stdout, rb"^shardwise \d+\.\d+\.\d+\n$")
+
+
+class Output(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.picture = pathlib.Path(folder.name, "halo.svg")
+
+    def test_the_picture_has_each_piece_and_keeps_a_name_as_text(self):
+        name = "<script>&\"'</script>"
+        run("infer", "-", "--svg", self.picture, text=lines({**WITH_HALO, "name": name}))
+        elements = list(ElementTree.parse(self.picture).iter())
+        self.assertEqual([each.get("class") for each in elements if each.get("class")], ["piece", "halo", "piece"])
+        self.assertIn(name, [each.text for each in elements])
+
+    def test_a_name_cannot_steer_the_terminal(self):
+        self.assertNotIn(b"\x1b", run("infer", "-", text=lines({**BY_BATCH, "name": "\x1b[2J"})).stdout)
+
+    def test_a_full_disk_leaves_the_old_file(self):
+        self.picture.write_text("old")
+        done = run("infer", "-", "--svg", self.picture, text=lines(WITH_HALO), limits=[(resource.RLIMIT_FSIZE, 100)])
+        self.assertEqual(done.returncode, 2)
+        self.assertEqual((self.picture.read_text(), os.listdir(self.picture.parent)), ("old", ["halo.svg"]))
+
+    def test_output_that_cannot_be_written_is_an_error(self):
+        reader, writer = os.pipe()
+        os.close(reader)
+        with open("/dev/full", "wb") as full, open(writer, "wb") as closed:
+            for target in (full, closed):
+                done = run("infer", "-", text=lines(BY_BATCH), stdout=target)
+                self.assertEqual(done.returncode, 2)
+                self.assertIn(b"cannot write to standard output", done.stderr)
+
+
+class Limits(unittest.TestCase):
+    def test_a_stream_needs_less_memory_than_its_size(self):
+        count = 100 if IS_SANITIZED else 3000
+        text = json.dumps([{**BY_BATCH, "name": "n" * 50_000}] * count)
+        done = run("infer", "-", "--json", text=text, limits=memory_cap(100))
+        self.assertEqual(outcomes(done), ["accepted"] * count)
+
+    def test_an_oversized_query_is_passed_over(self):
+        text = lines({**BY_BATCH, "name": "n" * 20_000_000}, "[" * 200 + "]" * 200, BY_BATCH)
+        done = run("infer", "-", "--json", text=text, limits=memory_cap(200))
+        self.assertEqual(outcomes(done), ["unreadable_query", "unreadable_query", "accepted"])
+        self.assertIn(b"past the limit of 16 MiB", done.stderr)
+        self.assertIn(b"nesting is past the limit of 64", done.stderr)
+
+    def test_huge_numbers_are_refused_under_a_cap(self):
+        fine = {"op": {**POOL, "stride": 1}, "inputs": [f"f32[1, 1, {2**40}/{2**31}, 8]"], "halo": True}
+        wide = {
+            "op": {**POOL, "kernel": 2**40 + 1, "padding": 2**39},
+            "inputs": ["f32[1, 1, 2000/1000, 8]"],
+            "halo": True,
+        }
+        deep = {"op": {"type": "noop"}, "inputs": [{"dims": [1] * 9, "dtype": "f32"}]}
+        limits = [*memory_cap(400), (resource.RLIMIT_CPU, 60)]
+        done = run("infer", "-", "--json", text=lines(fine, wide, deep), limits=limits)
+        self.assertEqual(outcomes(done), ["too_large"] * 3)
+        done = run("options", "-", "--json", "--devices", 2**40, text=lines(BY_BATCH), limits=limits)
+        self.assertEqual(outcomes(done), ["too_large"])
+
+
+if __name__ == "__main__":
+    unittest.main()
