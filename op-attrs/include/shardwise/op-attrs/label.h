@@ -36,7 +36,9 @@ class Label {
   // A literal folds to whole words. Written letter by letter, a label stalls the load that copies it.
   [[gnu::always_inline]] static constexpr Words pack(std::string_view text) {
     Words words{};
+#ifndef __CUDACC__
 #pragma GCC unroll 24
+#endif
     for (std::size_t i = 0; i < text.size(); ++i) {
       std::size_t const byte = std::endian::native == std::endian::little ? i % 8 : 7 - i % 8;
       words[i / 8] |= std::uint64_t{static_cast<unsigned char>(text[i])} << (8 * byte);
