@@ -67,6 +67,9 @@ Parsed<TensorId> Graph::add_constant(std::string const& name, TensorShape const&
 }
 
 Parsed<TensorId> Graph::add(std::string const& name, Operator const& op, std::vector<TensorId> inputs) {
+  if (inputs.empty()) {
+    return fail(name, "without inputs it is a source, not an operator");
+  }
   SHARDWISE_ASSIGN(std::vector<TensorShape> const shapes, get_shapes(name, inputs));
   Inference inference;
   if (Status const valid = infer(op, lift_to_parallel(shapes), Halos::FORBID, inference); !valid) {

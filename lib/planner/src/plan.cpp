@@ -24,7 +24,12 @@ tl::unexpected<PlanError> refuse_memory(std::string_view subject, double bytes, 
       .least_bytes = bytes}};
 }
 
-Planned<void> check_cluster(Cluster const& cluster) {
+Planned<void> check_problem(Graph const& graph, Cluster const& cluster) {
+  if (std::none_of(graph.nodes().begin(), graph.nodes().end(),
+                   [](GraphNode const& node) { return node.role == NodeRole::OUTPUT; })) {
+    return tl::unexpected{
+        PlanError{ErrorCode::INVALID_SHAPE, "the graph has no output that depends on an input or a weight"}};
+  }
   return validate(cluster).map_error([](std::string const& cause) {
     return PlanError{ErrorCode::INVALID_ATTRS, "the cluster's " + cause};
   });
@@ -107,7 +112,7 @@ Planned<void> add_node(Plan& plan, CostModel const& model, Workload const& workl
 
 Planned<Plan> price_plan(Graph const& graph, Cluster const& cluster, Strategy const& strategy) {
   using namespace planner;
-  SHARDWISE_TRY(check_cluster(cluster));
+  SHARDWISE_TRY(check_problem(graph, cluster));
   if (strategy.size() != graph.nodes().size()) {
     return tl::unexpected{
         PlanError{ErrorCode::INVALID_SHAPE, fmt::format("the graph has {} nodes, but the strategy has {}",

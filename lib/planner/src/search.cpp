@@ -8,12 +8,7 @@ namespace shardwise {
 
 Planned<Plan> find_plan(Graph const& graph, Cluster const& cluster, SearchOptions const& options) {
   using namespace planner;
-  SHARDWISE_TRY(check_cluster(cluster));
-  if (std::none_of(graph.nodes().begin(), graph.nodes().end(),
-                   [](GraphNode const& node) { return node.role == NodeRole::OUTPUT; })) {
-    return tl::unexpected{
-        PlanError{ErrorCode::INVALID_SHAPE, "the graph has no output that depends on an input or a weight"}};
-  }
+  SHARDWISE_TRY(check_problem(graph, cluster));
   SHARDWISE_ASSIGN(SearchSpace const space, make_search_space(graph, cluster, options));
   Eliminator const eliminator{space.choices};
   SHARDWISE_TRY(check_entries(space.entries + eliminator.count_entries({})));

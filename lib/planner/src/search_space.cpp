@@ -1,5 +1,6 @@
 #include "search_space.h"
 
+#include <cmath>
 #include <set>
 #include <unordered_map>
 
@@ -11,6 +12,9 @@ namespace {
 
 template <typename T>
 constexpr double ENTRIES_OF = static_cast<double>(sizeof(T)) / sizeof(double);
+
+/// About what a `ReshardTable` takes for each layout, before it remembers any answer.
+constexpr double ENTRIES_PER_LAYOUT = 80;
 
 /// The layouts in which one operand of a workload comes, by label.
 struct Port {
@@ -39,7 +43,6 @@ class SpaceBuilder {
     space_.choices.edges_of.emplace_back();
     for (std::size_t input = 0; input < node.inputs.size(); ++input) {
       if (GraphTensor const& tensor = graph_.tensors()[node.inputs[input]]; tensor.producer != NO_NODE) {
-        SHARDWISE_TRY(check_entries(space_.entries));
         add_edge({tensor.producer, index,
                   get_edge_table(kinds_[space_.menu_of[tensor.producer]].outputs[tensor.index],
                                  kinds_[known->second].inputs[input], workload.inputs[input])});
@@ -48,7 +51,22 @@ class SpaceBuilder {
     return check_entries(space_.entries);
   }
 
-  SearchSpace take() { return std::move(space_); }
+  /// Prices the edges, which takes longest, once all are known to fit in memory.
+  SearchSpace finish(SearchOptions const& options) {
+    double done = 0;
+    for (Tensor& tensor : tensors_) {
+      // What the table remembers is freed before the next one fills up.
+      ReshardTable reshards = std::move(tensor.reshards);
+      for (auto const& [ends, table] : tensor.edge_tables) {
+        space_.choices.tables[table] =
+            price_edge(reshards, *std::get<0>(ends), *std::get<1>(ends), std::get<2>(ends));
+      }
+      if (options.on_progress) {
+        options.on_progress({++done / static_cast<double>(tensors_.size())});
+      }
+    }
+    return std::move(space_);
+  }
 
  private:
   /// What the nodes with one workload share.
@@ -56,6 +74,12 @@ class SpaceBuilder {
     int table = 0;
     std::vector<Port const*> inputs{};
     std::vector<Port const*> outputs{};
+  };
+
+  /// What the tensors of one shape share.
+  struct Tensor {
+    ReshardTable reshards;
+    std::map<std::tuple<Port const*, Port const*, OperandUse>, int> edge_tables{};
   };
 
   Status add_kind(Workload const& workload) {
@@ -88,13 +112,14 @@ class SpaceBuilder {
 
   Result<Port const*> get_port(std::vector<MeshLayout> const& layouts) {
     TensorShape const& shape = layouts[0].tensor;
-    auto const [known, is_new] = tensors_by_shape_.try_emplace(shape, static_cast<int>(reshards_.size()));
+    auto const [known, is_new] = tensors_by_shape_.try_emplace(shape, static_cast<int>(tensors_.size()));
     if (is_new) {
       SHARDWISE_ASSIGN(ReshardTable table, ReshardTable::create(shape, mesh_, model_.links()));
-      reshards_.push_back(std::move(table));
+      tensors_.push_back({std::move(table)});
+      space_.entries += ENTRIES_PER_LAYOUT * std::pow(shape.rank() + 2, mesh_.size());
     }
     Port port{known->second};
-    ReshardTable const& table = reshards_[port.tensor];
+    ReshardTable const& table = tensors_[port.tensor].reshards;
     for (MeshLayout const& layout : layouts) {
       SHARDWISE_ASSIGN(port.layouts.emplace_back(), table.find(layout.placements));
       SHARDWISE_ASSIGN(
@@ -105,29 +130,32 @@ class SpaceBuilder {
   }
 
   int get_edge_table(Port const* from, Port const* to, OperandUse use) {
-    auto const [known, is_new] =
-        edge_tables_.try_emplace({from, to, use}, static_cast<int>(space_.choices.tables.size()));
-    if (!is_new) {
-      return known->second;
+    auto const [known, is_new] = tensors_[from->tensor].edge_tables.try_emplace(
+        {from, to, use}, static_cast<int>(space_.choices.tables.size()));
+    if (is_new) {
+      space_.choices.tables.emplace_back();
+      space_.entries += ENTRIES_OF<Totals> * static_cast<double>(from->layouts.size() * to->layouts.size());
     }
-    ReshardTable& table = reshards_[from->tensor];
+    return known->second;
+  }
+
+  CostTable price_edge(ReshardTable& reshards, Port const& from, Port const& to, OperandUse use) const {
     auto const move = [&](int source, int target) {
-      return Move{table.get_seconds(source, target), static_cast<double>(table.get_piece_bytes(target))};
+      return Move{reshards.get_seconds(source, target),
+                  static_cast<double>(reshards.get_piece_bytes(target))};
     };
-    CostTable& costs = space_.choices.tables.emplace_back(from->layouts.size() * to->layouts.size());
-    for (std::size_t row = 0; row < from->layouts.size(); ++row) {
-      for (std::size_t column = 0; column < to->layouts.size(); ++column) {
-        if (from->layouts[row] != to->layouts[column]) {
+    CostTable costs(from.layouts.size() * to.layouts.size());
+    for (std::size_t row = 0; row < from.layouts.size(); ++row) {
+      for (std::size_t column = 0; column < to.layouts.size(); ++column) {
+        if (from.layouts[row] != to.layouts[column]) {
           Cost const cost = model_.price_transfer(
-              use, move(from->layouts[row], to->layouts[column]),
-              use.has_gradient ? move(to->gradient_layouts[column], from->gradient_layouts[row]) : Move{});
-          costs[row * to->layouts.size() + column] = {cost.time.total(), cost.memory.total()};
+              use, move(from.layouts[row], to.layouts[column]),
+              use.has_gradient ? move(to.gradient_layouts[column], from.gradient_layouts[row]) : Move{});
+          costs[row * to.layouts.size() + column] = {cost.time.total(), cost.memory.total()};
         }
       }
     }
-    // The reshard table remembers up to two prices for each.
-    space_.entries += (ENTRIES_OF<Totals> + 2) * static_cast<double>(costs.size());
-    return known->second;
+    return costs;
   }
 
   void add_edge(Edge const& edge) {
@@ -144,10 +172,9 @@ class SpaceBuilder {
   SearchSpace space_;
   std::vector<Kind> kinds_;
   std::unordered_map<Workload, int> kinds_by_workload_;
-  std::vector<ReshardTable> reshards_;
+  std::vector<Tensor> tensors_;
   std::map<TensorShape, int> tensors_by_shape_;
   std::set<Port> ports_;
-  std::map<std::tuple<Port const*, Port const*, OperandUse>, int> edge_tables_;
 };
 
 }  // namespace
@@ -165,14 +192,10 @@ Planned<void> check_entries(double entries) {
 Planned<SearchSpace> make_search_space(Graph const& graph, Cluster const& cluster,
                                        SearchOptions const& options) {
   SpaceBuilder builder{graph, cluster};
-  double done = 0;
   for (Workload const& workload : get_workloads(graph)) {
     SHARDWISE_TRY(builder.add_node(workload));
-    if (options.on_progress) {
-      options.on_progress({++done / static_cast<double>(graph.nodes().size())});
-    }
   }
-  return builder.take();
+  return builder.finish(options);
 }
 
 }  // namespace shardwise::planner

@@ -8,7 +8,7 @@ namespace shardwise::planner {
 Planned<OperatorLayout> find_node_layout(Graph const& graph, GraphNode const& node, Mesh const& mesh,
                                          std::vector<Placements> const& placements);
 
-Planned<void> check_cluster(Cluster const& cluster);
+Planned<void> check_problem(Graph const& graph, Cluster const& cluster);
 
 tl::unexpected<PlanError> refuse_node(std::string const& node, ErrorCode code, std::string const& cause);
 tl::unexpected<PlanError> refuse_node(std::string const& node, ShapeError const& error);

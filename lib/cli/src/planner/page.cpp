@@ -32,7 +32,7 @@ th, td { text-align: left; padding: 2px 18px 2px 0; border-bottom: 1px solid #e3
 .legend i { display: inline-block; width: .8em; height: .8em; margin-right: .35em; border-radius: 2px }
 .graph { display: flex; flex-wrap: wrap; gap: 18px 12px; align-items: flex-start }
 svg { font: 10px ui-monospace, monospace; border: 1px solid #e3e6ea; border-radius: 4px }
-svg path { fill: none; stroke: #b6bdc5 } svg path.moves { stroke: #d1242f; stroke-width: 2.5 }
+svg path { fill: none; stroke: #8c959f } svg path.moves { stroke: #d1242f; stroke-width: 2.5 }
 svg tspan { fill: #6e7781 } svg g:hover text { font-weight: bold }
 )";
 

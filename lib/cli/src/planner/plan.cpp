@@ -123,7 +123,7 @@ Command make_plan_command() {
   Command command{
       .name = "plan",
       .summary = "Find the quickest way to train an ONNX model on a cluster",
-      .example = "shardwise plan examples/transformer.onnx --cluster examples/16_gpus.json --dim batch=8",
+      .example = "shardwise plan examples/transformer.onnx --cluster examples/16_gpus.json --dim batch=16",
       .options = arguments->options(),
       .run = [arguments] { return finish(plan(*arguments)); },
   };

@@ -178,17 +178,14 @@ void Builder::end(Values& outputs) {
       continue;
     }
     GraphTensor& base = tensors_[output.base];
-    GraphNode& producer = nodes_[base.producer];
     bool const is_base = output.view.get_steps().empty();
     if (is_base && base.name.empty()) {
       base.name = name;
     }
-    if (is_base || (output.base >= first_current_tensor_ && !is_view(producer.op))) {
-      producer.covers.insert(producer.covers.end(), output.covers.begin(), output.covers.end());
-      producer.covers.push_back(name);
+    output.covers.push_back(name);
+    if (is_base || (output.base >= first_current_tensor_ && !is_view(nodes_[base.producer].op))) {
+      cover(output.base, output.covers);
       output.covers.clear();
-    } else {
-      output.covers.push_back(name);
     }
     if (output.covers.size() == MAX_FUSED_VIEWS) {
       output = get_whole(materialize(output));
@@ -240,7 +237,7 @@ int Builder::materialize(Value const& value) {
   }
 
   int tensor = value.base;
-  std::string const name = value.covers.empty() ? current_->name + ":view" : value.covers.back();
+  std::string const name = value.covers.empty() ? current_->name + ":view" : std::string{value.covers.back()};
   for (View::Step const& step : value.view.get_steps()) {
     auto const [known, is_new] = views_.try_emplace({tensor, step});
     if (is_new) {
@@ -255,9 +252,16 @@ int Builder::materialize(Value const& value) {
   if (tensors_[tensor].name.empty()) {
     tensors_[tensor].name = value.name;
   }
-  std::vector<std::string>& covers = nodes_[tensors_[tensor].producer].covers;
-  covers.insert(covers.end(), value.covers.begin(), value.covers.end());
+  cover(tensor, value.covers);
   return tensor;
+}
+
+void Builder::cover(int tensor, std::vector<std::string_view> const& names) {
+  for (std::string_view const name : names) {
+    if (covered_.insert(name).second) {
+      nodes_[tensors_[tensor].producer].covers.emplace_back(name);
+    }
+  }
 }
 
 Graph Builder::finish(Values const& outputs) {
@@ -311,8 +315,7 @@ Graph Builder::finish(Values const& outputs) {
       names.push_back(
           graph.get_unused_tensor_name(name.empty() ? fmt::format("{}:{}", node.name, tensor) : name));
     }
-    std::sort(node.covers.begin(), node.covers.end());
-    node.covers.erase(std::unique(node.covers.begin(), node.covers.end()), node.covers.end());
+
     std::vector<TensorId> const made = unwrap(graph.add_node(graph.get_unused_node_name(node.name), node.op,
                                                              node.inputs, names, std::move(node.covers)));
     for (std::size_t index = 0; index < made.size(); ++index) {

@@ -23,7 +23,7 @@ struct Value {
   int base = 0;
   View view{};
   std::string name{};
-  std::vector<std::string> covers{};  ///< The ONNX views that no node has computed yet.
+  std::vector<std::string_view> covers{};  ///< The ONNX views that no node has computed yet.
 
   int rank() const { return shape.rank(); }
   std::int64_t size(int dim) const { return shape.dims[dim]; }
@@ -64,6 +64,7 @@ class Builder {
   int add_tensor(TensorShape const& shape, int producer);
   std::vector<int> add_node(GraphNode node, std::vector<TensorShape> const& outputs);
   int materialize(Value const& value);
+  void cover(int tensor, std::vector<std::string_view> const& names);
   Value get_whole(int tensor) const;
 
   /// A draft of the graph: names may repeat or be missing, and nodes may be unused.
@@ -71,6 +72,7 @@ class Builder {
   std::vector<GraphTensor> tensors_;
   std::map<std::pair<int, View::Step>, int> views_;
   std::map<std::string, int> named_constants_;
+  std::unordered_set<std::string_view> covered_;
   FileNode const* current_ = nullptr;
   int first_current_tensor_ = 0;
   std::int64_t folded_elements_ = 0;

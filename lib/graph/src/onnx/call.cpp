@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include <shardwise/graph/onnx.h>
 #include <shardwise/op-attrs/infer.h>
@@ -25,6 +26,25 @@ T get_only(std::vector<T> const& values, std::string_view name) {
     reject(fmt::format("'{}' must be one number, but holds {}", name, values.size()));
   }
   return values[0];
+}
+
+/// The library's shapes are never empty, so an elementwise operator is asked about sizes of 1 instead.
+Value apply_to_empty(Builder& builder, Operator const& op, Values const& inputs) {
+  Values filled;
+  for (Value const& input : inputs) {
+    Dims& dims = filled.emplace_back(Value{input.shape}).shape.dims;
+    std::replace(dims.begin(), dims.end(), 0, 1);
+  }
+  TensorShape shape = builder.apply(op, filled).shape;
+  for (Value const& input : inputs) {
+    for (int dim = 0; dim < input.rank(); ++dim) {
+      std::int64_t& size = shape.dims[shape.rank() - input.rank() + dim];
+      if (input.size(dim) == 0 && std::exchange(size, 0) > 1) {
+        reject(fmt::format("{} cannot be broadcast", to_string(input.shape)));
+      }
+    }
+  }
+  return builder.make_constant(shape);
 }
 
 }  // namespace
@@ -137,6 +157,9 @@ Value make_side_output(TensorShape const& shape) {
 }
 
 Value apply_unmerged(Builder& builder, Operator const& op, Values inputs, int kept_rank) {
+  if (kept_rank == 0 && std::any_of(inputs.begin(), inputs.end(), std::mem_fn(&Value::is_empty))) {
+    return apply_to_empty(builder, op, inputs);
+  }
   int rank = 0;
   for (Value const& input : inputs) {
     rank = std::max(rank, input.rank());

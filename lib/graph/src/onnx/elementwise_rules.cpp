@@ -49,9 +49,7 @@ Values where(Call const& call) {
 Values cast(Call const& call) {
   Value const& x = call.input(0);
   DataType const dtype = call.type() == "Cast" ? get_data_type(call.integer("to")) : call.input(1).dtype();
-  if (x.is_empty()) {
-    return {call.builder.make_constant({x.shape.dims, dtype})};
-  }
+
   return {dtype == x.dtype() ? x : apply_unmerged(call.builder, CastAttrs{dtype}, {x})};
 }
 

@@ -81,6 +81,10 @@ DataType get_data_type(std::int64_t element_type);
 /// Puts each node after those that it reads, and otherwise keeps the file's order.
 void sort_nodes(File& file);
 
+/// Exporters write a linear layer as a MatMul and an Add. This makes the bias a third input of the MatMul,
+/// and the Add an Identity.
+void fuse_biases(File& file);
+
 enum class InitializerRole : std::uint8_t { CONSTANT, WEIGHT, FROZEN_WEIGHT };
 
 /// Of a file whose nodes are sorted.

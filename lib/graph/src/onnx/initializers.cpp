@@ -9,7 +9,7 @@ namespace {
 
 /// The most that any reader makes of a tensor. Exporters store equal initializers once, so one tensor can be
 /// both a statistic and a weight.
-enum class Use : std::uint8_t { TABLE, STATISTIC, WEIGHT };
+enum class Use : std::uint8_t { TABLE, STATISTIC, OPERAND, PARAMETER };
 
 bool is_one_of(std::string_view type, std::initializer_list<std::string_view> types) {
   return std::find(types.begin(), types.end(), type) != types.end();
@@ -18,16 +18,18 @@ bool is_one_of(std::string_view type, std::initializer_list<std::string_view> ty
 std::unordered_map<std::string_view, Use> find_uses(File const& file) {
   std::unordered_map<std::string_view, Use> uses;
   for (std::string const& output : file.outputs) {
-    uses[output] = Use::WEIGHT;
+    uses[output] = Use::OPERAND;
   }
   for (auto node = file.nodes.rbegin(); node != file.nodes.rend(); ++node) {
     bool const rearranges = is_one_of(node->type, {"Identity", "Reshape", "Transpose", "Squeeze", "Unsqueeze",
                                                    "Expand", "Concat", "Slice", "Cast"});
     // Angles of a rotary table, or a mask held as floats.
     bool const reads_table = is_one_of(node->type, {"Sin", "Cos", "Equal", "Less", "LessOrEqual", "Greater",
-                                                    "GreaterOrEqual", "Shape", "Size"});
+                                                    "GreaterOrEqual", "Shape", "Size", "ScatterND"});
+    bool const is_layer = is_one_of(node->type, {"Conv", "ConvTranspose", "Gemm", "MatMul", "PRelu"}) ||
+                          node->type.ends_with("Normalization");
     for (std::size_t index = 0; index < node->inputs.size(); ++index) {
-      Use use = Use::WEIGHT;
+      Use use = is_layer ? Use::PARAMETER : Use::OPERAND;
       if (rearranges && !node->outputs.empty()) {
         use = uses[node->outputs[0]];
       } else if (reads_table || (node->type == "Resize" && index > 0)) {
@@ -69,9 +71,12 @@ std::map<std::string, InitializerRole> get_initializer_roles(File const& file,
   for (auto const& [name, tensor] : file.initializers) {
     Use const use = uses[name];
     bool const is_empty = std::find(tensor.dims.begin(), tensor.dims.end(), 0) != tensor.dims.end();
-    bool const is_constant = use == Use::TABLE || tensor.dims.empty() || is_empty ||
-                             !is_floating(get_data_type(tensor.element_type));
-    roles[name] = is_constant ? CONSTANT : use == Use::WEIGHT ? WEIGHT : FROZEN_WEIGHT;
+    // Exporters also write scalars as [1], which is a weight only where a layer takes it.
+    bool const is_scalar =
+        tensor.dims.empty() || (use == Use::OPERAND && tensor.dims == Integers(tensor.dims.size(), 1));
+    bool const is_constant =
+        use == Use::TABLE || is_scalar || is_empty || !is_floating(get_data_type(tensor.element_type));
+    roles[name] = is_constant ? CONSTANT : use == Use::STATISTIC ? FROZEN_WEIGHT : WEIGHT;
   }
   for (std::string const& pattern : frozen) {
     freeze(roles, pattern);

@@ -144,6 +144,9 @@ Value apply_linear(Builder& builder, Value const& x, Value const& weight, Value 
 Values matmul(Call const& call) {
   Value const& a = call.input(0);
   Value const& b = call.input(1);
+  if (call.has_input(2)) {
+    return {apply_linear(call.builder, a, call.builder.transpose(b, {1, 0}), &call.input(2))};
+  }
   if (b.rank() == 2 && b.kind == Value::Kind::COMPUTED && !b.view.get_steps().empty()) {
     if (Value const weight = call.builder.transpose(b, {1, 0}); weight.view.get_steps().empty()) {
       return {apply_linear(call.builder, a, weight, nullptr)};
@@ -253,6 +256,9 @@ Values reduce(Call const& call) {
   Integers const axes = call.has_input(1) ? call.input_integers(1) : call.integers("axes", {});
   if (!axes.empty() || (x.rank() > 0 && call.integer("noop_with_empty_axes", 0) == 0)) {
     Dims const dims = axes.empty() ? get_dims_from(0, x.rank()) : Dims{axes.begin(), axes.end()};
+    if (x.shape.dims == Dims{0} && (Function == ReduceOp::SUM || Function == ReduceOp::PROD)) {
+      x = call.builder.make_filled({{1}, x.dtype()}, Function == ReduceOp::SUM ? 0 : 1);
+    }
     x = call.builder.apply(ReduceAttrs{Function, dims, call.integer("keepdims", 1) != 0}, {x});
   }
   return {map(After, x)};

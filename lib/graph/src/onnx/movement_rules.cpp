@@ -232,6 +232,10 @@ Values split(Call const& call) {
           get_piece_range(x.size(static_cast<int>(attrs.dim)), call.output_count(), part).size());
     }
   }
+  if (std::ssize(attrs.sizes) != call.output_count() ||
+      call.integer("num_outputs", call.output_count()) != call.output_count()) {
+    reject(fmt::format("the number of parts differs from that of its {} outputs", call.output_count()));
+  }
   return call.builder.apply_all(attrs, {x});
 }
 

@@ -174,6 +174,7 @@ Parsed<OnnxModel> read_onnx(std::string_view bytes, OnnxOptions const& options) 
     File file = decode(bytes);
     check_supported(file);
     sort_nodes(file);
+    fuse_biases(file);
     check_dims(file, options);
     return Reader{file, options}.read();
   } catch (Refusal const& refusal) {

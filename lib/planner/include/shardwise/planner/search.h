@@ -10,7 +10,7 @@ namespace shardwise {
 inline constexpr std::int64_t MAX_SEARCH_ENTRIES = std::int64_t{1} << 28;
 
 struct SearchProgress {
-  double priced_fraction = 0;  ///< Of the graph's nodes, whose layouts are all priced first.
+  double priced_fraction = 0;  ///< Of the possible transfers, which are all priced first.
   std::optional<double> best_seconds{};
   double lower_bound_seconds = 0;
 };
