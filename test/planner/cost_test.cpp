@@ -1,0 +1,110 @@
+#include "planner/helpers.h"
+
+namespace shardwise::test {
+namespace {
+
+using doctest::Approx;
+
+Placements const COPY{Placement::copy()};
+Placements const SUM{Placement::sum()};
+Placements const ROWS{Placement::shard(0)};
+Placements const COLUMNS{Placement::shard(1)};
+
+}  // namespace
+
+TEST_CASE("the cost of a linear layer on four devices") {
+  Graph const graph = make_layer("f32[8, 16]", LinearAttrs{32, false});
+  Cluster const cluster = make_cluster({4});
+  constexpr double WEIGHT = 32 * 16 * 4;
+  constexpr double OUTPUT = 8 * 32 * 4;
+  // The input needs no gradient, so the backward pass is one product.
+  constexpr double COMPUTE = 2 * (2 * 8 * 16 * 32 / 4.0) / 10;
+
+  SUBCASE("data parallel") {
+    Plan const plan = require_plan(price_plan(graph, cluster, {{ROWS}, {COPY}, {ROWS, COPY}, {ROWS}}));
+    CHECK(plan.transfers.empty());
+    CHECK(plan.cost.time.compute == Approx(COMPUTE));
+    CHECK(plan.step_seconds() == Approx(COMPUTE + 6 + 6 * WEIGHT / 4 / 100));
+    CHECK(plan.peak_bytes() == 4 * WEIGHT + 2 * 16 * 4 + OUTPUT / 4);
+    CHECK(plan.nodes[1].gradient_reduction.steps.at(0).collective == Collective::ALL_REDUCE);
+  }
+  SUBCASE("sharded weights and optimiser state") {
+    Plan const plan = require_plan(price_plan(graph, cluster, {{ROWS}, {ROWS}, {ROWS, COPY}, {ROWS}}));
+    REQUIRE(plan.transfers.size() == 1);
+    CHECK(plan.transfers[0].forward.steps.at(0).collective == Collective::ALL_GATHER);
+    CHECK(plan.transfers[0].backward.steps.at(0).collective == Collective::REDUCE_SCATTER);
+    CHECK(plan.cost.time.weight_transfers == Approx(3 + 3 * WEIGHT / 4 / 100 + WEIGHT / 1000));
+    CHECK(plan.cost.time.gradient_reduction == Approx(3 + 3 * WEIGHT / 4 / 100 + WEIGHT / 4 / 1000));
+    CHECK(plan.peak_bytes() == WEIGHT + 2 * 16 * 4 + OUTPUT / 4);
+  }
+  SUBCASE("split by input channels") {
+    Plan const plan =
+        require_plan(price_plan(graph, cluster, {{COLUMNS}, {COLUMNS}, {COLUMNS, COLUMNS}, {ROWS}}));
+    CHECK(plan.cost.time.gradient_reduction == 0);
+    CHECK(plan.cost.time.activation_transfers ==
+          Approx(2 * (3 + 3 * OUTPUT / 4 / 100) + (OUTPUT / 4 + OUTPUT) / 1000));
+  }
+  SUBCASE("bound by memory traffic") {
+    Plan const plan = require_plan(
+        price_plan(graph, make_cluster({4}, {1e9, 1, 1 << 30}), {{ROWS}, {COPY}, {ROWS, COPY}, {ROWS}}));
+    CHECK(plan.cost.time.compute == Approx(2 * (2 * 16 * 4 + WEIGHT + OUTPUT / 4)));
+  }
+  SUBCASE("refusals") {
+    CHECK(price_plan(graph, cluster, {{ROWS}, {COPY}, {ROWS, ROWS}, {ROWS}}).error().node == "y");
+    CHECK(price_plan(graph, cluster, {{ROWS}, {SUM}, {ROWS, COPY}, {ROWS}}).error().node == "y.weight");
+    CHECK(price_plan(graph, cluster, {{ROWS}, {COPY}, {ROWS, COPY}, {SUM}}).error().node == "y:output");
+    CHECK(price_plan(graph, cluster, {{ROWS}, {COPY}, {ROWS}, {ROWS}}).error().node == "y");
+    CHECK(price_plan(graph, cluster, {}).error().code == ErrorCode::INVALID_SHAPE);
+    CHECK(price_plan(graph, {}, {}).error().code == ErrorCode::INVALID_ATTRS);
+  }
+}
+
+TEST_CASE("a halo costs one exchange of its width") {
+  Placements const height{Placement::shard(2)};
+  Graph const graph = make_layer(
+      "f32[1, 2, 16, 5]", Conv2DAttrs{.out_channels = 1, .kernel = {3, 3}, .padding = {{{1, 1}, {1, 1}}}});
+  Plan const plan =
+      require_plan(price_plan(graph, make_cluster({4}), {{height}, {COPY}, {height, COPY}, {height}}));
+  CHECK(plan.cost.time.halos == Approx(1 + 2 * (2 * 5 * 4) / 100.0));
+}
+
+TEST_CASE("what a device keeps") {
+  Graph graph;
+  TensorId const x = require_value(graph.add_input("x", whole("f32[4, 8]")));
+  TensorId const frozen =
+      require_value(graph.add_source(NodeRole::FROZEN_WEIGHT, "frozen", whole("f32[8, 8]")));
+  TensorId const tied = require_value(graph.add_weight("tied", whole("f32[8, 8]")));
+  TensorId y = require_value(graph.add("a", LinearAttrs{8, false}, {x, frozen}));
+  y = require_value(graph.add("b", LinearAttrs{8, false}, {y, tied}));
+  y = require_value(graph.add("relu", ElementUnaryAttrs{UnaryOp::RELU}, {y}));
+  y = require_value(graph.add("view", ReshapeAttrs{{2, 2, 8}}, {y}));
+  require_value(graph.add_output(require_value(graph.add("c", LinearAttrs{8, false}, {y, tied}))));
+
+  DeviceMemory const memory = require_plan(find_plan(graph, make_cluster({1}))).cost.memory;
+  CHECK(memory.weights == 2 * 256);
+  CHECK(memory.gradients == 256);
+  CHECK(memory.optimizer == 2 * 256);
+  // All but b, since a ReLU keeps its result, and the view.
+  CHECK(memory.activations == 4 * 128);
+}
+
+TEST_CASE("the reshard table has the times of the reshard plans") {
+  TensorShape const tensor = whole("f32[12, 7]");
+  Cluster const cluster = make_cluster({2, 3, 2});
+  for (Mesh const& mesh : {Mesh{2, 3, 2}, Mesh{4, 1, 3}}) {
+    ReshardTable table = ReshardTable::create(tensor, mesh, get_links(cluster)).value();
+    std::vector<OperatorLayout> const layouts = get_valid_layouts(NoopAttrs{}, {&tensor, 1}, mesh).value();
+    for (OperatorLayout const& from : layouts) {
+      for (OperatorLayout const& to : layouts) {
+        MeshLayout const target = get_gradient_layout(to.inputs[0]);
+        CHECK(table.get_seconds(table.find(from.inputs[0].placements).value(),
+                                table.find(target.placements).value()) ==
+              Approx(get_reshard_plan(from.inputs[0], target, get_links(cluster)).value().seconds)
+                  .epsilon(1e-12));
+      }
+    }
+    CHECK(code_of(table.find(Placements::filled(3, Placement::shard(1)))) == "empty_shard");
+  }
+}
+
+}  // namespace shardwise::test

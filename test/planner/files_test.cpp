@@ -1,0 +1,139 @@
+#include <shardwise/op-attrs/json.h>
+#include <shardwise/planner/files.h>
+
+#include "planner/helpers.h"
+
+namespace shardwise::test {
+namespace {
+
+/// As the first release wrote it. It must stay readable, so it is never regenerated.
+Json read_sample() {
+  return require_value(parse_json(read_source_file("test/planner/plan_version_1.json")));
+}
+
+Json& find_node(Json& plan, std::string const& name) {
+  auto const found = std::find_if(plan["nodes"].begin(), plan["nodes"].end(),
+                                  [&](Json const& node) { return node["name"] == name; });
+  REQUIRE(found != plan["nodes"].end());
+  return *found;
+}
+
+void check_invalid(Json const& plan, std::string const& node, std::string const& cause) {
+  Planned<Plan> const result = require_value(read_plan(plan.dump()));
+  REQUIRE(!result);
+  CHECK(result.error().node.value_or("") == node);
+  check_refused(Parsed<void>{tl::unexpect, result.error().message}, cause);
+}
+
+}  // namespace
+
+TEST_CASE("a stored plan of version 1 opens") {
+  Json const stored = read_sample();
+  Plan const plan = require_plan(require_value(read_plan(stored.dump())));
+  CHECK(plan.nodes.size() == stored["nodes"].size());
+  CHECK(plan.transfers.size() == stored["transfers"].size());
+  CHECK(plan.step_seconds() == doctest::Approx(stored["step_seconds"].get<double>()).scale(0));
+  CHECK(plan.peak_bytes() == stored["peak_bytes"].get<std::int64_t>());
+}
+
+TEST_CASE("a plan is read back as it was written") {
+  Graph const graph =
+      require_value(read_onnx(read_source_file("test/graph/models/encoder_20.onnx"), {{{"batch", 2}}})).graph;
+  Plan plan = require_plan(find_plan(graph, make_cluster({2, 1, 3})));
+  Plan const again = require_plan(require_value(read_plan(write_plan(plan))));
+  plan.lower_bound_seconds.reset();
+  plan.data_parallel.reset();
+  CHECK(write_plan(again) == write_plan(plan));
+}
+
+TEST_CASE("weights are spelt as in DTensor and JAX") {
+  Placements const copied{Placement::copy(), Placement::copy()};
+  Placements const stored{Placement::copy(), Placement::shard(1)};
+  Plan const plan =
+      require_plan(price_plan(make_layer("f32[4, 4]", LinearAttrs{4, false}), make_cluster({2, 2}),
+                              {{copied}, {stored}, {copied, copied}, {copied}}));
+  Json const weight = require_value(parse_json(write_plan(plan)))["weights"][0];
+  CHECK(weight["dtensor"] == "[Replicate(), Shard(1)]");
+  CHECK(weight["jax"] == "P(None, 'axis1')");
+  CHECK(weight["gradient_collectives"][0]["collective"] == "all_reduce");
+}
+
+TEST_CASE("an edited plan") {
+  Json plan = read_sample();
+  Json& conv = find_node(plan, "/3/Conv");
+  SUBCASE("is priced again") {
+    Json& weight = find_node(plan, "3.weight");
+    weight["input_placements"] = {"[Shard(0)]"};
+    weight["inputs"] = {"f32[128/8, 64, 3, 3]"};
+    weight.erase("outputs");
+    weight.erase("output_placements");
+    check_invalid(plan, "/3/Conv", "no transfer brings '3.weight'");
+    plan.erase("transfers");
+    CHECK(require_plan(require_value(read_plan(plan.dump()))).peak_bytes() ==
+          plan["peak_bytes"].get<std::int64_t>() - 14 * 128 * 64 * 9);
+  }
+  SUBCASE("names the first of two invalid nodes") {
+    conv["halo"] = false;
+    plan["nodes"].back()["input_names"] = {"nothing"};
+    check_invalid(plan, "/3/Conv", "needs a halo");
+  }
+  SUBCASE("placements that disagree with the degrees") {
+    conv["input_placements"][0] = "[Replicate()]";
+    check_invalid(plan, "/3/Conv", "input_placements[0] makes it");
+  }
+  SUBCASE("wrong outputs") {
+    conv["outputs"][0]["discard_copy_degree"] = 2;
+    check_invalid(plan, "/3/Conv", "outputs are not what the operator makes");
+  }
+  SUBCASE("a tensor that is made later") {
+    conv["input_names"][0] = conv["output_names"][0];
+    check_invalid(plan, "/3/Conv", "no earlier node makes");
+  }
+  SUBCASE("a weight passed off as an operator") {
+    find_node(plan, "3.weight")["role"] = "operator";
+    check_invalid(plan, "3.weight", "no earlier node makes");
+  }
+  SUBCASE("a transfer too many") {
+    plan["transfers"].push_back(plan["transfers"][0]);
+    check_invalid(plan, plan["transfers"][0]["consumer"], "needs no transfer");
+  }
+  SUBCASE("no nodes") {
+    plan["nodes"] = Json::array();
+    check_invalid(plan, "", "no output");
+  }
+  SUBCASE("smaller devices") {
+    plan["cluster"]["device"]["memory_bytes"] = 1000;
+    CHECK(require_value(read_plan(plan.dump())).error().least_bytes == plan["peak_bytes"].get<double>());
+  }
+  SUBCASE("a misspelt field") {
+    conv["hallo"] = true;
+    check_refused(read_plan(plan.dump()), "hallo");
+  }
+  SUBCASE("another version") {
+    check_refused(read_plan(R"({"format_version": 2, "layers": []})"),
+                  "format_version 2, but this release reads only version 1");
+    check_refused(read_plan("[]"), "no format_version");
+  }
+}
+
+TEST_CASE("absurd clusters are refused by field") {
+  Json const valid = write_json(make_cluster({2, 4}));
+  CHECK(require_value(read_cluster(valid.dump())) == make_cluster({2, 4}));
+  auto const check_edit = [&](std::string const& pointer, Json const& value, std::string const& cause) {
+    Json edited = valid;
+    edited[Json::json_pointer{pointer}] = value;
+    check_refused(read_cluster(edited.dump()), cause);
+  };
+  check_edit("/mesh", Json::array(), "1 to 3 axes");
+  check_edit("/mesh/1/size", 0, "mesh[1].size");
+  check_edit("/mesh/1/size", 2.5, "mesh[1].size");
+  check_edit("/mesh/1/size", INT64_MAX, "mesh[1].size");
+  check_edit("/mesh/1/size", MAX_CLUSTER_DEVICES, "the product");
+  check_edit("/mesh/1/name", "axis0", "mesh[1].name");
+  check_edit("/mesh/0/bytes_per_second", 1e-300, "mesh[0].bytes_per_second");
+  check_edit("/mesh/0/latency_seconds", -1, "mesh[0].latency_seconds");
+  check_edit("/device/flops_per_second", "inf", "device.flops_per_second");
+  check_edit("/device/memory_bytes", -1, "device.memory_bytes");
+}
+
+}  // namespace shardwise::test
