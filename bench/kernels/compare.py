@@ -143,16 +143,18 @@ class Contest:
         """Each name's best time in ms, over rounds of short bursts. All but the copy must agree on the result."""
         best: Times = {}
         agreed = None
+        # One thread's own clock leaves out the time that other programs take from it.
+        clock = time.thread_time if self.threads == 1 else time.perf_counter
         tolerance = {torch.float32: 1e-4, torch.bfloat16: 1e-2, torch.uint8: 1}[result.dtype]
         for round_number in range(ROUNDS):
             for name, run in contenders:
                 if round_number == ROUNDS - 1 and best[name] > SLOW_MS:
                     continue
                 result[-1] = 0
-                burst_end = time.perf_counter() + BURST_SECONDS
-                while (start := time.perf_counter()) < burst_end:
+                burst_end = clock() + BURST_SECONDS
+                while (start := clock()) < burst_end:
                     run()
-                    best[name] = min(best.get(name, math.inf), 1000 * (time.perf_counter() - start))
+                    best[name] = min(best.get(name, math.inf), 1000 * (clock() - start))
                 if name != "copy" and round_number == 0:
                     agreed = result[-1].double() if agreed is None else agreed
                     torch.testing.assert_close(result[-1].double(), agreed, rtol=1e-5, atol=tolerance)

@@ -81,7 +81,7 @@ SHARDWISE_HOST_DEVICE Output finish_window(PoolOp op, Divisor const& divisor, Va
     return narrow<Output>(static_cast<double>(value) / divisor.real);
   } else {
     using Sum = std::conditional_t<std::is_same_v<Value, int64_t>, int64_t, Int128>;
-    auto const sum = static_cast<Sum>(value);
+    auto const sum = static_cast<Sum>(+value);
     Sum const by = sizeof(Sum) == 8 ? saturate<int64_t>(divisor.exact) : static_cast<Sum>(divisor.exact);
     return saturate<Output>((sum + (sum < 0 ? -by : by) / 2) / by);
   }

@@ -12,12 +12,12 @@ KernelStatus run_generic_backward(PoolProblem const& problem, void const* input,
                                   void* input_grad, int threads);
 
 /// These return nothing, and write nothing, if the problem does not suit them.
-std::optional<KernelStatus> try_tuned_forward(PoolProblem const& problem, void const* input, void* output,
+std::optional<KernelStatus> try_tuned_forward(PoolProblem const& given, void const* input, void* output,
                                               CpuOptions const& options);
-std::optional<KernelStatus> try_tuned_extreme_backward(PoolProblem const& problem, void const* input,
+std::optional<KernelStatus> try_tuned_extreme_backward(PoolProblem const& given, void const* input,
                                                        void const* output_grad, void* input_grad,
                                                        CpuOptions const& options);
-std::optional<KernelStatus> try_tuned_sum_backward(PoolProblem const& problem, void const* output_grad,
+std::optional<KernelStatus> try_tuned_sum_backward(PoolProblem const& given, void const* output_grad,
                                                    void* input_grad, CpuOptions const& options);
 
 }  // namespace shardwise::kernels

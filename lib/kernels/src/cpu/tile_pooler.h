@@ -19,7 +19,7 @@ struct ForwardPlan {
 };
 
 /// Nothing if the problem does not suit the tuned path.
-std::optional<ForwardPlan> plan_forward(PoolProblem const& problem, Vectors vectors, Reduce reduce);
+std::optional<ForwardPlan> plan_forward(PoolProblem const& given, Vectors vectors, Reduce reduce);
 
 /// Pools one tile after another, in separate passes along the depth, the height and the width. The first
 /// reads the input and the last writes the output. One for each thread; throws `std::bad_alloc`.
