@@ -36,6 +36,13 @@ SHARDWISE_HOST_DEVICE T clamp_to(T value, T low, T high) {
   return raised > high ? high : raised;
 }
 
+/// Whether `x` is at or beyond a finite bound. It has no branches, which the data would make unpredictable.
+constexpr bool is_clamped(Interval bounds, double x) {
+  return (int{x <= bounds.lowest} & int{bounds.lowest > -INFINITE}) +
+             (int{x >= bounds.highest} & int{bounds.highest < INFINITE}) !=
+         0;
+}
+
 SHARDWISE_HOST_DEVICE inline double get_normal_cdf(double x) {
   return std::erfc(-x * M_SQRT1_2) / 2;
 }
@@ -73,10 +80,8 @@ SHARDWISE_HOST_DEVICE inline double get_gradient_before(Activation const& activa
       double const density = std::exp(-x * x / 2) * (M_2_SQRTPI * M_SQRT1_2 / 2);
       return gradient * (get_normal_cdf(x) + (std::isinf(x) ? 0 : x * density));
     }
-    default: {
-      auto const [low, high] = get_clamp_bounds(activation);
-      return (x <= low && low > -INFINITE) || (x >= high && high < INFINITE) ? 0 : gradient;
-    }
+    default:
+      return is_clamped(get_clamp_bounds(activation), x) ? 0 : gradient;
   }
 }
 

@@ -50,6 +50,14 @@ void activate_run(Activation const& activation, T* values, Range run) {
 /// Turns `pooled` into the gradient before the activation.
 template <typename T>
 void differentiate_run(Activation const& activation, T const* gradients, T* pooled, Range run) {
+  if (is_clamp(activation)) {
+    Interval const bounds = get_clamp_bounds(activation);
+    for (int64_t i = run.begin; i < run.end; ++i) {
+      std::array const choices{gradients[i], T{}};
+      pooled[i] = choices[is_clamped(bounds, pooled[i]) ? 1 : 0];
+    }
+    return;
+  }
   for (int64_t i = run.begin; i < run.end; ++i) {
     pooled[i] = narrow<T>(get_gradient_before(activation, pooled[i], gradients[i]));
   }

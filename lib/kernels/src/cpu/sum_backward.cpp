@@ -8,8 +8,6 @@
 namespace shardwise::kernels {
 namespace {
 
-/// Up to this stride, a row is faster to pad with zeros between its elements than to take pixel by pixel.
-constexpr int64_t MAX_SLIDING_STRIDE = 8;
 /// Up to this many terms, an f32 gradient is added in f32.
 constexpr double MAX_NARROW_TERMS = 256;
 
@@ -53,7 +51,7 @@ std::optional<BackwardPlan> plan_backward(PoolProblem const& given, Vectors vect
     return std::nullopt;
   }
   BackwardPlan plan{.problem = merge_planes(given), .passes = *passes};
-  plan.across = choose_across(plan.problem, *passes, MAX_SLIDING_STRIDE);
+  plan.across = choose_across(plan.problem, *passes);
   auto const& [depth, height, width] = plan.problem.axes;
   int64_t const channels = plan.problem.channels;
   int64_t const tile_lanes = TILE_BYTES / passes->lane_bytes;

@@ -27,6 +27,23 @@ bool is_exact_in_f32(PoolProblem const& problem) {
   return std::max(taps, static_cast<double>(problem.fixed_divisor)) <= MAX_EXACT_BYTE_TAPS;
 }
 
+/// Moves every `stride`th lane of each row to the row's start.
+void thin_out(void* lanes, Sweep const& sweep, int64_t stride, int64_t lane_bytes) {
+  auto const move = [&, width = sweep.width](auto lane) {
+    for (int64_t row = 0; row < sweep.rows; ++row) {
+      auto* const bytes = static_cast<std::byte*>(advance(lanes, row * sweep.from_pitch, sizeof lane));
+      for (int64_t column = 0; column < width; ++column) {
+        std::memmove(bytes + column * sizeof lane, bytes + column * stride * sizeof lane, sizeof lane);
+      }
+    }
+  };
+  if (lane_bytes <= 2) {
+    lane_bytes == 1 ? move(std::int8_t{}) : move(std::int16_t{});
+  } else {
+    lane_bytes == 4 ? move(std::int32_t{}) : move(int64_t{});
+  }
+}
+
 AxisTables make_tables(ForwardPlan const& plan, int axis) {
   bool const scales_elements = axis == WIDTH && plan.across == Across::SLIDING;
   return {plan.problem, axis, AxisTables::Direction::FORWARD, plan.passes.divides,
@@ -74,7 +91,7 @@ std::optional<ForwardPlan> plan_forward(PoolProblem const& given, Vectors vector
   auto const& [depth, height, width] = plan.problem.axes;
   int64_t const channels = plan.problem.channels;
   int64_t const tile_lanes = TILE_BYTES / passes->lane_bytes;
-  plan.across = choose_across(plan.problem, *passes, 2);
+  plan.across = choose_across(plan.problem, *passes);
   if (plan.across == Across::WHOLE_ROWS) {
     plan.lengths[HEIGHT] = std::min(height.output_size, ceil_div(4 * tile_lanes, width.input_size));
     plan.pitch = 1;
@@ -134,7 +151,7 @@ TilePooler::TilePooler(ForwardPlan const& plan, void const* input)
       tables_{make_tables(plan, DEPTH), make_tables(plan, HEIGHT), make_tables(plan, WIDTH)},
       slab_(plan.slab_rows * plan.pitch * plan.passes.lane_bytes),
       rows_((plan.margin + plan.lengths[HEIGHT] * plan.pitch) * plan.passes.lane_bytes),
-      widened_(plan.steps.size() > 1
+      widened_(plan.across == Across::SLIDING
                    ? (plan.margin + plan.lengths[HEIGHT] * plan.pitch) * plan.passes.lane_bytes
                    : 0) {
   context_.lookahead = plan.pace;
@@ -243,16 +260,22 @@ void TilePooler::slide_across(Sweep sweep) {
   // The lanes that the steps still to come will read.
   int64_t needed = (sweep.rows - 1) * plan_.pitch + (sweep.width - 1) * stride +
                    (plan_.problem.axes[WIDTH].window.extent() - 1) * plan_.problem.channels + 1;
-  for (Sweep step : std::span{plan_.steps}.first(plan_.steps.size() - 1)) {
+  // The last step writes the output, unless there is no loop for this stride.
+  bool const is_fused = stride <= 2;
+  for (Sweep step : std::span{plan_.steps}.first(plan_.steps.size() - (is_fused ? 1 : 0))) {
     needed -= (step.taps - 1) * step.tap_pitch;
     step.from = std::exchange(sweep.from, widened_.data());
     step.to = widened_.data();
     step.width = needed;
     passes.combine(step, context_);
   }
-  sweep.taps = plan_.steps.back().taps;
-  sweep.tap_pitch = plan_.steps.back().tap_pitch;
-  (stride == 1 ? passes.write : passes.write_evens)(sweep, context_);
+  if (is_fused) {
+    sweep.taps = plan_.steps.back().taps;
+    sweep.tap_pitch = plan_.steps.back().tap_pitch;
+  } else {
+    thin_out(widened_.data(), sweep, stride, passes.lane_bytes);
+  }
+  (stride == 2 ? passes.write_evens : passes.write)(sweep, context_);
 }
 
 }  // namespace shardwise::kernels

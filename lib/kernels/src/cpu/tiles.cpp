@@ -3,6 +3,8 @@
 namespace shardwise::kernels {
 namespace {
 
+/// Up to this stride, it is faster to slide over every position of a row than to take each window alone.
+constexpr int64_t MAX_SLIDING_STRIDE = 8;
 /// Beyond these, two passes read less than one, or in a better order.
 constexpr int64_t MAX_DIRECT_KERNEL = 4;
 constexpr double MAX_DIRECT_READS = 2.25;
@@ -50,14 +52,14 @@ PoolProblem merge_planes(PoolProblem problem) {
   return problem;
 }
 
-Across choose_across(PoolProblem const& problem, Passes const& passes, int64_t max_sliding_stride) {
+Across choose_across(PoolProblem const& problem, Passes const& passes) {
   auto const& [depth, height, width] = problem.axes;
   if (depth == PoolAxis{} && height.window == Window{} && problem.output_row_pitch() == 1 &&
       width.get_taps(0).count == width.input_size) {
     return Across::WHOLE_ROWS;
   }
   bool const is_mostly_padding = width.window.extent() > 2 * width.input_size + 8;
-  bool const is_dense = problem.channels == 1 ? width.window.stride <= max_sliding_stride
+  bool const is_dense = problem.channels == 1 ? width.window.stride <= MAX_SLIDING_STRIDE
                                               : width.window.stride == 1 && problem.channels < passes.pack;
   if (is_dense && !is_mostly_padding) {
     return Across::SLIDING;

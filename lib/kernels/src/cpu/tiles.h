@@ -26,7 +26,7 @@ enum class Across : std::uint8_t {
 };
 
 /// For a problem whose planes are merged.
-Across choose_across(PoolProblem const& problem, Passes const& passes, int64_t max_sliding_stride);
+Across choose_across(PoolProblem const& problem, Passes const& passes);
 
 /// How often an input is read, away from the ends.
 constexpr double count_reads(PoolAxis const& axis) {

@@ -26,8 +26,21 @@ void for_each_run(Box const& box, Box const& a, Box const& b,
     length *= box[outer].size();
     is_whole = box[outer] == a[outer] && box[outer] == b[outer];
   }
+  if (outer == 0) {
+    visit(get_offset(a, box), get_offset(b, box), length);
+    return;
+  }
+  // Runs can be as short as one element, so along the next dimension their offsets are only stepped.
+  Box next = box;
+  ++next[--outer].begin;
+  int64_t const a_pitch = get_offset(a, next) - get_offset(a, box);
+  int64_t const b_pitch = get_offset(b, next) - get_offset(b, box);
   for (Box rest = box;;) {
-    visit(get_offset(a, rest), get_offset(b, rest), length);
+    int64_t const a_offset = get_offset(a, rest);
+    int64_t const b_offset = get_offset(b, rest);
+    for (int64_t run = 0; run < box[outer].size(); ++run) {
+      visit(a_offset + run * a_pitch, b_offset + run * b_pitch, length);
+    }
     int dim = outer - 1;
     for (; dim >= 0 && ++rest[dim].begin == box[dim].end; --dim) {
       rest[dim] = box[dim];
