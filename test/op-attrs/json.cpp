@@ -82,6 +82,9 @@ TEST_CASE("JSON that is ambiguous names the place and the cause") {
   CHECK(from_text<ParallelTensorShape>(R"({"dims": [8, 8], "dtype": "f32", "shard_degrees": [2]})").error() ==
         "shard_degrees: expected a degree for each of the 2 dims, but got a list of 1");
   CHECK(from_text<Pool2DAttrs>(R"({"type": "noop"})").error() == R"(type: expected pool_2d, but got "noop")");
+  CHECK(parse_json("[1, // two\n2]").error() == "line 1, column 5: JSON has no comments");
+  CHECK(parse_json("{'op': 1}").error() == "line 1, column 2: JSON's strings take double quotes");
+  CHECK(parse_json("[True]").error().starts_with("line 1, column 2: JSON spells these true, false"));
   CHECK(parse_json(std::string(100000, '[')).error() == "line 1: the nesting is past the limit of 64");
   CHECK(parse_json(std::string_view{"{}\0x", 4}).error() ==
         "line 1, column 3: a NUL byte; JSON must be saved as UTF-8");

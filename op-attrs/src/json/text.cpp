@@ -7,6 +7,17 @@
 namespace shardwise {
 namespace {
 
+/// What people bring from other languages, by its first character.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 3> FOREIGN_SYNTAX{{
+    {"/#", "JSON has no comments"},
+    {"'", "JSON's strings take double quotes"},
+    {"TFNI", R"(JSON spells these true, false, null, "inf" and "-inf")"},
+}};
+
+bool is_bad_literal(Json::exception const& error) {
+  return std::string_view{error.what()}.find("invalid literal") != std::string_view::npos;
+}
+
 /// A first pass that finds what the library's own parser lets through or places only by byte offset.
 class Inspector final : public nlohmann::json_sax<Json> {
  public:
@@ -47,6 +58,13 @@ class Inspector final : public nlohmann::json_sax<Json> {
     if (offset < text_.size() && (text_[offset] == '}' || text_[offset] == ']') &&
         previous != std::string_view::npos && text_[previous] == ',') {
       return fail_at(previous, fmt::format("a trailing comma before '{}'", text_[offset]));
+    }
+    if (offset < text_.size()) {
+      for (auto const& [starts, cause] : FOREIGN_SYNTAX) {
+        if (starts.find(text_[offset]) != std::string_view::npos && is_bad_literal(error)) {
+          return fail_at(offset, cause);
+        }
+      }
     }
     // The library's sentence starts with its own identifier and position.
     std::string_view cause = error.what();
