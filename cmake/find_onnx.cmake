@@ -1,5 +1,5 @@
-# Finds ONNX's protobuf classes, for the build and for the installed package alike. Sets shardwise_onnx_proto
-# to their target if they are there.
+# Finds ONNX's targets, for the build and for the installed package alike. If they are there, they are
+# ${shardwise_onnx_prefix}onnx and ${shardwise_onnx_prefix}onnx_proto.
 
 # Only its own package file knows what a recent protobuf links to; Debian's has none.
 find_package(Protobuf CONFIG QUIET)
@@ -9,8 +9,6 @@ endif()
 if(Protobuf_FOUND)
   find_package(ONNX)
 endif()
-foreach(shardwise_candidate onnx_proto ONNX::onnx_proto)
-  if(TARGET ${shardwise_candidate})
-    set(shardwise_onnx_proto ${shardwise_candidate})
-  endif()
-endforeach()
+if(TARGET ONNX::onnx_proto)
+  set(shardwise_onnx_prefix ONNX::)
+endif()
