@@ -3,6 +3,8 @@
 #include <benchmark/benchmark.h>
 #include <sys/resource.h>
 
+#include <cmath>
+
 #include <shardwise/planner/search.h>
 
 namespace shardwise {
@@ -139,7 +141,8 @@ Cluster make_cluster(Mesh const& mesh, double gigabytes = 80) {
 void plan(benchmark::State& state, Graph const& graph, Cluster const& cluster) {
   for ([[maybe_unused]] auto const iteration : state) {
     Plan const found = find_plan(graph, cluster).value();
-    state.counters["gap_percent"] = 100 * (1 - *found.lower_bound_seconds / found.step_seconds());
+    state.counters["gap_percent"] =
+        std::round(1e4 * (1 - *found.lower_bound_seconds / found.step_seconds())) / 100;
   }
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);

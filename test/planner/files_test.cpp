@@ -70,7 +70,7 @@ TEST_CASE("an edited plan") {
     check_invalid(plan, "/3/Conv", "no transfer brings '3.weight'");
     plan.erase("transfers");
     CHECK(require_plan(require_value(read_plan(plan.dump()))).peak_bytes() ==
-          plan["peak_bytes"].get<std::int64_t>() - 14 * 128 * 64 * 9);
+          plan["peak_bytes"].get<std::int64_t>() - std::int64_t{14} * 128 * 64 * 9);
   }
   SUBCASE("names the first of two invalid nodes") {
     conv["halo"] = false;

@@ -281,9 +281,9 @@ Graph Builder::finish(Values const& outputs) {
   for (int const tensor : results) {
     is_needed[tensor] = true;
   }
-  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-    if (is_kept(*node)) {
-      for (int const tensor : node->inputs) {
+  for (std::size_t node = nodes_.size(); node-- > 0;) {
+    if (is_kept(nodes_[node])) {
+      for (int const tensor : nodes_[node].inputs) {
         is_needed[tensor] = true;
       }
     }

@@ -102,7 +102,7 @@ Values scatter(Call const& call) {
   return {call.builder.make_constant(call.input(0).shape)};
 }
 
-constexpr std::array RULES{
+constexpr std::array CONSTANT_RULES{
     Rule{"Constant", "value value_float value_floats value_int value_ints", constant},
     Rule{"ConstantOfShape", "value", constant_of_shape},
     Rule{"Range", "", range},
@@ -115,7 +115,7 @@ constexpr std::array RULES{
 }  // namespace
 
 std::span<Rule const> get_constant_rules() {
-  return RULES;
+  return CONSTANT_RULES;
 }
 
 }  // namespace shardwise::onnx_reader

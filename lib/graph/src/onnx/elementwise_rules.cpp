@@ -115,7 +115,7 @@ Values dropout(Call const& call) {
           make_side_output({x.shape.dims, DataType::BOOL})};
 }
 
-constexpr std::array RULES{
+constexpr std::array ELEMENTWISE_RULES{
     Rule{"Abs", "", unary<ABS>},
     Rule{"Add", "", binary<ADD>},
     Rule{"And", "", binary<AND>},
@@ -172,7 +172,7 @@ constexpr std::array RULES{
 }  // namespace
 
 std::span<Rule const> get_elementwise_rules() {
-  return RULES;
+  return ELEMENTWISE_RULES;
 }
 
 }  // namespace shardwise::onnx_reader

@@ -20,24 +20,25 @@ std::unordered_map<std::string_view, Use> find_uses(File const& file) {
   for (std::string const& output : file.outputs) {
     uses[output] = Use::OPERAND;
   }
-  for (auto node = file.nodes.rbegin(); node != file.nodes.rend(); ++node) {
-    bool const rearranges = is_one_of(node->type, {"Identity", "Reshape", "Transpose", "Squeeze", "Unsqueeze",
-                                                   "Expand", "Concat", "Slice", "Cast"});
+  for (std::size_t place = file.nodes.size(); place-- > 0;) {
+    FileNode const& node = file.nodes[place];
+    bool const rearranges = is_one_of(node.type, {"Identity", "Reshape", "Transpose", "Squeeze", "Unsqueeze",
+                                                  "Expand", "Concat", "Slice", "Cast"});
     // Angles of a rotary table, or a mask held as floats.
-    bool const reads_table = is_one_of(node->type, {"Sin", "Cos", "Equal", "Less", "LessOrEqual", "Greater",
-                                                    "GreaterOrEqual", "Shape", "Size", "ScatterND"});
-    bool const is_layer = is_one_of(node->type, {"Conv", "ConvTranspose", "Gemm", "MatMul", "PRelu"}) ||
-                          node->type.ends_with("Normalization");
-    for (std::size_t index = 0; index < node->inputs.size(); ++index) {
+    bool const reads_table = is_one_of(node.type, {"Sin", "Cos", "Equal", "Less", "LessOrEqual", "Greater",
+                                                   "GreaterOrEqual", "Shape", "Size", "ScatterND"});
+    bool const is_layer = is_one_of(node.type, {"Conv", "ConvTranspose", "Gemm", "MatMul", "PRelu"}) ||
+                          node.type.ends_with("Normalization");
+    for (std::size_t index = 0; index < node.inputs.size(); ++index) {
       Use use = is_layer ? Use::PARAMETER : Use::OPERAND;
-      if (rearranges && !node->outputs.empty()) {
-        use = uses[node->outputs[0]];
-      } else if (reads_table || (node->type == "Resize" && index > 0)) {
+      if (rearranges && !node.outputs.empty()) {
+        use = uses[node.outputs[0]];
+      } else if (reads_table || (node.type == "Resize" && index > 0)) {
         use = Use::TABLE;
-      } else if (node->type == "BatchNormalization" && index >= 3) {
+      } else if (node.type == "BatchNormalization" && index >= 3) {
         use = Use::STATISTIC;
       }
-      Use& most = uses[node->inputs[index]];
+      Use& most = uses[node.inputs[index]];
       most = std::max(most, use);
     }
   }

@@ -5,8 +5,6 @@
 namespace shardwise::onnx_reader {
 namespace {
 
-using enum BinaryOp;
-
 /// The dimensions from `first` on.
 Dims get_dims_from(int first, int rank) {
   Dims dims;
@@ -171,10 +169,11 @@ Values gemm(Call const& call) {
     return {apply_linear(builder, x, weight, &call.input(2))};
   }
   auto const scale = [&](Value const& value, double factor) {
-    return factor == 1 ? value : apply_scalar(builder, MUL, value, factor);
+    return factor == 1 ? value : apply_scalar(builder, BinaryOp::MUL, value, factor);
   };
   Value const product = scale(apply_linear(builder, x, weight, nullptr), alpha);
-  return {call.has_input(2) ? apply_binary(builder, ADD, product, scale(call.input(2), beta)) : product};
+  return {call.has_input(2) ? apply_binary(builder, BinaryOp::ADD, product, scale(call.input(2), beta))
+                            : product};
 }
 
 Values softmax(Call const& call) {
@@ -199,7 +198,7 @@ Values layer_norm(Call const& call) {
   Value y = apply_unmerged(builder, LayerNormAttrs{dims, is_affine, get_epsilon(call)},
                            is_affine ? Values{x, scale, shift} : Values{x}, dims.size());
   if (!is_affine) {
-    y = apply_binary(builder, ADD, apply_binary(builder, MUL, y, scale), shift);
+    y = apply_binary(builder, BinaryOp::ADD, apply_binary(builder, BinaryOp::MUL, y, scale), shift);
   }
   TensorShape statistics{x.shape.dims, DataType::F32};
   std::fill(statistics.dims.begin() + first, statistics.dims.end(), 1);
@@ -220,8 +219,8 @@ Values batch_norm(Call const& call) {
 Value apply_channel_weights(Call const& call, Value x) {
   Integers dims(x.rank() - 1, 1);
   dims[0] = x.size(1);
-  x = apply_binary(call.builder, MUL, x, call.builder.reshape(call.input(1), dims));
-  return apply_binary(call.builder, ADD, x, call.builder.reshape(call.input(2), dims));
+  x = apply_binary(call.builder, BinaryOp::MUL, x, call.builder.reshape(call.input(1), dims));
+  return apply_binary(call.builder, BinaryOp::ADD, x, call.builder.reshape(call.input(2), dims));
 }
 
 Value normalise_channels(Call const& call, Value const& x) {
@@ -286,7 +285,7 @@ Values top_k(Call const& call) {
 #define SHARDWISE_PADDED_WINDOW SHARDWISE_WINDOW "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER "
 constexpr std::string_view REDUCTION = "axes keepdims noop_with_empty_axes";
 
-constexpr std::array RULES{
+constexpr std::array LAYER_RULES{
     Rule{"ArgMax", "axis keepdims select_last_index=0", find_extreme<ReduceOp::ARG_MAX>},
     Rule{"ArgMin", "axis keepdims select_last_index=0", find_extreme<ReduceOp::ARG_MIN>},
     Rule{"AveragePool", SHARDWISE_PADDED_WINDOW "ceil_mode count_include_pad", pool<PoolOp::AVG>},
@@ -321,7 +320,7 @@ constexpr std::array RULES{
 }  // namespace
 
 std::span<Rule const> get_layer_rules() {
-  return RULES;
+  return LAYER_RULES;
 }
 
 }  // namespace shardwise::onnx_reader

@@ -360,7 +360,7 @@ Values gather_nd(Call const& call) {
                                          builder.apply(ReduceAttrs{ReduceOp::SUM, {-1}, false}, {offsets})})};
 }
 
-constexpr std::array RULES{
+constexpr std::array MOVEMENT_RULES{
     Rule{"Concat", "axis", concat},
     Rule{"DepthToSpace", "blocksize mode=DCR|CRD", move_blocks},
     Rule{"Expand", "", expand},
@@ -389,7 +389,7 @@ constexpr std::array RULES{
 }  // namespace
 
 std::span<Rule const> get_movement_rules() {
-  return RULES;
+  return MOVEMENT_RULES;
 }
 
 }  // namespace shardwise::onnx_reader

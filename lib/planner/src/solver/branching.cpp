@@ -53,7 +53,7 @@ class BranchSearch {
         open(std::move(half));
       }
     }
-    outcome_.bound = std::min(get_best_seconds(), open_.empty() ? UNREACHABLE : open_.begin()->first);
+    outcome_.bound = open_.empty() ? get_best_seconds() : std::min(get_best_seconds(), open_.begin()->first);
     return outcome_;
   }
 
@@ -94,7 +94,9 @@ class BranchSearch {
     double const excess = minimum.bound - prices.per_byte * budget_.max_bytes;
     if (prices.per_second == 0) {
       // Bytes are whole numbers.
-      branch.bound = excess > 0.5 ? UNREACHABLE : branch.bound;
+      if (excess > 0.5) {
+        branch.bound = UNREACHABLE;
+      }
     } else if (excess > branch.bound) {
       branch.bound = excess;
       branch.byte_price = prices.per_byte;

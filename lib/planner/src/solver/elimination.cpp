@@ -216,12 +216,13 @@ Minimum Eliminator::minimize(Prices prices, Restrictions const& restrictions) co
   for (std::size_t place = 0; place < core_.size(); ++place) {
     minimum.labels[core_[place]] = of_core.labels[place];
   }
-  for (auto variable = order_.rbegin(); variable != order_.rend(); ++variable) {
-    Row row = price_own_labels(*variable, prices, restrictions);
-    for (int const factor : buckets_[*variable]) {
+  for (std::size_t step = order_.size(); step-- > 0;) {
+    int const variable = order_[step];
+    Row row = price_own_labels(variable, prices, restrictions);
+    for (int const factor : buckets_[variable]) {
       add_row(row, find_row(values, factor, minimum.labels));
     }
-    minimum.labels[*variable] = find_least(row);
+    minimum.labels[variable] = find_least(row);
   }
   return minimum;
 }

@@ -34,7 +34,7 @@ class MessagePassing {
       double const bound = core_.constant + sweep(false);
       best.work += work_per_round_;
       Labels labels;
-      if (double const cost = decode(labels); cost < best_cost) {
+      if (double const cost = polish(labels, decode(labels)); cost < best_cost) {
         best_cost = cost;
         best.labels = std::move(labels);
       }
@@ -119,6 +119,26 @@ class MessagePassing {
       add_row(row, with_earlier.data());
       labels.push_back(find_least(row));
       cost += core_.own_costs[variable][labels.back()] + with_earlier[labels.back()];
+    }
+    return cost;
+  }
+
+  /// Gives each variable in turn its best label among all of its neighbours', and returns the new cost.
+  double polish(Labels& labels, double cost) const {
+    for (int variable = static_cast<int>(labels.size()) - 1; variable >= 0; --variable) {
+      Row row = core_.own_costs[variable];
+      for (int const pair : earlier_[variable]) {
+        add_row(row, core_.pairs[pair].costs + labels[core_.pairs[pair].first] * row.size());
+      }
+      for (int const pair : later_[variable]) {
+        double const* const column = core_.pairs[pair].costs + labels[core_.pairs[pair].second];
+        for (std::size_t label = 0; label < row.size(); ++label) {
+          row[label] += column[label * to_second_[pair].size()];
+        }
+      }
+      int const best = find_least(row);
+      cost -= row[labels[variable]] - row[best];
+      labels[variable] = best;
     }
     return cost;
   }
