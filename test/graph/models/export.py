@@ -146,7 +146,12 @@ def run(model: onnx.ModelProto, sample: Tensor) -> dict[str, object]:
 
 def main() -> None:
     image, tokens = torch.randn(2, 2, 4, 6), torch.zeros(2, 5, dtype=torch.int64)
-    cases = [(Encoder(), image, 17, 20), (Decoder(), tokens, 16, 22), (Images(), image, 13, 21), (Arithmetic(), image, 14, 18)]
+    cases = [
+        (Encoder(), image, 17, 20),
+        (Decoder(), tokens, 16, 22),
+        (Images(), image, 13, 21),
+        (Arithmetic(), image, 14, 18),
+    ]
     for module, sample, older, newer in cases:
         for dynamo, opset in ((False, older), (True, newer)):
             model = export(module, sample, dynamo, opset)
