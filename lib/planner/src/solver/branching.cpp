@@ -58,7 +58,9 @@ class BranchSearch {
   }
 
  private:
-  double get_best_seconds() const { return outcome_.best ? outcome_.best->totals.seconds : UNREACHABLE; }
+  double get_best_seconds() const {
+    return (outcome_.best ? outcome_.best->totals : Totals{UNREACHABLE}).seconds;
+  }
   bool fits(Solution const& solution) const { return solution.totals.bytes <= budget_.max_bytes; }
   bool is_settled(Branch const& branch) const {
     return branch.bound >= get_best_seconds() * (1 - get_accepted_gap(work_));
