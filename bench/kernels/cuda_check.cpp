@@ -55,7 +55,7 @@ bool check_pool(AnyPoolAttrs const& attrs, TensorShape const& shape, TensorShape
   Tensor input = make_random(shape, 1);
   if (is_floating(shape.dtype)) {
     set_element(input.view(), 5, NAN);
-    set_element(input.view(), get_num_elements(shape) - 9, -INFINITY);
+    set_element(input.view(), get_num_elements(shape) - 9, -HUGE_VAL);
   }
   Tensor output = make_random(pooled, 2);
   DeviceTensor const x = take(DeviceTensor::upload(input.view(), stream));
