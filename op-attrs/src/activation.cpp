@@ -13,7 +13,8 @@ Status validate(Activation const& activation, DataType dtype) {
   bool const takes_integers =
       activation.kind == ActivationKind::RELU || activation.kind == ActivationKind::CLIP;
   if (dtype == DataType::BOOL || (!takes_integers && !is_floating(dtype))) {
-    return refuse_at({"the activation's input"}, Problem::UNSUITABLE_TYPE, "a floating-point type", dtype);
+    return refuse_at({"the activation's input"}, Problem::UNSUITABLE_TYPE,
+                     takes_integers ? Label{"a numeric type"} : Label{"a floating-point type"}, dtype);
   }
   if (activation.kind != ActivationKind::CLIP) {
     if (activation.low != 0 || activation.high != 0) {

@@ -84,6 +84,19 @@ Operator get_local_operator(Operator const& op, InputShapes whole, TaskPieces co
                     op);
 }
 
+std::optional<AnyPoolAttrs> as_pool(Operator const& op) {
+  if (auto const* const attrs = std::get_if<Pool1DAttrs>(&op)) {
+    return *attrs;
+  }
+  if (auto const* const attrs = std::get_if<Pool2DAttrs>(&op)) {
+    return *attrs;
+  }
+  if (auto const* const attrs = std::get_if<Pool3DAttrs>(&op)) {
+    return *attrs;
+  }
+  return std::nullopt;
+}
+
 std::vector<Operator> const& get_operator_prototypes() {
   static std::vector<Operator> const prototypes =
       make_prototypes(std::make_index_sequence<BUILT_IN_OPERATOR_COUNT>{});

@@ -27,6 +27,9 @@ constexpr Sentence SENTENCES[] = {
      "{subject} has no meaning with the other attributes. Leave it out."},
     {ATTRIBUTE_NOT_A_NUMBER, "attribute_not_a_number", "{subject} is not a number that {type_a} can hold."},
     {ATTRIBUTE_NOT_FINITE, "attribute_not_finite", "{subject} must be finite."},
+    {UNUSABLE_LINK, "unusable_link",
+     "the link of mesh axis {a} needs a rate of at least 1 byte a second, and a finite latency of 0 or "
+     "more."},
     {ATTRIBUTE_UNKNOWN, "attribute_unknown", "{subject} is {a}, which names nothing."},
     {DIM_REPEATED, "dim_repeated", "{subject} names dimension {a} twice."},
     {CLIP_REVERSED, "clip_reversed", "a clip's low bound must not exceed its high bound."},
@@ -39,7 +42,8 @@ constexpr Sentence SENTENCES[] = {
     {NO_EVALUATION, "no_evaluation",
      "the library cannot evaluate the custom operator {subject}. Pass an evaluator."},
 
-    {INPUT_COUNT, "input_count", "it takes {b} input{plural_b}{without_weights}, but got {a}."},
+    {INPUT_COUNT, "input_count",
+     "it takes {b} input{plural_b}{without_weights}{without_buffers}, but got {a}."},
     {WRONG_RANK, "wrong_rank", "{place} has rank {a}, but needs rank {b}{for_subject}."},
     {RANK_TOO_LOW, "rank_too_low", "{place} has rank {a}, but needs rank {b} or more."},
     {WRONG_SIZE, "wrong_size", "{place} has size {a}, but must have size {b}."},
@@ -69,7 +73,7 @@ constexpr Sentence SENTENCES[] = {
      "The nearest smaller degree that works is {filled}."},
 
     {NEEDS_HALO, "needs_halo",
-     "{subject} {a} in {b} pieces needs a halo: output piece {c} reads {elements} [{d}, {e}) but holds "
+     "{sized} in {b} pieces needs a halo: output piece {c} reads {elements} [{d}, {e}) but holds "
      "[{f}, {g}).\nAsk for a halo plan, or shard {alternative} instead."},
 
     {PARTIAL_INPUT, "partial_input",
@@ -78,9 +82,12 @@ constexpr Sentence SENTENCES[] = {
      "splitting {place} would leave {a} partial sums, which cannot pass {subject}.\n"
      "Keep it whole, or apply that step after a reduction."},
     {PARTIAL_BOOLEANS, "partial_booleans", "{place} is bool, which cannot be {a} partial sums."},
+    {TOO_MANY_TERMS, "too_many_terms",
+     "{place} has sum degree {a}, but the other inputs give the result sum degree {b}.\nReduce it, or make "
+     "the inputs that it is combined with partial too."},
     {ADDEND_NOT_PARTIAL, "addend_not_partial",
-     "{place} is added to a result of {b} partial sums, but has sum degree {a}.\n"
-     "Give it sum degree {b}, so that it counts once: a copy becomes partial at no cost."},
+     "{place} is part of a result of {b} partial sums, but has sum degree {a}.\nGive it sum degree {b}, so "
+     "that it counts once: a copy becomes partial at no cost."},
 
     {NEEDED_WHOLE, "needed_whole",
      "{place} is in {a} pieces, but the operator needs it whole.\nCombine it first, or shard another "
@@ -92,15 +99,20 @@ constexpr Sentence SENTENCES[] = {
      "the pieces of {place} are not pieces of the output: the cuts do not line up.\n"
      "Combine it first, or shard an outer dimension evenly."},
     {PIECE_READS_NOTHING, "piece_reads_nothing",
-     "with {subject} {a} in {b} pieces, output piece {c} reads only padding.\nUse fewer pieces."},
+     "with {sized} in {b} pieces, output piece {c} reads only padding.\nUse fewer pieces."},
     {NESTED_CUTS_DIFFER, "nested_cuts_differ",
-     "{place} has size {a}; cutting it once for each mesh axis gives other pieces than cutting it into {b}.\n"
+     "{place} has size {a}; cutting it once for each mesh axis gives other pieces than cutting it "
+     "into {b}.\n"
      "Put fewer mesh axes on it."},
+    {OUT_OF_MESH_ORDER, "out_of_mesh_order",
+     "in {place}, a mesh axis overtakes another, but operators run with cuts in the mesh's "
+     "order.\nReshard it first."},
     {COMMUNICATES, "communicates",
-     "a parallel operator moves data between devices, so it has no {subject}.\nUse a reshard plan instead."},
+     "a parallel operator moves data between devices, so it has no {subject}.\nUse a reshard plan "
+     "instead."},
 
     {SHARD_DEGREES_DIFFER, "shard_degrees_differ",
-     "{place} is in {a} pieces, but an earlier input has it in {b}.\nGive both the same degree."},
+     "{place} has degree {a}, but in an earlier input it has degree {b}.\nGive both the same degree."},
     {PIECE_COUNTS_DIFFER, "piece_counts_differ",
      "{place} has {a} pieces, but the first input has {b}; each task holds one piece of every input.\n"
      "Replicate the one with fewer."},
@@ -110,8 +122,8 @@ constexpr Sentence SENTENCES[] = {
     {DEGREE_NOT_A_MULTIPLE, "degree_not_a_multiple",
      "{place} has {subject} degree {a}, which is not a multiple of {b}."},
     {MESH_AXES_DISAGREE, "mesh_axes_disagree",
-     "the inputs' degrees agree, but pieces that belong together lie on different devices.\nReshard one "
-     "input, so that each mesh axis splits the same thing in all."},
+     "the inputs' degrees are valid, but no assignment of the mesh's axes gives these "
+     "placements.\nEach mesh axis must split the same thing in every operand, at the same cuts."},
     {LAYOUTS_UNRELATED, "layouts_unrelated", "the layouts are of different {subject}."},
     {LAYOUT_AXIS_COUNT, "layout_axis_count", "there are {a} {subject}, but the mesh has {b} axes."},
 };
@@ -169,6 +181,9 @@ std::string ShapeError::message() const {
       fmt::arg("type_b", type_name(b)), fmt::arg("step", step),
       fmt::arg("filled", a > 0 ? (a - 1) / step + 1 : 1),
       fmt::arg("axis", operand_name.empty() ? "" : fmt::format(" on {}", operand_name.view())),
+      fmt::arg("sized",
+               is_spatial ? fmt::format("{} {}", name, a) : fmt::format("dimension {} of size {}", dim, a)),
+      fmt::arg("without_buffers", d > c && d < b ? fmt::format(", or {} without its statistics", d) : ""),
       fmt::arg("plural_b", b == 1 ? "" : "s"),
       fmt::arg("without_weights", c == b ? "" : fmt::format(", or {} without its weights", c)),
       fmt::arg("for_subject", unless_unnamed(" for ")), fmt::arg("because", unless_unnamed(", because of ")),

@@ -37,16 +37,11 @@ std::int64_t least_residue(std::int64_t first, std::int64_t step, std::int64_t c
   return least;
 }
 
-/// How many of `count` windows, the first at `start`, begin before `position`.
-std::int64_t count_starting_before(Window const& window, std::int64_t start, std::int64_t count,
-                                   std::int64_t position) {
-  return position <= start ? 0 : std::min(count, ceil_div(position - start, window.stride));
-}
-
 /// The lowest position, 0 or above, that a tap of these windows lands on.
-std::int64_t first_tap_from_zero(Window const& window, std::int64_t start, std::int64_t count) {
-  std::int64_t const ending_before = count_starting_before(window, start, count, 1 - window.extent());
-  std::int64_t const starting_before = count_starting_before(window, start, count, 0);
+std::int64_t first_tap_from_zero(Window window, std::int64_t start, std::int64_t count) {
+  window.padding.before = -start;
+  std::int64_t const ending_before = window.count_starting_before(1 - window.extent(), count);
+  std::int64_t const starting_before = window.count_starting_before(0, count);
   std::int64_t first = starting_before < count ? start + starting_before * window.stride
                                                : std::numeric_limits<std::int64_t>::max();
   if (ending_before < starting_before) {
@@ -106,7 +101,7 @@ Result<std::int64_t> get_output_size(Window const& window, std::int64_t input_si
 bool some_window_steps_over(Window window, std::int64_t input_size, std::int64_t output_size) {
   // A window that starts in the padding has its first real tap at its start modulo the dilation. The
   // greatest such residue is the least one of the mirrored sequence.
-  std::int64_t const count = count_starting_before(window, window.start(0), output_size, 0);
+  std::int64_t const count = window.count_starting_before(0, output_size);
   return count > 0 &&
          window.dilation - 1 -
                  least_residue(-1 - window.start(count - 1), window.stride, count, window.dilation) >=
@@ -144,7 +139,7 @@ Window get_local_window(Window const& window, std::int64_t input_size, Range out
     return local;
   }
   // Ceil mode's overhang stays overhang: as padding, an average might count it.
-  std::int64_t const windows_end = window.start(outputs.end - 1) + window.extent();
+  std::int64_t const windows_end = window.reach(outputs).end;
   std::int64_t const padded_end = input_size + window.padding.after;
   local.padding = {reads.begin - window.start(outputs.begin), std::min(windows_end, padded_end) - reads.end};
   local.ceil_mode = windows_end > padded_end;

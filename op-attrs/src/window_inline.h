@@ -52,11 +52,4 @@ constexpr bool can_step_over(Window const& window, std::int64_t input_size) {
          (can_step_over(window, input_size) && some_window_steps_over(window, input_size, output_size));
 }
 
-/// From the first tap of `outputs` to their last, within the input. It is the needed range unless the
-/// window is dilated and some tap falls outside.
-constexpr Range get_clamped_span(Window const& window, std::int64_t input_size, Range outputs) {
-  return intersect({window.start(outputs.begin), window.start(outputs.end - 1) + window.extent()},
-                   {0, input_size});
-}
-
 }  // namespace shardwise

@@ -38,7 +38,7 @@ TEST_CASE("linear") {
   SUBCASE("refuses a bias that each piece would add") {
     CHECK(refusal(linear, {"f32[8, 12/2]", "f32[70, 12/2]", "f32[70] copy=2"})
               .starts_with(
-                  "linear: bias (input 2) is added to a result of 2 partial sums, but has sum degree 1."));
+                  "linear: bias (input 2) is part of a result of 2 partial sums, but has sum degree 1."));
   }
   SUBCASE("refuses an activation on partial sums") {
     CHECK(answer(LinearAttrs{70, true, Activation::relu()}, {"f32[8, 12/3]"}) == "not_linear");

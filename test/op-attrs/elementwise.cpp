@@ -44,6 +44,10 @@ TEST_CASE("two inputs") {
     CHECK(answer(add, {"f32[4] sum=2", "f32[4] sum=2"}) == "f32[4] sum=2");
     CHECK(answer(add, {"f32[4] sum=2", "f32[1] copy=2"}) == "not_linear");
   }
+  SUBCASE("the advice is to make the whole operand partial, whichever comes first") {
+    CHECK(refusal(add, {"f32[4] copy=2", "f32[4] sum=2"})
+              .ends_with("make the inputs that it is combined with partial too."));
+  }
   SUBCASE("a product needs a copy for each term") {
     CHECK(answer(mul, {"f32[4] sum=2 copy=3", "f32[4] sum=3 copy=2"}) == "f32[4] sum=6");
     CHECK(answer(mul, {"f32[4] sum=2", "f32[4] sum=2"}) == "degree_mismatch");

@@ -49,6 +49,39 @@ TEST_CASE("MeshLayout") {
   }
 }
 
+/// As DTensor does it: each axis cuts each piece so far on its own.
+std::vector<Range> cut_once_for_each_axis(std::int64_t size, Mesh const& mesh) {
+  std::vector<Range> pieces{{0, size}};
+  for (std::int64_t const ways : mesh) {
+    std::vector<Range> finer;
+    for (Range const piece : pieces) {
+      std::int64_t const step = (piece.size() + ways - 1) / ways;
+      for (std::int64_t index = 0; index < ways; ++index) {
+        finer.push_back({std::min(piece.begin + index * step, piece.end),
+                         std::min(piece.begin + (index + 1) * step, piece.end)});
+      }
+    }
+    pieces = finer;
+  }
+  return pieces;
+}
+
+TEST_CASE("several axes shard one dimension exactly where DTensor's pieces are the same") {
+  for (Mesh const& mesh : {Mesh{2, 2}, Mesh{3, 2}, Mesh{4, 2}, Mesh{2, 4}, Mesh{4, 1}, Mesh{1, 3, 3},
+                           Mesh{2, 3, 2}, Mesh{3, 2, 2}}) {
+    std::int64_t const devices = get_device_count(mesh);
+    for (std::int64_t size = 1; size <= 100; ++size) {
+      std::vector<Range> const nested = cut_once_for_each_axis(size, mesh);
+      bool agrees = splits_into(size, devices);
+      for (std::int64_t device = 0; agrees && device < devices; ++device) {
+        agrees = nested[device] == get_piece_range(size, devices, device);
+      }
+      MeshLayout const layout{{{size}}, mesh, Placements::filled(mesh.size(), ROWS)};
+      CHECK_MESSAGE(get_parallel_shape(layout).has_value() == agrees, to_string(layout));
+    }
+  }
+}
+
 TEST_CASE("get_reshard_plan") {
   SUBCASE("nothing") {
     CHECK(steps({ROWS, SUM}, {ROWS, SUM}).empty());
@@ -103,6 +136,10 @@ TEST_CASE("an operator's layouts on a mesh") {
   SUBCASE("inputs determine the output") {
     std::vector const inputs{on_mesh({ROWS, COLUMNS}), MeshLayout{operands[1], {2, 4}, {COPY, ROWS}}};
     CHECK(find_layout(BatchMatmulAttrs{}, inputs)->outputs[0] == on_mesh({ROWS, SUM}));
+  }
+  SUBCASE("cuts out of the mesh's order must be resharded first") {
+    std::vector const inputs{on_mesh({ROWS, {PlacementKind::SHARD, 0, 1}})};
+    CHECK(find_layout(NoopAttrs{}, inputs).error().problem == Problem::OUT_OF_MESH_ORDER);
   }
   SUBCASE("equal degrees on different axes do not belong together") {
     std::vector<MeshLayout> const inputs{{operands[0], {2, 2}, {ROWS, COPY}},

@@ -99,7 +99,8 @@ void check_against_enumeration(Operator const& op, Window const& window, bool is
     PROPERTY_REQUIRE(plan->dims == (expected.needs_halo ? std::vector{HaloDim{2, expected.pieces}}
                                                         : std::vector<HaloDim>{}));
   }
-  if (expected.needs_halo) {
+  // A halo is advised only where a halo plan exists.
+  if (expected.needs_halo && plan) {
     expected.refusals.insert("needs_halo");
   }
   Result<ParallelTensorShape> const output = get_output_shape(op, input);

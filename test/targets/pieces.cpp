@@ -7,7 +7,7 @@ namespace {
 
 using namespace targets;
 
-AnyPool make_same_pool(std::string const& pool_type) {
+AnyPoolAttrs make_same_pool(std::string const& pool_type) {
   return make_pool(2, "'pool_type': '" + pool_type +
                           "', 'kernel': 3, 'stride': 1, 'padding': 1, 'layout': 'channels_last'");
 }

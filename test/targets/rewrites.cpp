@@ -21,7 +21,7 @@ Attrs const& get_step(Lowering const& lowering, std::size_t index) {
 std::string find_fault(Target const& target, Lowering const& lowering, PoolCase const& pool_case) {
   TensorShape shape = pool_case.input;
   for (Operator const& step : lowering.steps) {
-    if (std::optional<AnyPool> const pool = as_pool(step)) {
+    if (std::optional<AnyPoolAttrs> const pool = as_pool(step)) {
       if (auto const violations = get_violations(target, *pool, shape).value(); !violations.empty()) {
         return violations[0].message;
       }

@@ -29,18 +29,8 @@ struct PoolAxis {
 
   /// The windows that start before the end of `inputs` and end after their start.
   constexpr Range get_windows_meeting(Range inputs) const {
-    return {count_windows_starting_before(inputs.begin - window.extent() + 1),
-            count_windows_starting_before(inputs.end)};
-  }
-
-  /// From the first tap of `outputs` to their last, padding included.
-  constexpr Range get_reach(Range outputs) const {
-    return {window.start(outputs.begin), window.start(outputs.end - 1) + window.extent()};
-  }
-
-  constexpr int64_t count_windows_starting_before(int64_t position) const {
-    int64_t const distance = position - window.start(0);
-    return distance <= 0 ? 0 : std::min(output_size, ceil_div(distance, window.stride));
+    return {window.count_starting_before(inputs.begin - window.extent() + 1, output_size),
+            window.count_starting_before(inputs.end, output_size)};
   }
 
   bool operator==(PoolAxis const&) const = default;

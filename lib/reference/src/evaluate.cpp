@@ -21,6 +21,17 @@ Status check_indices(Operator const& op, Inputs inputs, std::span<TensorShape co
   return {};
 }
 
+/// Multi-head attention holds each head's queries, keys, values and result.
+double count_intermediates(Operator const& op, std::span<TensorShape const> shapes) {
+  if (!std::holds_alternative<MultiHeadAttentionAttrs>(op)) {
+    return 0;
+  }
+  auto const size = [&](std::size_t input, int dim) { return static_cast<double>(shapes[input].dims[dim]); };
+  enum { QUERY, KEY, Q_WEIGHT = 3, V_WEIGHT = 5 };
+  return size(QUERY, 0) * size(Q_WEIGHT, 0) * (size(QUERY, 1) + size(KEY, 1)) *
+         (size(Q_WEIGHT, 1) + size(V_WEIGHT, 1));
+}
+
 Result<TensorShape> check_query(Operator const& op, Inputs inputs) {
   std::vector<TensorShape> shapes;
   for (Tensor const& input : inputs) {
@@ -41,8 +52,8 @@ Result<TensorShape> check_query(Operator const& op, Inputs inputs) {
   }
   SHARDWISE_TRY(check_indices(op, inputs, shapes));
   SHARDWISE_ASSIGN(TensorShape const shape, get_output_shape(op, shapes));
-  SHARDWISE_TRY(
-      check_work(static_cast<double>(get_num_elements(shape)), get_operation_count(signature, grid)));
+  SHARDWISE_TRY(check_work(count_intermediates(op, shapes) + static_cast<double>(get_num_elements(shape)),
+                           get_operation_count(signature, grid)));
   return shape;
 }
 

@@ -69,7 +69,7 @@ double BoundPool::taps() const {
 }
 
 DataType BoundPool::default_output_dtype() const {
-  return pool_type == PoolOp::SUM && is_integer(dtype) && size_of(dtype) < 4 ? DataType::I32 : dtype;
+  return get_default_output_dtype(pool_type, dtype);
 }
 
 TensorShape BoundPool::input_shape() const {
@@ -81,7 +81,7 @@ TensorShape BoundPool::input_shape() const {
   return shape;
 }
 
-Result<BoundPool> bind_pool(AnyPool const& pool, TensorShape const& input) {
+Result<BoundPool> bind_pool(AnyPoolAttrs const& pool, TensorShape const& input) {
   SHARDWISE_ASSIGN(TensorShape const output, get_output_shape(to_operator(pool), input));
   return without_idle_attributes(
       std::visit([&](auto const& attrs) { return bind_valid_pool(attrs, input, output); }, pool));
@@ -108,21 +108,8 @@ Operator to_operator(BoundPool const& pool) {
   return std::array{to_attrs<1>, to_attrs<2>, to_attrs<3>}[pool.rank() - 1](pool);
 }
 
-Operator to_operator(AnyPool const& pool) {
+Operator to_operator(AnyPoolAttrs const& pool) {
   return std::visit([](auto const& attrs) { return Operator{attrs}; }, pool);
-}
-
-std::optional<AnyPool> as_pool(Operator const& op) {
-  if (auto const* const attrs = std::get_if<Pool1DAttrs>(&op)) {
-    return *attrs;
-  }
-  if (auto const* const attrs = std::get_if<Pool2DAttrs>(&op)) {
-    return *attrs;
-  }
-  if (auto const* const attrs = std::get_if<Pool3DAttrs>(&op)) {
-    return *attrs;
-  }
-  return std::nullopt;
 }
 
 }  // namespace shardwise::targets

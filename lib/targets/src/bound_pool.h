@@ -10,7 +10,7 @@ struct PoolAxis {
   std::int64_t outputs = 1;
 
   /// From the first window's first tap to the last window's last, in the input's positions.
-  Range span() const { return {window.start(0), window.start(outputs - 1) + window.extent()}; }
+  Range span() const { return window.reach({0, outputs}); }
 };
 
 /// A valid pool of any rank, together with its input.
@@ -40,11 +40,11 @@ struct BoundPool {
 };
 
 /// Validates the pool, and clears its attributes that have no effect on this input.
-Result<BoundPool> bind_pool(AnyPool const& pool, TensorShape const& input);
+Result<BoundPool> bind_pool(AnyPoolAttrs const& pool, TensorShape const& input);
 
 BoundPool without_idle_attributes(BoundPool pool);
 
 Operator to_operator(BoundPool const& pool);
-Operator to_operator(AnyPool const& pool);
+Operator to_operator(AnyPoolAttrs const& pool);
 
 }  // namespace shardwise::targets

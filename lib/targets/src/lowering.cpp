@@ -180,13 +180,13 @@ class RewriteSearch {
 
 }  // namespace
 
-Result<std::vector<Violation>> get_violations(Target const& target, AnyPool const& pool,
+Result<std::vector<Violation>> get_violations(Target const& target, AnyPoolAttrs const& pool,
                                               TensorShape const& input) {
   SHARDWISE_ASSIGN(BoundPool const bound, bind_pool(pool, input));
   return find_violations(target, bound, Detail::FULL);
 }
 
-Result<Lowering> lower(Target const& target, AnyPool const& pool, TensorShape const& input) {
+Result<Lowering> lower(Target const& target, AnyPoolAttrs const& pool, TensorShape const& input) {
   SHARDWISE_ASSIGN(BoundPool const bound, bind_pool(pool, input));
   Lowering lowering{.violations = find_violations(target, bound, Detail::FULL)};
   if (lowering.violations.empty()) {

@@ -115,8 +115,8 @@ Lowering summarize(std::vector<LoweredPiece> const& pieces) {
 
 }  // namespace
 
-Result<ParallelLowering> lower(Target const& target, AnyPool const& pool, ParallelTensorShape const& input,
-                               Halos halos) {
+Result<ParallelLowering> lower(Target const& target, AnyPoolAttrs const& pool,
+                               ParallelTensorShape const& input, Halos halos) {
   Operator const op = to_operator(pool);
   ParallelShapes const inputs{&input, 1};
   Inference inference;

@@ -43,8 +43,9 @@ class GridFinder {
     if (given() == wanted || given() == signature_.first_weight || given() == signature_.first_buffer) {
       return true;
     }
-    return reject(error_, refuse(Problem::INPUT_COUNT, {}, int{given()}, wanted,
-                                 std::min(wanted, signature_.first_weight)));
+    return reject(
+        error_, refuse(Problem::INPUT_COUNT, {}, int{given()}, wanted,
+                       std::min(wanted, signature_.first_weight), std::min(wanted, signature_.first_buffer)));
   }
 
   /// Checks an input against its operand, and gives its shard degrees to their factors.
@@ -191,9 +192,12 @@ class GridFinder {
     if (degree == wanted) {
       return true;
     }
-    return can_be_partial
-               ? refuse_into(error_, at(index), Problem::ADDEND_NOT_PARTIAL, {}, degree, wanted)
-               : refuse_into(error_, at(index), Problem::PARTIAL_INPUT, signature_.nonlinearity, degree);
+    if (!can_be_partial) {
+      return refuse_into(error_, at(index), Problem::PARTIAL_INPUT, signature_.nonlinearity, degree);
+    }
+    return refuse_into(error_, at(index),
+                       degree > wanted ? Problem::TOO_MANY_TERMS : Problem::ADDEND_NOT_PARTIAL, {}, degree,
+                       wanted);
   }
 
   /// What the splits leave of the tasks are copies, unless derived weights put them to use.

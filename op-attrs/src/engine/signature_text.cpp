@@ -39,8 +39,8 @@ std::string list_factors(Signature const& signature, FactorKind kind) {
       continue;
     }
     append(list, factor.name.view());
-    if (!factor.addends.empty()) {
-      list += fmt::format(" (then adds {})", list_inputs(signature, factor.addends));
+    if (std::string const addends = list_inputs(signature, factor.addends); !addends.empty()) {
+      list += fmt::format(" (then adds {})", addends);
     }
     if (kind == FactorKind::WINDOWED) {
       Window const& window = signature.windows[factor.window].window;

@@ -20,8 +20,12 @@ class WindowSplit {
 
   Range needs(std::int64_t piece) const {
     Range const outputs = slice(output_step_, output_size_, piece);
-    Range const span = get_clamped_span(window_, input_size_, outputs);
+    Range const span = intersect(window_.reach(outputs), {0, input_size_});
     return is_contiguous() ? span : get_needed_range(window_, input_size_, outputs);
+  }
+
+  bool has_empty_window() const {
+    return !window_.transposed && any_window_is_empty(window_, input_size_, output_size_);
   }
 
   /// A quick test that settles nearly every split that needs no halo. With each piece the windows drift
@@ -34,8 +38,7 @@ class WindowSplit {
     std::int64_t const least = std::min(drift, drift * last_);
     std::int64_t const most = std::max(drift, drift * last_);
     return least >= window_.padding.before &&
-           most + window_.extent() - window_.stride <= window_.padding.before &&
-           !can_step_over(window_, input_size_) && !any_window_is_empty(window_, input_size_, output_size_);
+           most + window_.extent() - window_.stride <= window_.padding.before && !has_empty_window();
   }
 
   /// Both ends of what a piece needs move linearly with its number, so these pieces speak for all.
@@ -84,27 +87,38 @@ inline bool check_window_split(Signature const& signature, int factor, Halos hal
   if (split.is_plainly_free()) {
     return true;
   }
+  auto const refuse_halo = [&](std::int64_t piece, Range needs) {
+    Range const owns = split.owns(piece);
+    return refuse_into(error, find_place(signature, factor), Problem::NEEDS_HALO, name, size, degree, piece,
+                       needs.begin, needs.end, owns.begin, owns.end);
+  };
   bool const every_piece = split.must_examine_every_piece();
   std::array const outermost = split.outermost_pieces();
   std::int64_t const count = every_piece ? degree : std::min<std::int64_t>(degree, outermost.size());
+  std::int64_t first_with_halo = -1;
   for (std::int64_t i = 0; i < count; ++i) {
     if (i == MAX_EXAMINED_PIECES) {
       return refuse_into(error, {}, Problem::OVER_LIMIT, "a dilated axis's degree", MAX_EXAMINED_PIECES);
     }
     std::int64_t const piece = every_piece ? i : outermost[static_cast<std::size_t>(i)];
-    Range const owns = split.owns(piece);
     Range const needs = split.needs(piece);
     if (needs.empty()) {
       return refuse_into(error, find_place(signature, factor), Problem::PIECE_READS_NOTHING, name, size,
                          degree, piece);
     }
-    if (!owns.contains(needs)) {
-      if (halos == Halos::FORBID) {
-        return refuse_into(error, find_place(signature, factor), Problem::NEEDS_HALO, name, size, degree,
-                           piece, needs.begin, needs.end, owns.begin, owns.end);
+    if (first_with_halo < 0 && !split.owns(piece).contains(needs)) {
+      // A halo is the advice only if no later piece can turn out to read nothing.
+      if (halos == Halos::FORBID && !split.has_empty_window()) {
+        return refuse_halo(piece, needs);
       }
-      grid.halo_factors.insert(factor);
+      first_with_halo = piece;
     }
+  }
+  if (first_with_halo >= 0) {
+    if (halos == Halos::FORBID) {
+      return refuse_halo(first_with_halo, split.needs(first_with_halo));
+    }
+    grid.halo_factors.insert(factor);
   }
   return true;
 }

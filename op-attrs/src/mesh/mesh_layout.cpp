@@ -106,11 +106,15 @@ Result<ParallelTensorShape> get_parallel_shape(MeshLayout const& layout) {
     if (cuts[dim] < 2) {
       continue;
     }
-    // Once there are two pieces, a later cut matches the flat one only if it divides a full piece evenly.
+    // Once there are two pieces, a later cut matches the flat one only if it divides a full piece evenly, and
+    // cuts the short last piece at the same step.
     auto const [size, degree] = shape.dims[dim];
     std::int64_t pieces = 1;
     for (int const axis : get_cut_order(layout.placements, dim)) {
-      if (pieces > 1 && ceil_div(size, pieces) % layout.mesh[axis] != 0) {
+      std::int64_t const ways = layout.mesh[axis];
+      std::int64_t const full = ceil_div(size, pieces);
+      std::int64_t const last = size - (pieces - 1) * full;
+      if (pieces > 1 && ways > 1 && (full % ways != 0 || last < 1 || ceil_div(last, ways) != full / ways)) {
         return refuse_at({"the tensor", -1, dim}, Problem::NESTED_CUTS_DIFFER, {}, size, degree);
       }
       pieces *= layout.mesh[axis];
@@ -149,20 +153,24 @@ MeshLayout get_gradient_layout(MeshLayout layout) {
   return layout;
 }
 
+std::string to_string(Placements const& placements) {
+  std::string text;
+  for (Placement const& placement : placements) {
+    text += (text.empty() ? "" : ", ") + std::string{to_string(placement.kind)};
+    if (placement.kind == PlacementKind::SHARD) {
+      text += '(' + std::to_string(placement.dim) +
+              (placement.overtakes != 0 ? ", overtakes " + std::to_string(placement.overtakes) : "") + ')';
+    }
+  }
+  return text;
+}
+
 std::string to_string(MeshLayout const& layout) {
   std::string sizes;
   for (std::int64_t const size : layout.mesh) {
     sizes += (sizes.empty() ? "" : "x") + std::to_string(size);
   }
-  std::string roles;
-  for (Placement const& placement : layout.placements) {
-    roles += (roles.empty() ? "" : ", ") + std::string{to_string(placement.kind)};
-    if (placement.kind == PlacementKind::SHARD) {
-      roles += '(' + std::to_string(placement.dim) +
-               (placement.overtakes != 0 ? ", overtakes " + std::to_string(placement.overtakes) : "") + ')';
-    }
-  }
-  return to_string(layout.tensor) + " on " + sizes + ": [" + roles + ']';
+  return to_string(layout.tensor) + " on " + sizes + ": [" + to_string(layout.placements) + ']';
 }
 
 }  // namespace shardwise

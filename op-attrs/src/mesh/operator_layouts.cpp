@@ -135,6 +135,14 @@ Result<std::vector<ParallelTensorShape>> get_parallel_shapes(std::span<MeshLayou
 
 Result<OperatorLayout> find_layout(Inference const& inference, std::span<MeshLayout const> inputs,
                                    Halos halos) {
+  for (int index = 0; index < static_cast<int>(inputs.size()); ++index) {
+    Placements const placements = without_unit_axes(inputs[index]).placements;
+    if (std::any_of(placements.begin(), placements.end(),
+                    [](Placement placement) { return placement.overtakes != 0; })) {
+      return blame(inference.signature, refuse_at({inference.signature.input_at(index).name, index},
+                                                  Problem::OUT_OF_MESH_ORDER, {}));
+    }
+  }
   Mesh const mesh = inputs.empty() ? Mesh{} : inputs[0].mesh;
   SHARDWISE_ASSIGN(std::vector<OperatorLayout> layouts,
                    search(inference.signature, mesh, halos, inference.grid.degrees));

@@ -216,11 +216,8 @@ Status check_links(std::span<Link const> links, Mesh const& mesh) {
   }
   for (Link const& link : links) {
     // Within these bounds no plan's time overflows.
-    if (!(link.bytes_per_second >= 1)) {
-      return refuse(Problem::ATTRIBUTE_TOO_SMALL, "bytes_per_second", 0, 1);
-    }
-    if (!(link.latency_seconds >= 0 && link.latency_seconds < 1e100)) {
-      return refuse(Problem::ATTRIBUTE_NOT_FINITE, "a latency of 0 or more");
+    if (!(link.bytes_per_second >= 1 && link.latency_seconds >= 0 && link.latency_seconds < 1e100)) {
+      return refuse(Problem::UNUSABLE_LINK, {}, &link - links.data());
     }
   }
   return {};

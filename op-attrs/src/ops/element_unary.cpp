@@ -59,7 +59,8 @@ Status describe(CastAttrs const& attrs, InputShapes inputs, Signature& signature
   add_same_shaped_operands(signature, inputs[0], attrs.dtype);
   signature.linear_in({0});
   if (!is_floating(attrs.dtype) && attrs.dtype != inputs[0].dtype()) {
-    signature.nonlinearity = "a cast to an integer";
+    signature.nonlinearity =
+        attrs.dtype == DataType::BOOL ? Label{"a cast to bool"} : Label{"a cast to an integer"};
   }
   return {};
 }

@@ -8,11 +8,11 @@ namespace shardwise {
 namespace {
 
 inline Result<DataType> get_output_type(PoolOp pool_type, DataType input, std::optional<DataType> requested) {
-  bool const must_widen = pool_type == PoolOp::SUM && is_integer(input) && size_of(input) < 4;
+  DataType const by_default = get_default_output_dtype(pool_type, input);
   if (!requested) {
-    return must_widen ? DataType::I32 : input;
+    return by_default;
   }
-  if (!is_lossless_cast(input, *requested) || (must_widen && *requested == input)) {
+  if (!is_lossless_cast(input, *requested) || (*requested == input && by_default != input)) {
     return refuse(Problem::NOT_A_WIDENING, "output_dtype", input, *requested);
   }
   return *requested;

@@ -53,6 +53,8 @@ Result<Dims> resolve_sizes(Dims sizes, std::int64_t elements) {
   }
   if (inferred != sizes.end() && elements % held == 0) {
     *inferred = elements / held;
+  } else if (inferred != sizes.end()) {
+    return refuse_at({"x", 0}, Problem::SIZE_NOT_A_MULTIPLE, "the sizes beside -1", elements, held);
   } else if (held != elements) {
     return refuse_at({"x", 0}, Problem::ELEMENT_COUNT, {}, elements, held);
   }
@@ -78,7 +80,7 @@ Status describe(FlatAttrs const& attrs, InputShapes inputs, Signature& signature
   SHARDWISE_TRY(require_inputs(inputs, 1));
   SHARDWISE_ASSIGN(int const start, resolve_dim("start_dim", attrs.start_dim, x.rank()));
   SHARDWISE_ASSIGN(int const end, resolve_dim("end_dim", attrs.end_dim, x.rank()));
-  SHARDWISE_TRY(require_at_least("end_dim", end, start));
+  SHARDWISE_TRY(require_at_least("end_dim", attrs.end_dim, attrs.end_dim - end + start));
   Dims sizes;
   for (int dim = 0; dim < x.rank(); ++dim) {
     if (dim > start && dim <= end) {

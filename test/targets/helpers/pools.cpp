@@ -48,10 +48,10 @@ PoolCase draw_any_pool_case() {
 
 }  // namespace
 
-targets::AnyPool make_pool(int rank, std::string fields) {
+AnyPoolAttrs make_pool(int rank, std::string fields) {
   std::replace(fields.begin(), fields.end(), '\'', '"');
   Json const json = Json::parse(R"({"type": "pool_)" + std::to_string(rank) + R"(d", )" + fields + "}");
-  return targets::as_pool(read_json<Operator>(json).value()).value();
+  return as_pool(read_json<Operator>(json).value()).value();
 }
 
 targets::Target get_target(std::string_view name) {
@@ -62,7 +62,7 @@ targets::Lowering lower_on(std::string_view target, std::string const& fields, s
   return lower(get_target(target), make_pool(whole(input).rank() - 2, fields), whole(input)).value();
 }
 
-Operator to_operator(targets::AnyPool const& pool) {
+Operator to_operator(AnyPoolAttrs const& pool) {
   return std::visit([](auto const& attrs) { return Operator{attrs}; }, pool);
 }
 

@@ -66,7 +66,7 @@ reference::Tensor make_data(TensorShape const& shape, Values values, std::uint64
 
 reference::Tensor run_steps(std::span<Operator const> steps, reference::Tensor x) {
   for (Operator const& step : steps) {
-    if (std::optional<targets::AnyPool> const pool = targets::as_pool(step)) {
+    if (std::optional<AnyPoolAttrs> const pool = as_pool(step)) {
       kernels::Tensor output = kernels::Tensor::allocate(get_output_shape(step, x.shape).value()).value();
       if (auto const status = kernels::pool_forward(*pool, store(x).view(), output.view(), {1}); !status) {
         throw std::runtime_error{status.error().message};

@@ -28,11 +28,7 @@ KernelResult<kernels::CpuOptions> JobArguments::get_cpu_options() const {
 }
 
 KernelResult<ShardedPool> make_pool(Query const& query) {
-  std::optional<kernels::AnyPoolAttrs> attrs;
-  auto const take = [&](auto const* pool) { attrs = pool != nullptr ? *pool : attrs; };
-  take(std::get_if<Pool1DAttrs>(&query.op));
-  take(std::get_if<Pool2DAttrs>(&query.op));
-  take(std::get_if<Pool3DAttrs>(&query.op));
+  std::optional<AnyPoolAttrs> const attrs = as_pool(query.op);
   if (!attrs) {
     return kernels::kernel_failure(
         fmt::format("only pool_1d, pool_2d and pool_3d have kernels, but the query's type is {}",

@@ -171,7 +171,7 @@ class GraphDrawing {
 
   /// Named by the layout of the result, as operators name their factors differently.
   std::string get_strategy(Row const& row) const {
-    return describe_placements(plan_.nodes[row.node].layout.outputs[0].placements);
+    return to_string(plan_.nodes[row.node].layout.outputs[0].placements);
   }
 
   static int get_x(Row const& row) { return (LANES - row.lane) * LANE_WIDTH; }

@@ -53,7 +53,7 @@ std::vector<Layer> list_layers(Plan const& plan) {
         type == "linear" || type == "batch_matmul") {
       layers.push_back({node.name,
                         {type, planned.split + (planned.layout.grid.needs_halo() ? " +halo" : ""),
-                         weight ? describe_placements(plan.nodes[*weight].layout.outputs[0].placements) : ""},
+                         weight ? to_string(plan.nodes[*weight].layout.outputs[0].placements) : ""},
                         planned.cost.time.total()});
     }
   }
@@ -130,15 +130,6 @@ std::string get_node_type(GraphNode const& node) {
     return std::string{to_string(binary->function)};
   }
   return std::string{get_type_name(node.op).view()};
-}
-
-std::string describe_placements(Placements const& placements) {
-  std::string text;
-  for (Placement const& placement : placements) {
-    text += fmt::format("{}{}{}", text.empty() ? "" : ", ", to_string(placement.kind),
-                        placement.kind == PlacementKind::SHARD ? fmt::format("({})", placement.dim) : "");
-  }
-  return text;
 }
 
 std::vector<Share> list_shares(StepTime const& time) {

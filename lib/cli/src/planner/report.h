@@ -18,9 +18,6 @@ std::string describe_cluster(Cluster const& cluster);
 /// `conv_2d`, `relu`, `weight`
 std::string get_node_type(GraphNode const& node);
 
-/// `shard(0), copy`
-std::string describe_placements(Placements const& placements);
-
 struct Share {
   std::string name;
   double amount;

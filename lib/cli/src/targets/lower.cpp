@@ -42,7 +42,7 @@ ExitStatus refuse_with(Query const& query, ErrorCode code, std::string const& me
 /// One lowering for each target; or none, after printing the query's refusal.
 std::optional<std::vector<ParallelLowering>> lower_query(Query const& query, std::span<Target const> targets,
                                                          bool json) {
-  std::optional<AnyPool> const pool = as_pool(query.op);
+  std::optional<AnyPoolAttrs> const pool = as_pool(query.op);
   if (!pool) {
     refuse_with(
         query, ErrorCode::INVALID_ATTRS,

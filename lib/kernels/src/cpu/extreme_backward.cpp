@@ -95,7 +95,7 @@ class BandWorker {
       pooler_.count_positions_from(plane_offset + origin * bands_.line_size);
       Range const owned{(lines.begin - origin) * bands_.line_size, (lines.end - origin) * bands_.line_size};
       grid.for_each({0, grid.count_in_plane()}, [&](int64_t /*plane*/, Tile const& tile) {
-        int64_t const reached = std::min(axis.get_reach(tile[bands_.axis]).end, lines.end);
+        int64_t const reached = std::min(axis.window.reach(tile[bands_.axis]).end, lines.end);
         clear_up_to((reached - lines.begin) * bands_.line_size);
         add_tile(plane, tile, owned);
       });

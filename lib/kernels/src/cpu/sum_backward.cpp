@@ -36,7 +36,8 @@ int64_t choose_input_length(PoolAxis const& axis, int64_t length) {
 }
 
 bool has_one_divisor(PoolAxis const& axis) {
-  return axis.output_size == 1 || Range{0, axis.input_size}.contains(axis.get_reach({0, axis.output_size}));
+  return axis.output_size == 1 ||
+         Range{0, axis.input_size}.contains(axis.window.reach({0, axis.output_size}));
 }
 
 std::optional<BackwardPlan> plan_backward(PoolProblem const& given, Vectors vectors) {

@@ -16,7 +16,7 @@ int64_t choose_length(PoolAxis const& axis, int64_t lines) {
 
 /// The most lines that `length` outputs read.
 int64_t count_lines(PoolAxis const& axis, int64_t length) {
-  return std::min(axis.input_size, axis.get_reach({0, length}).size());
+  return std::min(axis.input_size, axis.window.reach({0, length}).size());
 }
 
 bool is_exact_in_f32(PoolProblem const& problem) {
@@ -116,7 +116,7 @@ std::optional<ForwardPlan> plan_forward(PoolProblem const& given, Vectors vector
   if (slides) {
     // The gap between two rows is the padding after one and before the other.
     int64_t const before = std::max<int64_t>(-width.window.start(0), 0);
-    columns += std::max(before, width.get_reach({0, width.output_size}).end - width.input_size);
+    columns += std::max(before, width.window.reach({0, width.output_size}).end - width.input_size);
     plan.margin = round_up(before * channels + 1, passes->pack);
     plan.steps =
         split_window(width.window.kernel, width.window.dilation * channels, plan.problem.picks_extreme());

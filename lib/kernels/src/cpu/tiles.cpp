@@ -104,7 +104,7 @@ AxisTable const& AxisTables::update(Range made) {
   PoolAxis const& axis = problem_.axes[axis_];
   bool const is_forward = direction_ == Direction::FORWARD;
   Range const outputs = is_forward ? made : axis.get_windows_meeting(made);
-  Range const reach = axis.get_reach(outputs);
+  Range const reach = axis.window.reach(outputs);
   Range const inputs = is_forward ? intersect(reach, {0, axis.input_size}) : made;
 
   last_made_ = made;

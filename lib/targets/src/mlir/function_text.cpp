@@ -112,7 +112,7 @@ tl::expected<std::string, std::string> emit_mlir(MlirDialect dialect, std::span<
     if (!output) {
       return tl::unexpected{output.error().message()};
     }
-    if (std::optional<AnyPool> const pool = as_pool(step)) {
+    if (std::optional<AnyPoolAttrs> const pool = as_pool(step)) {
       if (auto const violations = get_violations(target, *pool, x.shape); !violations->empty()) {
         return tl::unexpected{violations->front().message};
       }

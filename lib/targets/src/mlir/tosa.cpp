@@ -17,7 +17,7 @@ class TosaWriter {
     if (size_of(dtype) == 8 || size_of(output.dtype) == 8) {
       return std::nullopt;
     }
-    if (std::optional<AnyPool> const attrs = as_pool(step)) {
+    if (std::optional<AnyPoolAttrs> const attrs = as_pool(step)) {
       return pool(*bind_pool(*attrs, x.shape), x, output);
     }
     if (auto const* const attrs = std::get_if<SliceAttrs>(&step)) {

@@ -72,7 +72,6 @@ class InlineVector {
   int size() const noexcept { return size_; }
   bool empty() const noexcept { return size_ == 0; }
   bool overflowed() const noexcept { return overflowed_; }
-  static constexpr int capacity() noexcept { return Capacity; }
 
   T* data() noexcept { return items_; }
   T const* data() const noexcept { return items_; }

@@ -76,6 +76,9 @@ Piece get_device_piece(MeshLayout const& layout, std::int64_t device);
 /// The same shards, with sums and copies swapped.
 MeshLayout get_gradient_layout(MeshLayout layout);
 
+/// `shard(0), sum`
+std::string to_string(Placements const& placements);
+
 /// `f32[64, 512] on 2x4: [shard(0), sum]`
 std::string to_string(MeshLayout const& layout);
 

@@ -87,6 +87,9 @@ Result<ParallelTensorShape> get_output_shape(Operator const& op, ParallelShapes 
                                              Halos halos = Halos::FORBID);
 Operator get_local_operator(Operator const& op, InputShapes whole, TaskPieces const& task);
 
+/// Empty if `op` is not a pool.
+std::optional<AnyPoolAttrs> as_pool(Operator const& op);
+
 /// One of each of the library's operators, with default attributes, in the variant's order.
 std::vector<Operator> const& get_operator_prototypes();
 

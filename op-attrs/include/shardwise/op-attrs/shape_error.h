@@ -44,6 +44,7 @@ enum class Problem : std::uint16_t {
   ATTRIBUTE_NOT_APPLICABLE,
   ATTRIBUTE_NOT_A_NUMBER,
   ATTRIBUTE_NOT_FINITE,
+  UNUSABLE_LINK,
   ATTRIBUTE_UNKNOWN,  // value
   DIM_REPEATED,       // dimension
   CLIP_REVERSED,
@@ -53,7 +54,7 @@ enum class Problem : std::uint16_t {
   MALFORMED_SIGNATURE,
   NO_EVALUATION,
 
-  INPUT_COUNT = first_problem(ErrorCode::INVALID_SHAPE),  // given, wanted, wanted without weights
+  INPUT_COUNT = first_problem(ErrorCode::INVALID_SHAPE),  // given, wanted, without weights, without buffers
   WRONG_RANK,                                             // rank, wanted
   RANK_TOO_LOW,                                           // rank, minimum
   WRONG_SIZE,                                             // size, wanted
@@ -81,6 +82,7 @@ enum class Problem : std::uint16_t {
   PARTIAL_INPUT = first_problem(ErrorCode::NOT_LINEAR),  // sum degree
   PARTIAL_OUTPUT,                                        // sum degree
   PARTIAL_BOOLEANS,                                      // sum degree
+  TOO_MANY_TERMS,                                        // sum degree, wanted
   ADDEND_NOT_PARTIAL,                                    // sum degree, wanted
 
   NEEDED_WHOLE = first_problem(ErrorCode::CANNOT_SHARD),  // degree
@@ -88,6 +90,7 @@ enum class Problem : std::uint16_t {
   CUTS_DO_NOT_LINE_UP,                                    // degree
   PIECE_READS_NOTHING,                                    // size, degree, piece
   NESTED_CUTS_DIFFER,                                     // size, degree
+  OUT_OF_MESH_ORDER,
   COMMUNICATES,
 
   SHARD_DEGREES_DIFFER = first_problem(ErrorCode::DEGREE_MISMATCH),  // degree, wanted

@@ -49,6 +49,15 @@ struct Window {
   /// Where the first tap of window `index` lands; negative in the padding.
   constexpr std::int64_t start(std::int64_t index) const { return index * stride - padding.before; }
 
+  /// From the first tap of these windows to their last, padding included.
+  constexpr Range reach(Range windows) const {
+    return {start(windows.begin), start(windows.end - 1) + extent()};
+  }
+  /// How many of the first `count` windows start before `position`.
+  constexpr std::int64_t count_starting_before(std::int64_t position, std::int64_t count) const {
+    return position <= start(0) ? 0 : std::min(count, ceil_div(position - start(0), stride));
+  }
+
   auto operator<=>(Window const&) const = default;
 };
 

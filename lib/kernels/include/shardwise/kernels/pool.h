@@ -9,8 +9,6 @@
 
 namespace shardwise::kernels {
 
-using AnyPoolAttrs = std::variant<Pool1DAttrs, Pool2DAttrs, Pool3DAttrs>;
-
 inline constexpr int MAX_THREADS = 1024;
 
 /// With none, every pool takes the generic path.

@@ -10,11 +10,6 @@ namespace shardwise::targets {
 /// The most distinct local operators that one parallel query may have.
 inline constexpr std::int64_t MAX_DISTINCT_PIECES = 4096;
 
-using AnyPool = std::variant<Pool1DAttrs, Pool2DAttrs, Pool3DAttrs>;
-
-/// Empty if `op` is not a pool.
-std::optional<AnyPool> as_pool(Operator const& op);
-
 /// A number, or words such as `f32` and `i8 or u8`.
 using Quantity = std::variant<std::int64_t, std::string>;
 
@@ -29,7 +24,7 @@ struct Violation {
 };
 
 /// Every limit that the pool breaks as written. An attribute with no effect on this input breaks none.
-Result<std::vector<Violation>> get_violations(Target const& target, AnyPool const& pool,
+Result<std::vector<Violation>> get_violations(Target const& target, AnyPoolAttrs const& pool,
                                               TensorShape const& input);
 
 /// Ordered from best to worst.
@@ -49,7 +44,7 @@ struct Lowering {
 };
 
 /// An error means that the pool is not valid for this input on any target.
-Result<Lowering> lower(Target const& target, AnyPool const& pool, TensorShape const& input);
+Result<Lowering> lower(Target const& target, AnyPoolAttrs const& pool, TensorShape const& input);
 
 /// The tasks that run one local operator on one shape.
 struct LoweredPiece {
@@ -67,7 +62,7 @@ struct ParallelLowering {
 };
 
 /// Lowers each distinct local operator once, at a cost that does not depend on the number of tasks.
-Result<ParallelLowering> lower(Target const& target, AnyPool const& pool, ParallelTensorShape const& input,
-                               Halos halos = Halos::FORBID);
+Result<ParallelLowering> lower(Target const& target, AnyPoolAttrs const& pool,
+                               ParallelTensorShape const& input, Halos halos = Halos::FORBID);
 
 }  // namespace shardwise::targets

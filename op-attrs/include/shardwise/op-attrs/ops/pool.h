@@ -1,5 +1,7 @@
 #pragma once
 
+#include <variant>
+
 #include <shardwise/op-attrs/attrs.h>
 
 namespace shardwise {
@@ -21,11 +23,15 @@ constexpr int get_first_spatial_dim(Layout layout) {
   return layout == Layout::CHANNELS_FIRST ? 2 : 1;
 }
 
+/// The output's type without an `output_dtype`: sums of narrow integers widen.
+constexpr DataType get_default_output_dtype(PoolOp pool_type, DataType input) {
+  return pool_type == PoolOp::SUM && is_integer(input) && size_of(input) < 4 ? DataType::I32 : input;
+}
+
 /// Pooling over `Rank` spatial axes. docs/pooling.md defines what it computes.
 template <int Rank>
 struct PoolAttrs {
   static_assert(Rank >= 1 && Rank <= 3);
-  static constexpr int RANK = Rank;
   static constexpr Label TYPE = std::array<Label, 3>{"pool_1d", "pool_2d", "pool_3d"}[Rank - 1];
 
   PoolOp pool_type = PoolOp::MAX;
@@ -64,6 +70,7 @@ struct PoolAttrs {
 using Pool1DAttrs = PoolAttrs<1>;
 using Pool2DAttrs = PoolAttrs<2>;
 using Pool3DAttrs = PoolAttrs<3>;
+using AnyPoolAttrs = std::variant<Pool1DAttrs, Pool2DAttrs, Pool3DAttrs>;
 
 template <int Rank>
 Status describe(PoolAttrs<Rank> const& attrs, InputShapes inputs, Signature& signature);
