@@ -39,6 +39,7 @@ class Manual(unittest.TestCase):
     def test_commands_run_and_print_what_is_shown(self):
         blocks = list(find_blocks("sh"))
         self.assertGreater(len(blocks), 10)
+        self.assertEqual(blocks[0][0], "README.md")
         for page, code, shown in blocks:
             with self.subTest(page=page, code=code):
                 done = subprocess.run(
