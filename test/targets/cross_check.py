@@ -48,9 +48,7 @@ def run_on_pytorch(op: Json, x: torch.Tensor) -> torch.Tensor:
         options["divisor_override"] = op["divisor_override"]
     function = getattr(torch.nn.functional, f"{op['pool_type']}_pool{rank}d")
     padding = [before for before, _ in op["padding"]]
-    result: torch.Tensor = function(
-        x, op["kernel"], op["stride"], padding, ceil_mode=op["ceil_mode"], **options
-    )
+    result: torch.Tensor = function(x, op["kernel"], op["stride"], padding, ceil_mode=op["ceil_mode"], **options)
     return result
 
 
@@ -72,9 +70,7 @@ def run_on_onnx(op: Json, x: torch.Tensor) -> torch.Tensor:
     )
     element = onnx.helper.np_dtype_to_tensor_dtype(x.numpy().dtype)
     inputs = [onnx.helper.make_tensor_value_info("x", element, list(x.shape))]
-    graph = onnx.helper.make_graph(
-        [node], "pool", inputs, [onnx.helper.make_tensor_value_info("y", element, None)]
-    )
+    graph = onnx.helper.make_graph([node], "pool", inputs, [onnx.helper.make_tensor_value_info("y", element, None)])
     model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 22)], ir_version=10)
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = 1, 4
@@ -132,9 +128,7 @@ def draw_query(rng: random.Random) -> Json:
         "pool_type": rng.choice(["max", "max", "avg", "avg", "min", "sum"]),
         "kernel": kernel,
         "stride": [rng.randint(1, 4) for _ in kernel],
-        "padding": [
-            [p, p if is_symmetric else rng.randint(0, k)] for p, k in zip(befores, kernel, strict=True)
-        ],
+        "padding": [[p, p if is_symmetric else rng.randint(0, k)] for p, k in zip(befores, kernel, strict=True)],
         "dilation": [rng.choice([1, 1, 1, 2, 3]) for _ in kernel],
         "ceil_mode": rng.random() < 0.4,
         "count_include_pad": rng.random() < 0.5,
@@ -145,9 +139,7 @@ def draw_query(rng: random.Random) -> Json:
 
 def ask(cli: str, arguments: list[str], queries: list[Json]) -> list[Json]:
     text = "\n".join(map(json.dumps, queries))
-    done = subprocess.run(
-        [cli, *arguments, "-", "--json"], input=text, capture_output=True, text=True, check=False
-    )
+    done = subprocess.run([cli, *arguments, "-", "--json"], input=text, capture_output=True, text=True, check=False)
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
