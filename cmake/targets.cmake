@@ -49,7 +49,8 @@ function(shardwise_add_library name)
   if(SHARDWISE_INSTALL)
     install(TARGETS ${target} EXPORT ${target})
     install(DIRECTORY include/ TYPE INCLUDE)
-    install(EXPORT ${target} NAMESPACE shardwise:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/shardwise)
+    # The dot keeps the file of kernels from loading those of kernels-mpi as its configurations.
+    install(EXPORT ${target} FILE ${name}.targets.cmake NAMESPACE shardwise:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/shardwise)
   endif()
 endfunction()
 
