@@ -5,10 +5,14 @@ find_package(fmt 9 REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp src/cpu/*.cpp src/sharded/*.cpp)
 shardwise_add_library(kernels ${sources})
 # Most of these files take less time to compile than the headers that they share.
-set_target_properties(shardwise-kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
+set_target_properties(shardwise-kernels PROPERTIES UNITY_BUILD ${SHARDWISE_UNITY} UNITY_BUILD_BATCH_SIZE 10)
 set_source_files_properties(src/cpu/passes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Packing the loops' scalar bookkeeping into vectors only makes its loads wait for its stores.
 target_compile_options(shardwise-kernels PRIVATE -fno-tree-slp-vectorize)
+# A sanitizer's checks keep `omp simd` loops scalar, which Clang would report.
+if(SHARDWISE_SANITIZE AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  target_compile_options(shardwise-kernels PRIVATE -Wno-pass-failed)
+endif()
 target_link_libraries(
   shardwise-kernels
   PUBLIC shardwise::op-attrs

@@ -1,6 +1,6 @@
 #include <shardwise/op-attrs/activation.h>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #include <shardwise/op-attrs/shape_error.h>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "helpers/pools.h"
 #include "support/shapes.h"

@@ -1,6 +1,6 @@
 #include <shardwise/kernels/tensor.h>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fstream>
 #include <new>

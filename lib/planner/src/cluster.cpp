@@ -1,6 +1,6 @@
 #include <shardwise/planner/cluster.h>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 

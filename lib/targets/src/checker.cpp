@@ -1,6 +1,6 @@
 #include "checker.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <limits>
 

@@ -1,6 +1,6 @@
 #include <shardwise/op-attrs/signature.h>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace shardwise {
 namespace {

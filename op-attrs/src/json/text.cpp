@@ -1,6 +1,6 @@
 #include <shardwise/op-attrs/json.h>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 

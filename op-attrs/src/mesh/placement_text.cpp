@@ -1,6 +1,6 @@
 #include <shardwise/op-attrs/placement_text.h>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "scanner.h"
 

@@ -1,6 +1,6 @@
 #include "helpers/running.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <limits>

@@ -1,7 +1,7 @@
 #include "mlir/tools.h"
 
 #include <doctest/doctest.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <cstdlib>

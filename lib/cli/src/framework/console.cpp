@@ -1,6 +1,6 @@
 #include "framework/console.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "framework/queries.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cerrno>

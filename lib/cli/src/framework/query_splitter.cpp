@@ -1,6 +1,6 @@
 #include "framework/query_splitter.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 

@@ -1,6 +1,6 @@
 #include "op-attrs/picture.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <shardwise/op-attrs/parallelizations.h>
 

@@ -1,6 +1,6 @@
 #include "planner/report.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

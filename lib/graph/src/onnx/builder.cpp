@@ -1,6 +1,6 @@
 #include "onnx/builder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

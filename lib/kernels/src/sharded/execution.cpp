@@ -1,6 +1,6 @@
 #include "sharded/execution.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "arguments.h"
 #include "sharded/parts.h"
