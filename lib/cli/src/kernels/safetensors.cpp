@@ -1,6 +1,7 @@
 #include "kernels/safetensors.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <bit>
 

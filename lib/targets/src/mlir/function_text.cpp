@@ -30,9 +30,9 @@ bool is_identifier(std::string_view name) {
 
 }  // namespace
 
-std::string FunctionText::add_formatted(fmt::string_view operation, fmt::format_args arguments) {
+std::string FunctionText::add_formatted(std::string const& operation) {
   std::string name = fmt::format("%{}", value_count_++);
-  text_ += fmt::format("  {} = {}\n", name, fmt::vformat(operation, arguments));
+  text_ += fmt::format("  {} = {}\n", name, operation);
   return name;
 }
 

@@ -18,13 +18,13 @@ class FunctionText {
   /// Adds `%n = <operation>`, and returns `%n`.
   template <typename... Arguments>
   std::string add(fmt::format_string<Arguments...> operation, Arguments&&... arguments) {
-    return add_formatted(operation, fmt::make_format_args(arguments...));
+    return add_formatted(fmt::format(operation, std::forward<Arguments>(arguments)...));
   }
 
   std::string const& text() const { return text_; }
 
  private:
-  std::string add_formatted(fmt::string_view operation, fmt::format_args arguments);
+  std::string add_formatted(std::string const& operation);
 
   std::string text_;
   int value_count_ = 0;
