@@ -174,6 +174,11 @@ class Output(unittest.TestCase):
     def test_a_name_cannot_steer_the_terminal(self):
         self.assertNotIn(b"\x1b", run("infer", "-", text=lines({**BY_BATCH, "name": "\x1b[2J"})).stdout)
 
+    def test_the_picture_never_replaces_the_queries(self):
+        self.picture.write_text(lines(BY_BATCH))
+        done = run("infer", self.picture, "--svg", self.picture)
+        self.assertEqual((done.returncode, self.picture.read_text()), (2, lines(BY_BATCH)))
+
     def test_a_full_disk_leaves_the_old_file(self):
         self.picture.write_text("old")
         done = run("infer", "-", "--svg", self.picture, text=lines(WITH_HALO), limits=[(resource.RLIMIT_FSIZE, 100)])

@@ -102,6 +102,13 @@ class Running(Base):
             {"output": ("F32", [1, 1, 4], [2, 3, 4, 4]), "input_grad": ("F32", [1, 1, 4], [0, 1, 2, 12])},
         )
 
+    def test_the_output_never_replaces_the_input(self) -> None:
+        given = pack_tensors(input=ROW)
+        self.out.write_bytes(given)
+        done = self.call(SLIDING_MAX, "f32[1, 1, 4/2]", ["--in", str(self.out), "--out", str(self.out)])
+        self.assertEqual((done.returncode, self.out.read_bytes()), (2, given))
+        self.assertIn("would overwrite an input", done.stderr)
+
     def test_terms_copies_and_widening(self) -> None:
         op = {"type": "pool_1d", "pool_type": "sum", "kernel": 2, "stride": 1, "output_dtype": "f32"}
         self.assertEqual(

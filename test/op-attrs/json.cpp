@@ -51,6 +51,23 @@ TEST_CASE("JSON is written as the interface spells it") {
         Json::parse(R"({"type": "activation", "activation": {"clip": [0, 6]}})"));
 }
 
+TEST_CASE("JSON that release 0.1 wrote opens whole") {
+  Pool1DAttrs const pool{.kernel = {3}, .stride = {1}, .padding = {{{1, 1}}}};
+  ParallelTensorShape const input = parallel("f32[1, 1, 4/2]");
+  CHECK(
+      from_text<Pool1DAttrs>(R"({"activation":null,"ceil_mode":false,"count_include_pad":false,"dilation":[1],
+      "divisor_override":null,"kernel":[3],"layout":"channels_first","output_dtype":null,"padding":[[1,1]],
+      "pool_type":"max","stride":[1],"type":"pool_1d"})") == pool);
+  CHECK(from_text<ShapeError>(R"({"code":"needs_halo","dim":2,"message":"any text","op":"pool_1d","operand":0,
+      "operand_name":"x","problem":"needs_halo","subject":"length","values":[4,2,1,1,4,2,4]})") ==
+        get_output_shape(pool, input).error());
+  CHECK(from_text<HaloPlan>(
+            R"({"dims":[{"dim":2,"pieces":[{"needs":[0,3],"owns":[0,2]},{"needs":[1,4],"owns":[2,4]}]}],
+      "output":{"dims":[1,1,4],"discard_copy_degree":1,"dtype":"f32","shard_degrees":[1,1,2],"sum_degree":1},
+      "total_bytes":8,"transfers":[{"box":[[0,1],[0,1],[2,3]],"bytes":4,"from":1,"to":0},
+      {"box":[[0,1],[0,1],[1,2]],"bytes":4,"from":0,"to":1}]})") == get_halo_plan(pool, input).value());
+}
+
 TEST_CASE("JSON as people type it") {
   Pool2DAttrs const correct{
       .pool_type = PoolOp::AVG, .kernel = {3, 3}, .stride = {2, 1}, .padding = {{{1, 1}, {1, 1}}}};

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "commands.h"
@@ -27,7 +29,7 @@ int main(int argc, char** argv) {
                                       [&](Command const& command) { return command.name == name; });
     if (argc > 1 && argv[1] == name && !is_built) {
       return static_cast<int>(
-          complain("this build leaves out '" + name + "'; 'scripts/run " + name + "' adds it"));
+          complain(fmt::format("this build leaves out '{0}'; 'scripts/run {0}' adds it", name)));
     }
   }
   Command const program{

@@ -133,6 +133,21 @@ tl::unexpected<std::string> OutputFile::fail() const {
   return tl::unexpected{fmt::format("cannot write {}: {}", given_path_, std::strerror(errno))};
 }
 
+Parsed<void> check_overwrites_no_input(std::string const& option, std::string const& output,
+                                       std::initializer_list<std::string> inputs) {
+  struct stat target {};
+  if (stat(output.c_str(), &target) != 0 || !S_ISREG(target.st_mode)) {
+    return {};
+  }
+  for (std::string const& input : inputs) {
+    if (struct stat source{}; stat(input.c_str(), &source) == 0 && source.st_dev == target.st_dev &&
+                              source.st_ino == target.st_ino) {
+      return tl::unexpected{fmt::format("{} {} would overwrite an input", option, output)};
+    }
+  }
+  return {};
+}
+
 Parsed<void> write_file(std::string const& path, std::string_view bytes) {
   SHARDWISE_ASSIGN(OutputFile file, OutputFile::create(path));
   SHARDWISE_TRY(file.write(bytes));

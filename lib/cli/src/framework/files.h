@@ -52,6 +52,10 @@ class OutputFile {
   int descriptor_ = -1;
 };
 
+/// Refuses an `output`, given by `option`, that is the same file as one of the inputs.
+Parsed<void> check_overwrites_no_input(std::string const& option, std::string const& output,
+                                       std::initializer_list<std::string> inputs);
+
 /// Through an `OutputFile`.
 Parsed<void> write_file(std::string const& path, std::string_view bytes);
 

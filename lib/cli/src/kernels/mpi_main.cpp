@@ -35,8 +35,9 @@ double add_up_on_machine(double value, Communicator const& world) {
   return value;
 }
 
-Parsed<OutputFile> start_output(std::string const& path, FileLayout const& layout) {
-  SHARDWISE_ASSIGN(OutputFile file, OutputFile::create(path));
+Parsed<OutputFile> start_output(JobArguments const& arguments, FileLayout const& layout) {
+  SHARDWISE_TRY(check_overwrites_no_input("--out", arguments.out, {arguments.file, arguments.in}));
+  SHARDWISE_ASSIGN(OutputFile file, OutputFile::create(arguments.out));
   SHARDWISE_TRY(file.write(layout.start));
   return file;
 }
@@ -68,7 +69,7 @@ KernelStatus run_task(Query const& query, JobArguments const& arguments, Communi
 
   std::optional<Parsed<OutputFile>> file;
   if (rank == 0) {
-    file.emplace(start_output(arguments.out, job->layout()));
+    file.emplace(start_output(arguments, job->layout()));
   }
   SHARDWISE_TRY(file ? agree_on(*file, world) : world.agree({}));
   std::string const path = share(file ? (*file)->temporary_path() : "", world);

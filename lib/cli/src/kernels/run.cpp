@@ -59,6 +59,7 @@ KernelStatus write_result(ShardedPool const& pool, FileJob const& job, ResultTen
 
 KernelStatus run_on_files(Query const& query, ShardedPool const& pool, Runner const& runner,
                           Arguments const& arguments) {
+  SHARDWISE_TRY(check_overwrites_no_input("--out", arguments.out, {arguments.file, arguments.in}));
   SHARDWISE_ASSIGN(FileJob const job, FileJob::open(pool, arguments.in));
   SHARDWISE_TRY(check_fits_in_memory(count_bytes(pool, job.has_gradient())));
   SHARDWISE_ASSIGN(OutputFile file, OutputFile::create(arguments.out));

@@ -125,6 +125,9 @@ std::string format_answer(Query const& query, Answer const& answer, Arguments co
 }
 
 ExitStatus run(Arguments const& arguments) {
+  if (Parsed<void> const safe = check_overwrites_no_input("--svg", arguments.svg, {arguments.file}); !safe) {
+    return complain(safe.error());
+  }
   Picture picture;
   ExitStatus const status = for_each_query(arguments, [&](Query const& query) {
     Answer answer;

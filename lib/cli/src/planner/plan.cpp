@@ -67,15 +67,6 @@ Parsed<T> load(std::string const& path, std::int64_t max_bytes, Parsed<T> (*read
       [&](std::string const& cause) { return get_display_name(path) + ": " + cause; });
 }
 
-Parsed<void> check_page_is_no_input(Arguments const& arguments) {
-  for (std::string const& input : {arguments.file, arguments.cluster}) {
-    if (std::error_code missing; std::filesystem::equivalent(arguments.html, input, missing)) {
-      return tl::unexpected{"--html " + arguments.html + " would overwrite an input"};
-    }
-  }
-  return {};
-}
-
 Parsed<ExitStatus> answer(Planned<Plan> const& plan, Arguments const& arguments) {
   if (!plan) {
     if (arguments.json) {
@@ -100,14 +91,14 @@ Planned<Plan> search(Graph const& graph, Cluster const& cluster) {
 }
 
 Parsed<ExitStatus> plan(Arguments const& arguments) {
-  SHARDWISE_TRY(check_page_is_no_input(arguments));
+  SHARDWISE_TRY(check_overwrites_no_input("--html", arguments.html, {arguments.file, arguments.cluster}));
   SHARDWISE_ASSIGN(Cluster const cluster, load(arguments.cluster, MAX_CLUSTER_FILE_BYTES, read_cluster));
   SHARDWISE_ASSIGN(OnnxModel const model, arguments.read());
   return answer(search(model.graph, cluster), arguments);
 }
 
 Parsed<ExitStatus> check(Arguments const& arguments) {
-  SHARDWISE_TRY(check_page_is_no_input(arguments));
+  SHARDWISE_TRY(check_overwrites_no_input("--html", arguments.html, {arguments.file}));
   SHARDWISE_ASSIGN(Planned<Plan> const checked, load(arguments.file, MAX_PLAN_FILE_BYTES, read_plan));
   return answer(checked, arguments);
 }

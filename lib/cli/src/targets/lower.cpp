@@ -20,7 +20,8 @@ struct Arguments : QueryArguments {
 };
 
 Parsed<Target> load_target(std::string const& name) {
-  if (!name.ends_with(".json")) {
+  // No built-in name has a dot or a slash.
+  if (name.find_first_of("./") == std::string::npos) {
     return get_built_in_target(name).map_error(
         [](std::string const& error) { return error + "; or name a .json file that describes one"; });
   }
