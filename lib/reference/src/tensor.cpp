@@ -62,11 +62,13 @@ double get_difference(Tensor const& a, Tensor const& b) {
   for (std::size_t index = 0; index < a.values.size(); ++index) {
     double const x = a.values[index];
     double const y = b.values[index];
-    if (x != y && !(std::isnan(x) && std::isnan(y))) {
-      greatest = std::isfinite(x) && std::isfinite(y)
-                     ? std::max(greatest, std::abs(x - y) / (1 + std::abs(y)))
-                     : INFINITE;
+    if (x == y || (std::isnan(x) && std::isnan(y))) {
+      continue;
     }
+    if (!std::isfinite(x) || !std::isfinite(y)) {
+      return INFINITE;
+    }
+    greatest = std::max(greatest, std::abs(x - y) / (1 + std::abs(y)));
   }
   return greatest;
 }
