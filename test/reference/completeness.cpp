@@ -35,9 +35,7 @@ Operator refit(Operator op, Tensors const& pieces, Dims const& output) {
           attrs.groups = attrs.window(0).transposed ? std::max<std::int64_t>(output[1] / pieces[1].size(1), 1)
                                                     : std::max<std::int64_t>(channels / pieces[1].size(1), 1);
           attrs.out_channels = output[1];
-        } else if constexpr (std::is_same_v<Attrs, LinearAttrs>) {
-          attrs.out_channels = output.back();
-        } else if constexpr (std::is_same_v<Attrs, EmbeddingAttrs>) {
+        } else if constexpr (std::is_same_v<Attrs, LinearAttrs> || std::is_same_v<Attrs, EmbeddingAttrs>) {
           attrs.out_channels = output.back();
         } else if constexpr (std::is_same_v<Attrs, MultiHeadAttentionAttrs>) {
           attrs.embed_dim = output.back();
