@@ -83,6 +83,13 @@ TEST_CASE("dropout drops about its rate, and scales the rest") {
   CHECK(std::abs(kept - 7500) < 200);
 }
 
+TEST_CASE("random inputs keep a long product well above the tolerance") {
+  ReduceAttrs const product{ReduceOp::PROD, {0}};
+  Random random{1};
+  Tensors const inputs = make_random_inputs(product, std::vector{whole("f32[1000]")}, random);
+  CHECK(std::abs(evaluate(product, inputs).value()[0].values[0]) > 1e-3);
+}
+
 TEST_CASE("evaluate refuses") {
   CHECK(code_of(evaluate(GatherAttrs{0}, Tensors{tensor("f32[2]", {1, 2}), tensor("i32[]", {2})})) ==
         "invalid_shape");

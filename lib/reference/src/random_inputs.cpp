@@ -53,6 +53,14 @@ Tensors make_random_inputs(Operator const& op, std::span<TensorShape const> shap
       }
     }
   }
+  if (auto const* const reduce = std::get_if<ReduceAttrs>(&op);
+      reduce != nullptr && reduce->function == ReduceOp::PROD && !inputs.empty() &&
+      is_floating(shapes[0].dtype)) {
+    // A long product of smaller numbers would sink below the tolerance, where any two results agree.
+    for (double& value : inputs[0].values) {
+      value = std::copysign(std::exp((std::abs(value) - 0.75) / 8), value);
+    }
+  }
   if (std::optional<IndexBound> const bound = find_index_bound(op, shapes); bound && bound->count > 0) {
     for (double& index : inputs[bound->input].values) {
       index = static_cast<double>(random() % static_cast<std::uint64_t>(bound->count));
