@@ -197,7 +197,8 @@ class InProcess(Base):
             SLIDING_MAX,
             "f32[1, 1, 999]",
             arguments,
-            prepare=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
+            # Half the output, and enough for the small file that LLVM's OpenMP makes when it starts.
+            prepare=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)),
         )
         self.assert_unusable(done, "File too large")
 
