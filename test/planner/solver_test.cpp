@@ -1,5 +1,6 @@
 #include <doctest/doctest.h>
 
+#include <cmath>
 #include <random>
 
 #include "solver/branching.h"
@@ -30,16 +31,23 @@ Choices make_random_choices(int variables, int labels, double density, std::mt19
   return choices;
 }
 
-double find_quickest(Choices const& choices, double max_bytes) {
-  double quickest = UNREACHABLE;
+std::vector<Totals> evaluate_all(Choices const& choices) {
+  std::vector<Totals> all;
   Labels labels(choices.variable_count());
   for (int carry = 0; carry < choices.variable_count();) {
-    Totals const totals = evaluate(choices, labels).totals;
-    quickest = totals.bytes <= max_bytes ? std::min(quickest, totals.seconds) : quickest;
+    all.push_back(evaluate(choices, labels).totals);
     for (carry = 0; carry < choices.variable_count() && ++labels[carry] == choices.label_count(carry);
          ++carry) {
       labels[carry] = 0;
     }
+  }
+  return all;
+}
+
+double find_quickest(Choices const& choices, double max_bytes) {
+  double quickest = UNREACHABLE;
+  for (Totals const totals : evaluate_all(choices)) {
+    quickest = totals.bytes <= max_bytes ? std::min(quickest, totals.seconds) : quickest;
   }
   return quickest;
 }
@@ -82,6 +90,35 @@ TEST_CASE("a graph too wide to eliminate still gets a true bound") {
     REQUIRE(eliminator.core().size() == 18);
     check_search(choices, eliminator, trial == 0 ? 0 : 1e9, trial == 0 ? 1 : 0.01);
   }
+}
+
+TEST_CASE("rounding does not lift the bound where a few bytes of very many decide") {
+  std::mt19937 random{3};
+  for (int trial = 0; trial < 100; ++trial) {
+    Choices choices = make_random_choices(6, 3, 0.3, random);
+    for (CostTable& table : choices.tables) {
+      for (Totals& entry : table) {
+        entry.bytes = 0x1p48 + std::fmod(entry.bytes, 4);
+      }
+    }
+    check_search(choices, Eliminator{choices}, 1e9, 1e-9);
+  }
+}
+
+TEST_CASE("in a wide graph, the bound is unreachable only if nothing fits") {
+  std::mt19937 random{4};
+  Choices const choices = make_random_choices(18, 2, 1, random);
+  Eliminator const eliminator{choices};
+  double least = UNREACHABLE;
+  for (Totals const totals : evaluate_all(choices)) {
+    least = std::min(least, totals.bytes);
+  }
+  auto const search = [&](double limit, double max_work) {
+    return search_within(choices, eliminator, {limit, max_work, 1e9}, {}, [](Outcome const& /*so_far*/) {});
+  };
+  CHECK(search(least, 1e9).best.value().totals.bytes == least);
+  CHECK(search(least, 0).bound < UNREACHABLE);
+  CHECK(search(least - 1, 1e9).bound == UNREACHABLE);
 }
 
 }  // namespace shardwise::planner

@@ -89,6 +89,12 @@ class BranchSearch {
     }
   }
 
+  /// The limit's price can dwarf the time that is left once it is taken off, and so can its rounding.
+  double get_rounding_error(Prices prices) const {
+    double const terms = choices_.variable_count() + static_cast<double>(choices_.edges.size()) + 1;
+    return terms * std::numeric_limits<double>::epsilon() * prices.per_byte * budget_.max_bytes;
+  }
+
   /// Whatever fits pays no more than the limit's price for its memory, which gives the bound.
   Solution relax(Branch& branch, Prices prices) {
     Minimum minimum = eliminator_.minimize(prices, branch.restrictions);
@@ -99,8 +105,8 @@ class BranchSearch {
       if (excess > 0.5) {
         branch.bound = UNREACHABLE;
       }
-    } else if (excess > branch.bound) {
-      branch.bound = excess;
+    } else if (double const bound = excess - get_rounding_error(prices); bound > branch.bound) {
+      branch.bound = bound;
       branch.byte_price = prices.per_byte;
     }
     Solution solution = evaluate(choices_, std::move(minimum.labels));
