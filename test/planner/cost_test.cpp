@@ -88,6 +88,30 @@ TEST_CASE("what a device keeps") {
   CHECK(memory.activations == 4 * 128);
 }
 
+TEST_CASE("an activation keeps as much whether it is fused or a node of its own") {
+  auto const get_kept = [](std::optional<Activation> fused, Operator const& own, Operator const& reader) {
+    Graph graph;
+    TensorId y = require_value(graph.add_input("x", whole("f32[4, 8]")));
+    y = require_value(
+        graph.add("a", LinearAttrs{.out_channels = 8, .use_bias = false, .activation = fused}, {y}));
+    y = require_value(graph.add("b", own, {y}));
+    require_value(graph.add_output(require_value(graph.add("c", reader, {y}))));
+    return require_plan(find_plan(graph, make_cluster({1}))).cost.memory.activations / 128;
+  };
+  auto const check_kept = [&](Activation const& activation, UnaryOp function, Operator const& reader,
+                              double correct) {
+    CAPTURE(to_string(activation));
+    CHECK(get_kept({}, ElementUnaryAttrs{function}, reader) == correct);
+    CHECK(get_kept({}, ActivationAttrs{activation}, reader) == correct);
+    CHECK(get_kept(activation, NoopAttrs{}, reader) == correct);
+  };
+  // Beside the input and the output: a scale keeps nothing, and a linear layer the activation's result.
+  check_kept(Activation::relu(), UnaryOp::RELU, ScaleAttrs{2}, 3);
+  check_kept(Activation::tanh(), UnaryOp::TANH, LinearAttrs{8, false}, 3);
+  check_kept(Activation::gelu(), UnaryOp::GELU, ScaleAttrs{2}, 3);
+  check_kept(Activation::gelu(), UnaryOp::GELU, LinearAttrs{8, false}, 4);
+}
+
 TEST_CASE("the reshard table has the times of the reshard plans") {
   TensorShape const tensor = whole("f32[12, 7]");
   Cluster const cluster = make_cluster({2, 3, 2});

@@ -59,6 +59,7 @@ Result<PlannedNode> CostModel::price_node(Workload const& workload, Signature co
   for (std::size_t index = 0; index < workload.outputs.size(); ++index) {
     memory.activations += workload.outputs[index].is_saved ? get_piece_bytes(node.layout.outputs[index]) : 0;
   }
+  memory.activations += workload.saves_preactivation ? get_piece_bytes(node.layout.outputs[0]) : 0;
   if (workload.role == NodeRole::OPERATOR) {
     node.cost.time.compute = get_compute_seconds(workload, signature, node.layout);
     node.cost.time.halos =

@@ -1,9 +1,15 @@
 #include "training.h"
 
+#include <utility>
+
 #include <shardwise/op-attrs/infer.h>
 
 namespace shardwise::planner {
 namespace {
+
+bool derives_gradient_from_output(Activation const& activation) {
+  return activation.kind != ActivationKind::GELU && activation.kind != ActivationKind::CLIP;
+}
 
 /// As in PyTorch, these keep their result for the backward pass, and not their input.
 bool derives_gradient_from_output(Operator const& op) {
@@ -12,7 +18,23 @@ bool derives_gradient_from_output(Operator const& op) {
     constexpr std::array FUNCTIONS{RELU, SIGMOID, TANH, EXP, SQRT, RSQRT, RECIPROCAL};
     return std::find(FUNCTIONS.begin(), FUNCTIONS.end(), unary->function) != FUNCTIONS.end();
   }
+  if (auto const* const attrs = std::get_if<ActivationAttrs>(&op)) {
+    return derives_gradient_from_output(attrs->activation);
+  }
   return std::holds_alternative<SoftmaxAttrs>(op);
+}
+
+/// Takes a fused activation out of `op`. The two keep what they would as separate nodes.
+std::optional<Activation> take_activation(Operator& op) {
+  return std::visit(
+      [](auto& attrs) -> std::optional<Activation> {
+        if constexpr (requires { attrs.activation.reset(); }) {
+          return std::exchange(attrs.activation, std::nullopt);
+        } else {
+          return std::nullopt;
+        }
+      },
+      op);
 }
 
 /// Whether the gradient of input `differentiated` depends on the values of input `other`.
@@ -29,12 +51,12 @@ bool depends_on(Operator const& op, Signature const& signature, int differentiat
                       [&](IndexSet set) { return set.contains(differentiated) && set.contains(other); });
 }
 
-void mark_saved_inputs(Workload& workload) {
-  Signature const signature = *get_signature(workload.op, workload.operands);
+void mark_saved_inputs(Operator const& op, Workload& workload) {
+  Signature const signature = *get_signature(op, workload.operands);
   int const count = static_cast<int>(workload.inputs.size());
   for (int differentiated = 0; differentiated < count; ++differentiated) {
     for (int other = 0; other < count && workload.inputs[differentiated].has_gradient; ++other) {
-      workload.inputs[other].is_saved |= depends_on(workload.op, signature, differentiated, other);
+      workload.inputs[other].is_saved |= depends_on(op, signature, differentiated, other);
     }
   }
 }
@@ -58,22 +80,26 @@ std::vector<Workload> get_workloads(Graph const& graph) {
   for (std::size_t index = workloads.size(); index-- > 0;) {
     GraphNode const& node = graph.nodes()[index];
     Workload& workload = workloads[index] = {node.role, node.op, graph.get_operand_shapes(node)};
+    Operator op = node.op;
+    std::optional<Activation> const fused = take_activation(op);
+    bool const keeps_result = fused ? derives_gradient_from_output(*fused) : derives_gradient_from_output(op);
     bool runs_backward = false;
     for (TensorId const id : node.outputs) {
       OperandUse& use = tensors[id];
       use.has_gradient |= node.role == NodeRole::OUTPUT && follows_weights[id];
-      use.is_saved |= node.role == NodeRole::OUTPUT || node.role == NodeRole::INPUT ||
-                      (use.has_gradient && derives_gradient_from_output(node.op));
+      use.is_saved |=
+          node.role == NodeRole::OUTPUT || node.role == NodeRole::INPUT || (use.has_gradient && keeps_result);
       runs_backward |= use.has_gradient;
       workload.outputs.push_back(use);
     }
+    workload.saves_preactivation = runs_backward && fused && !keeps_result;
     for (TensorId const id : node.inputs) {
       workload.inputs.push_back({runs_backward && follows_weights[id], tensors[id].is_weight});
     }
     if (is_view(node.op)) {
       workload.inputs[0].is_saved = workload.outputs[0].is_saved;
-    } else if (node.role == NodeRole::OPERATOR && !derives_gradient_from_output(node.op)) {
-      mark_saved_inputs(workload);
+    } else if (node.role == NodeRole::OPERATOR && !derives_gradient_from_output(op)) {
+      mark_saved_inputs(op, workload);
     }
     for (std::size_t input = 0; input < node.inputs.size(); ++input) {
       tensors[node.inputs[input]].has_gradient |= workload.inputs[input].has_gradient;

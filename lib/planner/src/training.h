@@ -25,12 +25,15 @@ struct Workload {
   std::vector<TensorShape> operands{};
   std::vector<OperandUse> inputs{};
   std::vector<OperandUse> outputs{};
+  bool saves_preactivation = false;  ///< The backward pass reads what goes into its fused activation.
 
   bool operator==(Workload const&) const = default;
   static constexpr auto fields() {
     using W = Workload;
-    return std::tuple{required("role", &W::role), required("op", &W::op), required("operands", &W::operands),
-                      required("inputs", &W::inputs), required("outputs", &W::outputs)};
+    return std::tuple{
+        required("role", &W::role),         required("op", &W::op),
+        required("operands", &W::operands), required("inputs", &W::inputs),
+        required("outputs", &W::outputs),   required("saves_preactivation", &W::saves_preactivation)};
   }
 };
 
