@@ -1,9 +1,11 @@
+#include <random>
 #include <utility>
 
 #include <shardwise/planner/files.h>
 
 #include "planner/helpers.h"
 #include "support/property.h"
+#include "support/random_operators.h"
 
 namespace shardwise::test {
 namespace {
@@ -86,6 +88,48 @@ TEST_CASE("the search equals brute force, at every memory limit") {
   });
 }
 
+TEST_CASE("the search and price_plan agree on every operator, on odd meshes and in the least memory") {
+  check_property("every operator", 300, [] {
+    Application const application = draw_application();
+    Cluster cluster = make_cluster(draw_from<Mesh>({{1}, {3}, {6}, {2, 2}, {3, 1, 2}}));
+    Graph graph;
+    std::vector<TensorId> inputs;
+    for (TensorShape const& shape : application.inputs) {
+      inputs.push_back(require_value(graph.add_source(draw_from({NodeRole::INPUT, NodeRole::WEIGHT}),
+                                                      "x" + std::to_string(inputs.size()), shape)));
+    }
+    std::vector<std::string> names(get_signature(application.op, application.inputs).value().output_count());
+    for (std::size_t index = 0; index < names.size(); ++index) {
+      names[index] = "y" + std::to_string(index);
+    }
+    require_value(graph.add_output(require_value(graph.add_node("y", application.op, inputs, names))[0]));
+    require_value(graph.add_input("more than a byte", whole("f32[1]")));
+
+    // A strategy names a layout by its inputs alone.
+    auto options = list_options(graph, get_mesh(cluster))[inputs.size()];
+    std::sort(options.begin(), options.end());
+    PROPERTY_REQUIRE(std::adjacent_find(options.begin(), options.end()) == options.end());
+
+    cluster.device.memory_bytes = 1;
+    Planned<Plan> const refused = find_plan(graph, cluster);
+    PROPERTY_REQUIRE(!refused && refused.error().code == ErrorCode::DOES_NOT_FIT);
+    auto const least = static_cast<std::int64_t>(refused.error().least_bytes.value());
+    for (std::int64_t const limit : {least, MAX_DEVICE_BYTES}) {
+      cluster.device.memory_bytes = limit;
+      double searched = 0;
+      Plan const plan =
+          find_plan(
+              graph, cluster,
+              {.on_progress =
+                   [&](SearchProgress const& progress) { searched = progress.best_seconds.value_or(0); }})
+              .value();
+      PROPERTY_REQUIRE(plan.peak_bytes() >= least && plan.peak_bytes() <= limit);
+      PROPERTY_REQUIRE(plan.step_seconds() == doctest::Approx(searched).epsilon(1e-9));
+      PROPERTY_REQUIRE(read_plan(write_plan(plan)).value().value().step_seconds() == plan.step_seconds());
+    }
+  });
+}
+
 TEST_CASE("attention is split by heads, with no transfer between the projections") {
   Plan const plan =
       require_plan(find_plan(read_example("transformer.onnx", {{{"batch", 1}}}), read_eight_gpus()));
@@ -154,6 +198,33 @@ TEST_CASE("data parallelism") {
     Plan const alone = require_plan(find_plan(graph, make_cluster({1, 1}, {1e12, 1e12, MAX_DEVICE_BYTES})));
     CHECK(alone.data_parallel.value().step_seconds == doctest::Approx(alone.step_seconds()));
   }
+}
+
+TEST_CASE("a refusal says whether it is proven") {
+  // Too wide to eliminate, and no layout spares every node a second piece of what it reads.
+  std::mt19937 random{1};
+  Graph graph;
+  std::vector<TensorId> made{require_value(graph.add_weight("w", whole("f32[6, 6]")))};
+  for (int index = 1; index < 150; ++index) {
+    std::string const name = "n" + std::to_string(index);
+    TensorId other = made[random() % made.size()];
+    if (random() % 2 == 1) {
+      other = require_value(graph.add(name + ".t", TransposeAttrs{{1, 0}}, {other}));
+    }
+    made.push_back(require_value(graph.add(name, ElementBinaryAttrs{BinaryOp::MAX}, {made.back(), other})));
+  }
+  require_value(graph.add_output(made.back()));
+
+  Planned<Plan> const hopeless = find_plan(graph, make_cluster({3}, {10, 1000, 1}));
+  REQUIRE(!hopeless);
+  CHECK(hopeless.error().message.starts_with("No plan fits."));
+
+  Cluster const tight =
+      make_cluster({3}, {10, 1000, static_cast<std::int64_t>(hopeless.error().least_bytes.value()) - 1});
+  Planned<Plan> const hurried = find_plan(graph, tight, {.max_work = 0});
+  REQUIRE(!hurried);
+  CHECK(hurried.error().message.starts_with("The search reached its limit"));
+  CHECK(require_plan(find_plan(graph, tight, {.max_work = 3e7})).peak_bytes() <= tight.device.memory_bytes);
 }
 
 TEST_CASE("the search's limits") {

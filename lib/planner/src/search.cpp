@@ -24,7 +24,12 @@ Planned<Plan> find_plan(Graph const& graph, Cluster const& cluster, SearchOption
         }
       });
   if (!outcome.best) {
-    return refuse_memory("The smallest plan found", outcome.least_bytes, cluster);
+    bool const is_proven = outcome.bound == UNREACHABLE;
+    return refuse_memory(
+        is_proven
+            ? "No plan fits. The smallest one found"
+            : "The search reached its limit before it could prove that no plan fits. The smallest one found",
+        outcome.least_bytes, cluster);
   }
 
   Strategy strategy(graph.nodes().size());

@@ -9,7 +9,7 @@ namespace shardwise::planner {
 
 struct Outcome {
   std::optional<Solution> best{};    ///< The quickest found that fits.
-  double bound = 0;                  ///< None that fits is quicker.
+  double bound = 0;                  ///< None that fits is quicker. `UNREACHABLE` proves that none fits.
   double least_bytes = UNREACHABLE;  ///< Of any solution seen.
 };
 
