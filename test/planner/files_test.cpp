@@ -2,6 +2,7 @@
 #include <shardwise/planner/files.h>
 
 #include "planner/helpers.h"
+#include "support/property.h"
 
 namespace shardwise::test {
 namespace {
@@ -67,6 +68,8 @@ TEST_CASE("an edited plan") {
     weight["inputs"] = {"f32[128/8, 64, 3, 3]"};
     weight.erase("outputs");
     weight.erase("output_placements");
+    check_invalid(plan, "3.weight", "shape must be f32[128/8, 64, 3, 3]");
+    plan.erase("weights");
     check_invalid(plan, "/3/Conv", "no transfer brings '3.weight'");
     plan.erase("transfers");
     CHECK(require_plan(require_value(read_plan(plan.dump()))).peak_bytes() ==
@@ -114,6 +117,68 @@ TEST_CASE("an edited plan") {
                   "format_version 2, but this release reads only version 1");
     check_refused(read_plan("[]"), "no format_version");
   }
+}
+
+TEST_CASE("an edit to the transfers or the weights must agree with the nodes") {
+  Placements const by_first{Placement::shard(0), Placement::copy()};
+  Placements const by_second{Placement::copy(), Placement::shard(0)};
+  Placements const copied{Placement::copy(), Placement::copy()};
+  Cluster cluster = make_cluster({2, 2});
+  cluster.mesh[1].bytes_per_second = cluster.mesh[0].bytes_per_second;
+  Json const valid = require_value(parse_json(
+      write_plan(require_plan(price_plan(make_layer("f32[4, 4]", LinearAttrs{4, false}), cluster,
+                                         {{by_second}, {by_first}, {by_first, copied}, {by_first}})))));
+  auto const check_edit = [&](std::string const& pointer, Json const& value, std::string const& node,
+                              std::string const& cause) {
+    CAPTURE(pointer);
+    Json edited = valid;
+    edited[Json::json_pointer{pointer}] = value;
+    check_invalid(edited, node, cause);
+  };
+  // The input's transfer is a permutation, and the weight's a gather.
+  check_edit("/transfers/0/to_placements", "[Replicate(), Shard(0)]", "y",
+             "to_placements says [copy, shard(0)]");
+  check_edit("/transfers/0/from_placements", "[", "y", "from_placements: ");
+  check_edit("/transfers/0/collectives/0/axes", Json::array({1}), "y", "this permute does not turn");
+  check_edit("/transfers/0/gradient_collectives", valid["transfers"][0]["collectives"], "y", "no gradient");
+  check_edit("/transfers/1/collectives", Json::array(), "y",
+             "collectives end in [shard(0), copy], not in [copy, copy]");
+  check_edit("/transfers/1/collectives/0/collective", "all_reduce", "y", "this all_reduce does not turn");
+  check_edit("/transfers/1/collectives/0/collective", "permute", "y", "this permute does not turn");
+  check_edit("/transfers/1/collectives/0/axes", Json::array({1}), "y", "this all_gather does not turn");
+  check_edit("/transfers/1/collectives/0/after", Json::array(), "y", "this all_gather does not turn");
+  check_edit("/transfers/1/gradient_collectives", Json::array(), "y", "gradient_collectives end in");
+  check_edit("/weights/0/dtensor", "[Replicate(), Shard(0)]", "y.weight", "dtensor says");
+  check_edit("/weights/0/jax", "P('axis1')", "y.weight", "jax says");
+  check_edit("/weights/0/trains", false, "y.weight", "trains must be true");
+  check_edit("/weights/0/gradient_collectives", Json::array(), "y.weight", "gradient_collectives end in");
+  check_edit("/weights", Json::array(), "y.weight", "not among the weights");
+  check_edit("/weights/1", valid["weights"][0], "y.weight", "an entry too many");
+  check_edit("/weights/1/name", "nothing", "nothing", "an entry too many");
+}
+
+TEST_CASE("a plan's collectives stay valid when its links change") {
+  check_property("collectives", 200, [] {
+    Cluster cluster = make_cluster(draw_from<Mesh>({{6}, {2, 2}, {3, 1, 2}, {2, 2, 2}, {4, 2, 2}}));
+    cluster.mesh[0].name = "it's\n\\";
+    Graph graph;
+    TensorId x = require_value(graph.add_weight("w", {{draw(1, 16), 16}, DataType::F16}));
+    x = require_value(graph.add("a", NoopAttrs{}, {x}));
+    require_value(graph.add_output(require_value(graph.add("b", NoopAttrs{}, {x}))));
+    Strategy strategy;
+    for (auto const& options : list_options(graph, get_mesh(cluster))) {
+      strategy.push_back(options[draw(0, std::ssize(options) - 1)]);
+    }
+    Plan plan = price_plan(graph, cluster, strategy).value();
+    for (ClusterAxis& axis : plan.cluster.mesh) {
+      axis.bytes_per_second = draw_from({1.0, 1e3, 1e6});
+    }
+    Planned<Plan> const again = read_plan(write_plan(plan)).value();
+    if (!again) {
+      fail_case(again.error().message);
+    }
+    PROPERTY_REQUIRE(again->step_seconds() == price_plan(graph, plan.cluster, strategy)->step_seconds());
+  });
 }
 
 TEST_CASE("absurd clusters are refused by field") {

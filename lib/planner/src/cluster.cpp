@@ -52,6 +52,15 @@ Mesh get_mesh(Cluster const& cluster) {
   return mesh;
 }
 
+std::vector<std::string> get_axis_names(Cluster const& cluster) {
+  std::vector<std::string> names;
+  names.reserve(cluster.mesh.size());
+  for (ClusterAxis const& axis : cluster.mesh) {
+    names.push_back(axis.name);
+  }
+  return names;
+}
+
 std::vector<Link> get_links(Cluster const& cluster) {
   std::vector<Link> links;
   links.reserve(cluster.mesh.size());

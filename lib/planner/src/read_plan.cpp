@@ -7,101 +7,19 @@
 #include <shardwise/op-attrs/placement_text.h>
 #include <shardwise/planner/files.h>
 
+#include "stored_plan.h"
 #include "validation.h"
 
 namespace shardwise {
-namespace {
-
-/// A field that is written for readers, and worked out again when the plan is read.
-struct Derived {};
-
-}  // namespace
 
 template <>
-struct JsonCodec<Derived> {
-  static Parsed<void> read(JsonInput const& /*input*/, Derived& /*value*/) { return {}; }
+struct JsonCodec<planner::Derived> {
+  static Parsed<void> read(JsonInput const& /*input*/, planner::Derived& /*value*/) { return {}; }
 };
 
 namespace {
 
 using namespace planner;
-
-using Shapes = std::vector<ParallelTensorShape>;
-using Names = std::vector<std::string>;
-
-struct StoredNode {
-  std::string name;
-  NodeRole role = NodeRole::OPERATOR;
-  Operator op;
-  Shapes inputs;
-  bool halo = false;
-  std::optional<Shapes> outputs;
-  Names input_names;
-  Names output_names;
-  Names input_placements;
-  std::optional<Names> output_placements;
-  Names covers;
-  Derived derived;
-
-  static constexpr auto fields() {
-    using N = StoredNode;
-    return std::tuple{required("name", &N::name),
-                      required("role", &N::role),
-                      required("op", &N::op),
-                      required("inputs", &N::inputs),
-                      defaulted("halo", &N::halo),
-                      defaulted("outputs", &N::outputs),
-                      required("input_names", &N::input_names),
-                      required("output_names", &N::output_names),
-                      required("input_placements", &N::input_placements),
-                      defaulted("output_placements", &N::output_placements),
-                      defaulted("covers", &N::covers),
-                      defaulted("split", &N::derived),
-                      defaulted("seconds", &N::derived),
-                      defaulted("bytes", &N::derived)};
-  }
-};
-
-struct StoredTransfer {
-  std::string tensor;
-  std::string consumer;
-  ParallelTensorShape from;
-  ParallelTensorShape to;
-  Derived derived;
-
-  static constexpr auto fields() {
-    using T = StoredTransfer;
-    return std::tuple{required("tensor", &T::tensor),
-                      required("consumer", &T::consumer),
-                      required("from", &T::from),
-                      required("to", &T::to),
-                      defaulted("from_placements", &T::derived),
-                      defaulted("to_placements", &T::derived),
-                      defaulted("collectives", &T::derived),
-                      defaulted("gradient_collectives", &T::derived),
-                      defaulted("repeated", &T::derived),
-                      defaulted("bytes", &T::derived),
-                      defaulted("seconds", &T::derived)};
-  }
-};
-
-struct StoredPlan {
-  Cluster cluster;
-  Names constants;
-  std::vector<StoredNode> nodes;
-  std::optional<std::vector<StoredTransfer>> transfers;
-  Derived derived;
-
-  static constexpr auto fields() {
-    using P = StoredPlan;
-    return std::tuple{required("format_version", &P::derived), required("cluster", &P::cluster),
-                      defaulted("constants", &P::constants),   required("nodes", &P::nodes),
-                      defaulted("transfers", &P::transfers),   defaulted("step_seconds", &P::derived),
-                      defaulted("peak_bytes", &P::derived),    defaulted("lower_bound_seconds", &P::derived),
-                      defaulted("data_parallel", &P::derived), defaulted("time", &P::derived),
-                      defaulted("memory", &P::derived),        defaulted("weights", &P::derived)};
-  }
-};
 
 /// Rebuilds the graph and the strategy, one valid node at a time.
 class PlanChecker {
@@ -116,9 +34,7 @@ class PlanChecker {
       SHARDWISE_TRY(check_node(node));
     }
     SHARDWISE_ASSIGN(Plan plan, price_plan(graph_, stored_.cluster, strategy_));
-    if (stored_.transfers) {
-      SHARDWISE_TRY(check_transfers(plan, *stored_.transfers));
-    }
+    SHARDWISE_TRY(check_lists(stored_, plan));
     return plan;
   }
 
@@ -221,33 +137,6 @@ class PlanChecker {
     }
     for (TensorId const id : graph_.nodes().back().outputs) {
       ids_[graph_.tensors()[id].name] = id;
-    }
-    return {};
-  }
-
-  static Planned<void> check_transfers(Plan const& plan, std::vector<StoredTransfer> const& listed) {
-    auto const describe_move = [](std::string const& tensor, ParallelTensorShape const& from,
-                                  ParallelTensorShape const& to) {
-      return fmt::format("'{}' from {} to {}", tensor, to_string(from), to_string(to));
-    };
-    constexpr std::string_view ADVICE = ".\nCorrect \"transfers\", or delete the list to have it derived.";
-    std::multiset<std::pair<std::string, std::string>> unmatched;
-    for (StoredTransfer const& transfer : listed) {
-      unmatched.emplace(transfer.consumer, describe_move(transfer.tensor, transfer.from, transfer.to));
-    }
-    for (Transfer const& transfer : plan.transfers) {
-      std::pair const needed{
-          plan.graph.nodes()[transfer.consumer].name,
-          describe_move(get_moved_tensor(plan.graph, transfer).name, *get_parallel_shape(transfer.from),
-                        *get_parallel_shape(transfer.to))};
-      if (unmatched.extract(needed).empty()) {
-        return refuse_node(needed.first, ErrorCode::DEGREE_MISMATCH,
-                           fmt::format("no transfer brings {}{}", needed.second, ADVICE));
-      }
-    }
-    if (!unmatched.empty()) {
-      return refuse_node(unmatched.begin()->first, ErrorCode::DEGREE_MISMATCH,
-                         fmt::format("it needs no transfer of {}{}", unmatched.begin()->second, ADVICE));
     }
     return {};
   }

@@ -110,10 +110,7 @@ class LineWriter {
 
 std::string write_plan(Plan const& plan) {
   Graph const& graph = plan.graph;
-  std::vector<std::string> axis_names;
-  for (ClusterAxis const& axis : plan.cluster.mesh) {
-    axis_names.push_back(axis.name);
-  }
+  std::vector<std::string> const axis_names = get_axis_names(plan.cluster);
   Json constants = Json::array();
   for (GraphTensor const& tensor : graph.tensors()) {
     if (tensor.producer == NO_NODE) {

@@ -58,6 +58,7 @@ struct Cluster {
 Parsed<void> validate(Cluster const& cluster);
 
 Mesh get_mesh(Cluster const& cluster);
+std::vector<std::string> get_axis_names(Cluster const& cluster);
 std::vector<Link> get_links(Cluster const& cluster);
 
 }  // namespace shardwise

@@ -1,0 +1,215 @@
+#include <fmt/format.h>
+
+#include <map>
+
+#include <shardwise/op-attrs/placement_text.h>
+
+#include "stored_plan.h"
+#include "validation.h"
+
+namespace shardwise::planner {
+namespace {
+
+/// Whether `step` takes a valid layout to `after`.
+bool leads_to(MeshLayout const& before, ReshardStep const& step, MeshLayout const& after) {
+  if (step.collective == Collective::PERMUTE) {
+    bool is_valid = get_parallel_shape(after) == get_parallel_shape(before);
+    for (int axis = 0; is_valid && axis < before.mesh.size(); ++axis) {
+      is_valid = step.axes.contains(axis) || (before.placements[axis].kind == after.placements[axis].kind &&
+                                              before.placements[axis].dim == after.placements[axis].dim);
+    }
+    return is_valid;
+  }
+  // With every other axis all but closed, the quickest plan is the one collective along this axis.
+  std::vector<Link> links(before.mesh.size());
+  for (int axis = 0; axis < before.mesh.size(); ++axis) {
+    links[axis].latency_seconds = step.axes.contains(axis) ? 0 : 1e30;
+  }
+  Result<ReshardPlan> const plan = get_reshard_plan(before, after, links);
+  return plan && plan->steps.size() == 1 && plan->steps[0].collective == step.collective &&
+         plan->steps[0].axes == step.axes;
+}
+
+/// Any steps that arrive will do, since which are quickest changes with the cluster's links.
+Parsed<void> check_steps(std::string_view field, std::optional<Steps> const& steps, MeshLayout from,
+                         MeshLayout const& to) {
+  if (!steps) {
+    return {};
+  }
+  from = without_unit_axes(from);
+  for (std::size_t index = 0; index < steps->size(); ++index) {
+    ReshardStep const& step = (*steps)[index];
+    MeshLayout const after{from.tensor, from.mesh, step.after};
+    if (!leads_to(from, step, after)) {
+      return tl::unexpected{fmt::format("{}[{}]: this {} does not turn [{}] into [{}]", field, index,
+                                        to_string(step.collective), to_string(from.placements),
+                                        to_string(step.after))};
+    }
+    from = without_unit_axes(after);
+  }
+  if (from != without_unit_axes(to)) {
+    return tl::unexpected{fmt::format("{} end in [{}], not in [{}]", field, to_string(from.placements),
+                                      to_string(without_unit_axes(to).placements))};
+  }
+  return {};
+}
+
+Parsed<void> check_gradient_steps(std::optional<Steps> const& steps, bool has_gradient,
+                                  MeshLayout const& from, MeshLayout const& to) {
+  if (has_gradient) {
+    return check_steps("gradient_collectives", steps, from, to);
+  }
+  if (steps && !steps->empty()) {
+    return tl::unexpected{std::string{"it has gradient_collectives, but no gradient"}};
+  }
+  return {};
+}
+
+Parsed<void> check_same_layout(std::string_view field, Parsed<MeshLayout> const& given,
+                               MeshLayout const& layout) {
+  if (!given) {
+    return tl::unexpected{fmt::format("{}: {}", field, given.error())};
+  }
+  if (without_unit_axes(*given) != layout) {
+    return tl::unexpected{fmt::format("{} says [{}], but the nodes say [{}]", field,
+                                      to_string(given->placements), to_string(layout.placements))};
+  }
+  return {};
+}
+
+Parsed<void> check_dtensor(std::string_view field, std::optional<std::string> const& text,
+                           MeshLayout const& layout) {
+  return text ? check_same_layout(field, parse_dtensor_placements(*text, layout.tensor, layout.mesh), layout)
+              : Parsed<void>{};
+}
+
+Parsed<void> check_transfer(StoredTransfer const& listed, Transfer const& transfer) {
+  SHARDWISE_TRY(check_dtensor("from_placements", listed.from_placements, transfer.from));
+  SHARDWISE_TRY(check_dtensor("to_placements", listed.to_placements, transfer.to));
+  SHARDWISE_TRY(check_steps("collectives", listed.collectives, transfer.from, transfer.to));
+  return check_gradient_steps(listed.gradient_collectives, !transfer.backward.steps.empty(),
+                              get_gradient_layout(transfer.to), get_gradient_layout(transfer.from));
+}
+
+Parsed<void> check_weight(StoredWeight const& listed, PlannedNode const& planned, Cluster const& cluster) {
+  MeshLayout const& stored = planned.layout.outputs[0];
+  if (ParallelTensorShape const shape = *get_parallel_shape(stored); listed.shape && listed.shape != shape) {
+    return tl::unexpected{fmt::format("shape must be {}", to_string(shape))};
+  }
+  bool const trains = planned.cost.memory.gradients > 0;
+  if (listed.trains.value_or(trains) != trains) {
+    return tl::unexpected{fmt::format("trains must be {}", trains)};
+  }
+  SHARDWISE_TRY(check_dtensor("dtensor", listed.dtensor, stored));
+  if (listed.jax) {
+    SHARDWISE_TRY(check_same_layout(
+        "jax", parse_partition_spec(*listed.jax, stored.tensor, stored.mesh, get_axis_names(cluster)),
+        stored));
+  }
+  return check_gradient_steps(listed.gradient_collectives, trains, get_gradient_layout(stored), stored);
+}
+
+std::string describe_move(std::string const& tensor, ParallelTensorShape const& from,
+                          ParallelTensorShape const& to) {
+  return fmt::format("'{}' from {} to {}", tensor, to_string(from), to_string(to));
+}
+
+/// Crosses off each node's entries in running order.
+class ListChecker {
+ public:
+  ListChecker(StoredPlan const& stored, Plan const& plan) : stored_(stored), plan_(plan) {
+    for (std::size_t index = 0; stored.transfers && index < stored.transfers->size(); ++index) {
+      transfers_.emplace((*stored.transfers)[index].consumer, &(*stored.transfers)[index]);
+    }
+    for (std::size_t index = 0; stored.weights && index < stored.weights->size(); ++index) {
+      weights_.emplace((*stored.weights)[index].name, &(*stored.weights)[index]);
+    }
+  }
+
+  Planned<void> run() {
+    auto transfer = plan_.transfers.begin();
+    for (int index = 0; index < std::ssize(plan_.nodes); ++index) {
+      GraphNode const& node = plan_.graph.nodes()[index];
+      if (stored_.weights && is_weight(node.role)) {
+        SHARDWISE_TRY(take_weight(node.name, plan_.nodes[index]));
+      }
+      for (; stored_.transfers && transfer != plan_.transfers.end() && transfer->consumer == index;
+           ++transfer) {
+        SHARDWISE_TRY(take_transfer(node.name, *transfer));
+      }
+      SHARDWISE_TRY(check_none_left(node.name));
+    }
+    // What is left names no node.
+    SHARDWISE_TRY(check_none_left(transfers_.empty() ? "" : transfers_.begin()->first));
+    return check_none_left(weights_.empty() ? "" : weights_.begin()->first);
+  }
+
+ private:
+  static tl::unexpected<PlanError> refuse_entry(std::string const& node, std::string_view list,
+                                                std::string const& cause) {
+    return refuse_node(
+        node, ErrorCode::DEGREE_MISMATCH,
+        fmt::format("{}.\nCorrect \"{}\", or delete the list to have it derived.", cause, list));
+  }
+
+  Planned<void> take_weight(std::string const& node, PlannedNode const& planned) {
+    auto const entry = weights_.extract(node);
+    if (entry.empty()) {
+      return refuse_entry(node, "weights", "it is not among the weights");
+    }
+    if (Parsed<void> const valid = check_weight(*entry.mapped(), planned, plan_.cluster); !valid) {
+      return refuse_entry(node, "weights", "in its entry among the weights, " + valid.error());
+    }
+    return {};
+  }
+
+  /// A node that reads a tensor twice can have two transfers with the same degrees.
+  Planned<void> take_transfer(std::string const& node, Transfer const& transfer) {
+    std::string const& tensor = get_moved_tensor(plan_.graph, transfer).name;
+    ParallelTensorShape const from = *get_parallel_shape(transfer.from);
+    ParallelTensorShape const to = *get_parallel_shape(transfer.to);
+    std::string fault;
+    for (auto [entry, end] = transfers_.equal_range(node); entry != end; ++entry) {
+      StoredTransfer const& listed = *entry->second;
+      if (listed.tensor != tensor || listed.from != from || listed.to != to) {
+        continue;
+      }
+      Parsed<void> const valid = check_transfer(listed, transfer);
+      if (valid) {
+        transfers_.erase(entry);
+        return {};
+      }
+      fault = valid.error();
+    }
+    std::string const move = describe_move(tensor, from, to);
+    return refuse_entry(
+        node, "transfers",
+        fault.empty() ? "no transfer brings " + move : fmt::format("in the transfer of {}, {}", move, fault));
+  }
+
+  Planned<void> check_none_left(std::string const& node) const {
+    if (auto const entry = transfers_.find(node); entry != transfers_.end()) {
+      StoredTransfer const& listed = *entry->second;
+      return refuse_entry(node, "transfers",
+                          "it needs no transfer of " + describe_move(listed.tensor, listed.from, listed.to));
+    }
+    if (weights_.contains(node)) {
+      return refuse_entry(node, "weights", "it has an entry too many among the weights");
+    }
+    return {};
+  }
+
+  StoredPlan const& stored_;
+  Plan const& plan_;
+  // By the node's name.
+  std::multimap<std::string, StoredTransfer const*> transfers_;
+  std::multimap<std::string, StoredWeight const*> weights_;
+};
+
+}  // namespace
+
+Planned<void> check_lists(StoredPlan const& stored, Plan const& plan) {
+  return ListChecker{stored, plan}.run();
+}
+
+}  // namespace shardwise::planner
