@@ -237,6 +237,23 @@ TEST_CASE("an activation stays fused where it can") {
         "element_unary; pool_2d; element_unary; element_unary");
 }
 
+TEST_CASE("a smooth activation reads the pooled value as the output's type holds it") {
+  for (std::string_view const target : {"tflite", "linalg"}) {
+    for (Activation const& activation : {Activation::gelu(), Activation::tanh(), Activation::sigmoid()}) {
+      Pool2DAttrs const pool{.pool_type = PoolOp::AVG,
+                             .kernel = {3, 3},
+                             .stride = {1, 1},
+                             .layout = Layout::CHANNELS_LAST,
+                             .activation = activation};
+      Operator const op{pool};
+      reference::Tensor const x = make_data(whole("bf16[1, 12, 12, 4]"), Values::FINITE, 1);
+      Lowering const lowering = lower(get_target(target), pool, x.shape).value();
+      CAPTURE(list_types(lowering.steps));
+      CHECK(find_difference(run_steps(lowering.steps, x), run_steps({&op, 1}, x), 0) == "");
+    }
+  }
+}
+
 TEST_CASE("the reason says what no step can mend") {
   std::string const pool = LAST + "'pool_type': 'max', 'kernel': 2, 'stride': 2";
   CHECK(lower_on("tosa", pool, "f32[1, 4, 1]").reason == "No step changes the number of spatial axes.");

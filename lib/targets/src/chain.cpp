@@ -109,8 +109,11 @@ std::optional<Chain> build_chain(BoundPool const& original, Rewrite const& rewri
     chain.add(ScaleAttrs{recipe.factor});
   }
   if (original.activation && !pool.activation) {
-    // In the wider of the two types, as a fused activation sees the unrounded value.
-    if (!is_lossless_cast(result, chain.dtype())) {
+    // An activation reads the value as the result's type holds it. Only a clip gives the same in a wider
+    // type, and it stays there because TOSA cannot clip u8.
+    bool const clips = original.activation->kind == ActivationKind::RELU ||
+                       original.activation->kind == ActivationKind::CLIP;
+    if (!clips || !is_lossless_cast(result, chain.dtype())) {
       chain.cast_to(result);
     }
     chain.activate(*original.activation);
