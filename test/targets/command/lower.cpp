@@ -69,9 +69,23 @@ TEST_CASE("bad usage") {
   CHECK(has(lower({STEM, "--target", "tosa", "--emit", "c"}), 2, "expected mlir"));
 }
 
-TEST_CASE("a query that is not a valid pool is refused") {
-  CHECK(
-      has(lower({"-"}, R"({"op": {"type": "softmax", "dim": 0}, "inputs": ["f32[4]"]})"), 1, "only pool_1d"));
+TEST_CASE("another operator is unusable input, as it is to run") {
+  std::string const softmax = R"({"op": {"type": "softmax", "dim": 0}, "inputs": ["f32[4]"]})";
+  std::string_view const complaint = "standard input: line 2: this command takes only pool_1d";
+  CHECK(has(lower({"-"}, '\n' + softmax), 2, complaint));
+  CHECK(has(lower({"-", "--target", "tosa"}, '\n' + softmax), 2, complaint));
+  CHECK(has(lower({"-", "--target", "tosa", "--emit", "mlir"}, '\n' + softmax), 2, complaint));
+  CHECK(has(run_program({SHARDWISE_PROGRAM, "run", "-", "--time"}, '\n' + softmax), 2, complaint));
+
+  SUBCASE("and costs no other query its answer") {
+    ProgramResult const result = lower({"-", "--target", "onnx", "--json"}, softmax + R"(
+        {"op": {"type": "pool_1d", "pool_type": "max", "kernel": 2, "stride": 2}, "inputs": ["f32[1, 1, 4]"]})");
+    CHECK(result.output.starts_with(R"({"error":{"code":"unreadable_query")"));
+    CHECK(has(result, 2, R"("verdict":"supported")"));
+  }
+}
+
+TEST_CASE("an invalid pool is refused") {
   CHECK(
       has(lower({"-", "--json"},
                 R"({"op": {"type": "pool_1d", "pool_type": "max", "kernel": 2, "stride": 2}, "inputs": []})"),

@@ -7,20 +7,20 @@
 #include <cstring>
 
 #include "framework/files.h"
-#include "framework/query_splitter.h"
 
 namespace shardwise::cli {
 namespace {
 
 /// Reads whatever has arrived and answers it at once, so that another program can converse over a pipe.
-Parsed<void> read_queries(std::string const& path, QuerySplitter::Receiver const& receiver) {
+Parsed<void> read_queries(std::string const& path, QueryKind kind, QuerySplitter::Receiver const& receiver) {
   SHARDWISE_ASSIGN(InputFile const file, open_input(path));
   std::string const name = get_display_name(path);
   bool has_query = false;
-  QuerySplitter splitter{[&](Parsed<Query> const& query) {
+  auto const receive = [&](Parsed<Query> const& query) {
     has_query = true;
     receiver(query ? query : tl::unexpected{name + ": " + query.error()});
-  }};
+  };
+  QuerySplitter splitter{receive, kind};
   std::array<char, 1 << 16> block;
   while (ssize_t const count = read(fileno(file.get()), block.data(), block.size())) {
     if (count < 0 && errno != EINTR) {
@@ -49,10 +49,10 @@ std::vector<Option> QueryArguments::options() {
 }
 
 ExitStatus for_each_query(QueryArguments const& arguments,
-                          std::function<ExitStatus(Query const&)> const& answer) {
+                          std::function<ExitStatus(Query const&)> const& answer, QueryKind kind) {
   ExitStatus worst = ExitStatus::ACCEPTED;
   bool is_first = true;
-  Parsed<void> const finished = read_queries(arguments.file, [&](Parsed<Query> const& query) {
+  Parsed<void> const finished = read_queries(arguments.file, kind, [&](Parsed<Query> const& query) {
     if (query) {
       print(arguments.json || is_first ? "" : "\n");
       is_first = false;
@@ -67,9 +67,9 @@ ExitStatus for_each_query(QueryArguments const& arguments,
   return finished ? worst : complain(finished.error());
 }
 
-Parsed<Query> read_one_query(std::string const& path) {
+Parsed<Query> read_one_query(std::string const& path, QueryKind kind) {
   std::optional<Parsed<Query>> only;
-  SHARDWISE_TRY(read_queries(path, [&](Parsed<Query> const& query) {
+  SHARDWISE_TRY(read_queries(path, kind, [&](Parsed<Query> const& query) {
     if (!only || (*only && !query)) {
       only = query;
     } else if (*only) {

@@ -4,6 +4,7 @@
 
 #include "framework/command.h"
 #include "framework/console.h"
+#include "framework/query_splitter.h"
 
 namespace shardwise::cli {
 
@@ -18,10 +19,11 @@ struct QueryArguments {
 /// Calls `answer` on each query of the file in turn, and returns the worst status. A query that cannot be
 /// read is reported on standard error, and with `--json` also holds its place among the answers.
 ExitStatus for_each_query(QueryArguments const& arguments,
-                          std::function<ExitStatus(Query const&)> const& answer);
+                          std::function<ExitStatus(Query const&)> const& answer,
+                          QueryKind kind = QueryKind::ANY);
 
 /// For commands that take exactly one. The error names the file.
-Parsed<Query> read_one_query(std::string const& path);
+Parsed<Query> read_one_query(std::string const& path, QueryKind kind);
 
 /// One line.
 void print_json(Json const& answer);

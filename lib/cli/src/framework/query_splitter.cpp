@@ -14,10 +14,21 @@ bool is_one_of(char letter, std::string_view letters) {
   return letters.find(letter) != std::string_view::npos;
 }
 
-Parsed<Query> parse_query(std::string_view text, TextPosition start) {
+Parsed<Query> read_query(Json const& json, QueryKind kind) {
+  SHARDWISE_ASSIGN(Query query, read_json<Query>(json));
+  if (kind == QueryKind::POOL && !as_pool(query.op)) {
+    return tl::unexpected{
+        fmt::format("this command takes only pool_1d, pool_2d and pool_3d, but the query's type is {}",
+                    get_type_name(query.op).view())};
+  }
+  return query;
+}
+
+Parsed<Query> parse_query(std::string_view text, TextPosition start, QueryKind kind) {
   SHARDWISE_ASSIGN(Json const json, parse_json(text, start));
-  return read_json<Query>(json).map_error(
-      [&](std::string const& cause) { return fmt::format("line {}: {}", start.line, cause); });
+  return read_query(json, kind).map_error([&](std::string const& cause) {
+    return fmt::format("line {}: {}", start.line, cause);
+  });
 }
 
 }  // namespace
@@ -136,7 +147,7 @@ void QuerySplitter::deliver() {
   Parsed<Query> const query =
       is_too_large_ ? tl::unexpected{fmt::format("line {}: the query is past the limit of {} MiB",
                                                  start_.line, MAX_QUERY_BYTES >> 20U)}
-                    : parse_query(text_, start_);
+                    : parse_query(text_, start_, kind_);
   text_.clear();
   depth_ = 0;
   last_brace_ = 0;

@@ -6,6 +6,9 @@
 
 namespace shardwise::cli {
 
+/// The queries that a command can use. Any other is an error, like one that cannot be read.
+enum class QueryKind : std::uint8_t { ANY, POOL };
+
 inline constexpr std::size_t MAX_QUERY_BYTES = std::size_t{16} << 20;
 
 /// Cuts a stream into its queries by their brackets, holding one at a time, and parses each alone. So a
@@ -15,7 +18,8 @@ class QuerySplitter {
   /// Gets each query or its error, which starts with the line.
   using Receiver = std::function<void(Parsed<Query> const&)>;
 
-  explicit QuerySplitter(Receiver receiver) : receiver_(std::move(receiver)) {}
+  explicit QuerySplitter(Receiver receiver, QueryKind kind = QueryKind::ANY)
+      : receiver_(std::move(receiver)), kind_(kind) {}
 
   void feed(std::string_view bytes);
   void finish();
@@ -34,6 +38,7 @@ class QuerySplitter {
   void note_list_error(std::string const& cause);
 
   Receiver receiver_;
+  QueryKind kind_;
   TextPosition position_;
   List list_ = List::NONE;
   std::string list_error_;

@@ -28,14 +28,8 @@ KernelResult<kernels::CpuOptions> JobArguments::get_cpu_options() const {
 }
 
 KernelResult<ShardedPool> make_pool(Query const& query) {
-  std::optional<AnyPoolAttrs> const attrs = as_pool(query.op);
-  if (!attrs) {
-    return kernels::kernel_failure(
-        fmt::format("only pool_1d, pool_2d and pool_3d have kernels, but the query's type is {}",
-                    get_type_name(query.op).view()));
-  }
   SHARDWISE_TRY(get_output_shape(query.op, ParallelShapes{query.inputs}, query.halos()));
-  return ShardedPool::create(*attrs, query.inputs[0], query.halos());
+  return ShardedPool::create(as_pool(query.op).value(), query.inputs[0], query.halos());
 }
 
 ExitStatus report_failure(Query const& query, kernels::KernelError const& error, bool json) {

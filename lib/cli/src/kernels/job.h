@@ -18,6 +18,7 @@ struct JobArguments : QueryArguments {
   kernels::KernelResult<kernels::CpuOptions> get_cpu_options() const;
 };
 
+/// Takes a query that was read as a `QueryKind::POOL`.
 kernels::KernelResult<kernels::ShardedPool> make_pool(Query const& query);
 
 /// Prints a refusal as the answer, and any other error as a complaint.

@@ -108,7 +108,7 @@ ExitStatus lead(Communicator const& world, int argc, char** argv) {
   arguments.threads = 1;
   bool has_started = false;
   auto const run = [&] {
-    Parsed<Query> const query = read_one_query(arguments.file);
+    Parsed<Query> const query = read_one_query(arguments.file, QueryKind::POOL);
     if (!query) {
       return complain(query.error());
     }

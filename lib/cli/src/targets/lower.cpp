@@ -29,7 +29,7 @@ Parsed<Target> load_target(std::string const& name) {
   return parse_target(text).map_error([&](std::string const& error) { return name + ": " + error; });
 }
 
-/// Prints why the query cannot be lowered at all, in the form of any other refusal.
+/// Prints why the steps cannot be written, in the form of any other refusal.
 ExitStatus refuse_with(Query const& query, ErrorCode code, std::string const& message, bool json) {
   if (json) {
     print_json({{"error", {{"code", to_string(code)}, {"message", message}}}});
@@ -43,20 +43,13 @@ ExitStatus refuse_with(Query const& query, ErrorCode code, std::string const& me
 /// One lowering for each target; or none, after printing the query's refusal.
 std::optional<std::vector<ParallelLowering>> lower_query(Query const& query, std::span<Target const> targets,
                                                          bool json) {
-  std::optional<AnyPoolAttrs> const pool = as_pool(query.op);
-  if (!pool) {
-    refuse_with(
-        query, ErrorCode::INVALID_ATTRS,
-        fmt::format("{}: lower takes only pool_1d, pool_2d and pool_3d.", get_type_name(query.op).view()),
-        json);
-    return std::nullopt;
-  }
+  AnyPoolAttrs const pool = as_pool(query.op).value();
   Inference inference;
   Status status = infer(query.op, query.inputs, query.halos(), inference);
   std::vector<ParallelLowering> lowerings;
   for (std::size_t index = 0; status && index < targets.size(); ++index) {
     status =
-        lower(targets[index], *pool, query.inputs[0], query.halos()).map([&](ParallelLowering&& lowering) {
+        lower(targets[index], pool, query.inputs[0], query.halos()).map([&](ParallelLowering&& lowering) {
           lowerings.push_back(std::move(lowering));
         });
   }
@@ -221,21 +214,23 @@ ExitStatus run(Arguments const& arguments) {
     return complain("--emit: expected mlir, but got '" + arguments.emit + "'");
   }
   if (arguments.target.empty() && !emits) {
-    return for_each_query(arguments,
-                          [&](Query const& query) { return answer_for_all(query, arguments.json); });
+    return for_each_query(
+        arguments, [&](Query const& query) { return answer_for_all(query, arguments.json); },
+        QueryKind::POOL);
   }
   Parsed<Target> const target = arguments.target.empty() ? Target{} : load_target(arguments.target);
   if (!target) {
     return complain(target.error());
   }
   if (!emits) {
-    return for_each_query(arguments,
-                          [&](Query const& query) { return answer_for(*target, query, arguments); });
+    return for_each_query(
+        arguments, [&](Query const& query) { return answer_for(*target, query, arguments); },
+        QueryKind::POOL);
   }
   if (!target->mlir_dialect) {
     return complain("--emit mlir needs --target tosa, --target linalg, or a target that has an mlir_dialect");
   }
-  Parsed<Query> const query = read_one_query(arguments.file);
+  Parsed<Query> const query = read_one_query(arguments.file, QueryKind::POOL);
   return query ? answer_for(*target, *query, arguments) : complain(query.error());
 }
 
