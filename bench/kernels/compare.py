@@ -163,7 +163,7 @@ class Contest:
     def time_forward(self) -> Times:
         is_f32 = self.input.dtype == torch.float32
         contenders = [("copy", self.copy(self.input, self.output)), ("shardwise", lambda: self.shardwise(False))]
-        if is_f32 or self.channels_last:
+        if is_f32 or (self.channels_last and self.onednn(ONEDNN_INFERENCE)() == 0):
             contenders.append(("oneDNN", self.onednn(ONEDNN_INFERENCE)))
         if is_f32:
             contenders.append(("oneDNN training", self.onednn(ONEDNN_TRAINING)))

@@ -123,8 +123,14 @@ int run_shardwise(void* contenders, int backward) {
   return static_cast<Contenders*>(contenders)->run_shardwise(backward != 0) ? 0 : 1;
 }
 
-void run_onednn(void* contenders, int pass) {
-  static_cast<Contenders*>(contenders)->run_onednn(static_cast<Contenders::OneDnnPass>(pass));
+/// Not 0 if oneDNN has no such pool on this CPU, as for bf16 without AVX-512.
+int run_onednn(void* contenders, int pass) {
+  try {
+    static_cast<Contenders*>(contenders)->run_onednn(static_cast<Contenders::OneDnnPass>(pass));
+    return 0;
+  } catch (dnnl::error const&) {
+    return 1;
+  }
 }
 
 void run_copy(std::byte* to, std::byte const* from, int64_t bytes) {
