@@ -6,7 +6,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp src/cpu/*.cpp src/sharded/*.cpp)
 shardwise_add_library(kernels ${sources})
 # Most of these files take less time to compile than the headers that they share.
 set_target_properties(shardwise-kernels PROPERTIES UNITY_BUILD ${SHARDWISE_UNITY} UNITY_BUILD_BATCH_SIZE 10)
-set_source_files_properties(src/cpu/passes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(src/cpu/passes.cpp src/cpu/small_windows.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Packing the loops' scalar bookkeeping into vectors only makes its loads wait for its stores.
 target_compile_options(shardwise-kernels PRIVATE -fno-tree-slp-vectorize)
 # A sanitizer's checks keep `omp simd` loops scalar, which Clang would report.

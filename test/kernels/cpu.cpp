@@ -1,6 +1,8 @@
 #include <cmath>
 #include <numeric>
 
+#include <shardwise/op-attrs/operator.h>
+
 #include "pools.h"
 #include "support/shapes.h"
 
@@ -17,10 +19,10 @@ bool picks_extreme(AnyPoolAttrs const& attrs) {
 
 /// The first way in which some path differs from the reference, or nothing.
 std::string compare_paths(AnyPoolAttrs const& attrs, TensorShape const& shape, Values values,
-                          std::uint64_t seed = 1) {
+                          std::uint64_t seed = 1, Values gradients = Values::DISTINCT) {
   TensorShape const pooled = get_pooled_shape(attrs, shape).value();
   Tensor const input = make_tensor(shape, values, seed);
-  Tensor const output_grad = make_tensor(pooled, Values::DISTINCT, seed + 1);
+  Tensor const output_grad = make_tensor(pooled, gradients, seed + 1);
   Tensor expected = make_blank(pooled);
   Tensor expected_grad = make_blank(shape);
   bool const has_gradient = is_floating(shape.dtype);
@@ -57,6 +59,21 @@ void check_random_pool(int64_t elements) {
   require_same(compare_paths(pool.attrs, pool.input, values, draw(1, 1000)));
 }
 
+/// Compares the paths with random padding and values, after growing the input to hold a window.
+void check_padded(Pool2DAttrs attrs, TensorShape shape) {
+  for (int const axis : {0, 1}) {
+    int64_t const extent = attrs.window(axis).extent();
+    attrs.padding[axis] = {draw(0, extent - 1), draw(0, extent - 1)};
+    int64_t& size = shape.dims[get_first_spatial_dim(attrs.layout) + axis];
+    size = std::max(
+        {size, attrs.dilation[axis], extent - attrs.padding[axis].before - attrs.padding[axis].after});
+  }
+  note(to_string(Operator{attrs}) + " on " + to_string(shape));
+  Values const values = draw_from({Values::DISTINCT, Values::TIES, Values::SPECIAL});
+  // One element may win hundreds of windows, and only whole numbers add up alike in any order.
+  require_same(compare_paths(attrs, shape, values, draw(1, 1000), Values::TIES));
+}
+
 Pool2DAttrs make_square(PoolOp op, int64_t kernel, int64_t stride, int64_t padding,
                         Layout layout = Layout::CHANNELS_FIRST) {
   return {.pool_type = op,
@@ -71,14 +88,50 @@ TEST_CASE("every CPU path equals the reference") {
   check_property("tensors of many tiles", 100, [] { check_random_pool(40000); });
 }
 
+TEST_CASE("planes at stride 1 equal the reference") {
+  check_property("in strips, with narrow windows and wide", 400, [] {
+    Pool2DAttrs attrs{.pool_type = draw_from({PoolOp::MAX, PoolOp::MIN, PoolOp::AVG, PoolOp::SUM}),
+                      .stride = {1, 1},
+                      .count_include_pad = draw_chance()};
+    for (int const axis : {0, 1}) {
+      attrs.kernel[axis] = draw(1, draw_chance() && picks_extreme(attrs) ? 21 : 6);
+    }
+    using enum DataType;
+    check_padded(attrs, {{1, 2, draw(1, draw_chance(8) ? 150 : 12), draw(1, 75)},
+                         draw_from({F32, F32, F16, BF16, U8, I32})});
+  });
+}
+
+TEST_CASE("the gradients of small windows equal the reference") {
+  check_property("at the edges, across gaps and among NaNs", 500, [] {
+    Pool2DAttrs attrs{.pool_type = draw_from({PoolOp::MAX, PoolOp::MIN}),
+                      .kernel = {draw(1, 3), draw(1, 4)},
+                      .stride = {draw(1, 4), 2},
+                      .dilation = {draw_from({1, 1, 2, 5}), draw_from({1, 1, 2, 5})},
+                      .ceil_mode = draw_chance()};
+    if (draw_chance()) {
+      check_padded(attrs, {{1, 2, draw(1, 12), draw(1, draw_chance() ? 50 : 400)}, DataType::F32});
+    } else {
+      attrs.layout = Layout::CHANNELS_LAST;
+      attrs.stride[1] = draw(1, 4);
+      check_padded(attrs, {{2, draw(1, 9), draw(1, 20), draw_from({8, 13, 32, 70})}, DataType::F32});
+    }
+  });
+}
+
 TEST_CASE("planes that are cut into bands and chunks equal the reference") {
   for (PoolOp const op : {PoolOp::MAX, PoolOp::AVG}) {
     CHECK(compare_paths(make_square(op, 3, 2, 1), whole("f32[1, 1, 800, 700]"), Values::TIES) == "");
     CHECK(compare_paths(make_square(op, 4, 1, 2), whole("f32[1, 1, 6, 20000]"), Values::SPECIAL) == "");
     CHECK(compare_paths(make_square(op, 2, 3, 0, Layout::CHANNELS_LAST), whole("bf16[1, 64, 210, 40]"),
                         Values::TIES) == "");
-    CHECK(compare_paths(Pool1DAttrs{.pool_type = op, .kernel = {5}, .stride = {4}},
-                        whole("f32[1, 1, 600000]"), Values::TIES) == "");
+    CHECK(compare_paths(make_square(op, 3, 2, 1, Layout::CHANNELS_LAST), whole("f32[1, 131, 110, 40]"),
+                        Values::SPECIAL) == "");
+    CHECK(compare_paths(make_square(op, 3, 1, 1), whole("f32[1, 1, 14000, 40]"), Values::TIES) == "");
+    for (int64_t const stride : {2, 4}) {
+      CHECK(compare_paths(Pool1DAttrs{.pool_type = op, .kernel = {5}, .stride = {stride}},
+                          whole("f32[1, 1, 600001]"), Values::TIES) == "");
+    }
   }
 }
 

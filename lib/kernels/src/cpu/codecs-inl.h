@@ -8,6 +8,7 @@
 
 #include <hwy/highway.h>
 
+#include "cpu/dispatch.h"
 #include "cpu/passes.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -45,9 +46,15 @@ HWY_INLINE Pack<Lane> identity() {
   return broadcast(std::is_integral_v<Lane> ? std::numeric_limits<Lane>::min() : Lane{0});
 }
 
+/// Its bits are those of a positive f64, because AVX2 has no maximum of 64-bit integers.
+using RankedLane = std::uint64_t;
+
 template <typename V>
 HWY_INLINE V combine_vectors(V a, V b) {
-  if constexpr (std::is_integral_v<hn::TFromV<V>>) {
+  if constexpr (std::is_same_v<hn::TFromV<V>, RankedLane>) {
+    hn::Rebind<double, hn::DFromV<V>> const as_double;
+    return hn::BitCast(hn::DFromV<V>{}, hn::Max(hn::BitCast(as_double, a), hn::BitCast(as_double, b)));
+  } else if constexpr (std::is_integral_v<hn::TFromV<V>>) {
     return hn::Max(a, b);
   } else {
     return hn::Add(a, b);
@@ -59,58 +66,19 @@ HWY_INLINE Pack<Lane> combine(Pack<Lane> a, Pack<Lane> b) {
   return {combine_vectors(a.low, b.low), combine_vectors(a.high, b.high)};
 }
 
-/// The part of a row's last pack that belongs to the row, in elements of type `T`.
-template <typename T, typename Lane>
-struct Tail {
-  /// A pack of narrow elements is stored as one vector, since stores are what the loops are shortest of.
-  static constexpr bool IS_JOINED = sizeof(T) < sizeof(Lane);
-  using Part = std::conditional_t<IS_JOINED, hn::Twice<Alongside<T, Lane>>, Alongside<T, Lane>>;
-  using Elements = hn::Vec<Alongside<T, Lane>>;
-  static constexpr int64_t PART = IS_JOINED ? PACK<Lane> : LANES<Lane>;
-
-  int64_t start;  ///< Of that pack.
-  int64_t count;
-  hn::Mask<Part> low;
-  hn::Mask<Part> high;
-
-  HWY_INLINE explicit Tail(int64_t width)
-      : start((width - 1) & -PACK<Lane>),
-        count(width - start),
-        low(hn::FirstN(Part{}, std::min(count, PART))),
-        high(hn::FirstN(Part{}, std::max<int64_t>(count - PART, 0))) {}
-
-  /// Stores a pack at `row + at`, and nothing past the row's end. `PADDED` memory may be read there.
-  template <bool PADDED>
-  HWY_INLINE void store(Elements first, Elements second, T* row, int64_t at) const {
-    if constexpr (IS_JOINED) {
-      store_part<PADDED>(hn::Combine(Part{}, second, first), row + at, at != start, low, count);
-    } else if (at != start) {
-      hn::StoreU(first, Part{}, row + at);
-      hn::StoreU(second, Part{}, row + at + PART);
-    } else if (count > PART) {
-      hn::StoreU(first, Part{}, row + at);
-      store_part<PADDED>(second, row + at + PART, false, high, count - PART);
-    } else {
-      store_part<PADDED>(first, row + at, false, low, count);
-    }
+/// Stores the first `count` elements of a vector, and nothing past them. `PADDED` memory may be read there.
+template <bool PADDED, typename D>
+HWY_INLINE void store_first(hn::Vec<D> elements, D d, hn::TFromD<D>* to, int64_t count) {
+  if constexpr (!HWY_MEM_OPS_MIGHT_FAULT) {
+    hn::BlendedStore(elements, hn::FirstN(d, count), d, to);
+  } else if constexpr (PADDED) {
+    hn::StoreU(hn::IfThenElse(hn::FirstN(d, count), elements, hn::LoadU(d, to)), d, to);
+  } else {
+    hn::TFromD<D> staged[hn::MaxLanes(D{})];
+    hn::StoreU(elements, d, staged);
+    std::memcpy(to, staged, count * sizeof *to);
   }
-
-  template <bool PADDED>
-  static HWY_INLINE void store_part(hn::Vec<Part> part, T* to, bool is_whole, hn::Mask<Part> mask,
-                                    int64_t size) {
-    if (is_whole || (HWY_MEM_OPS_MIGHT_FAULT && size == PART)) {
-      hn::StoreU(part, Part{}, to);
-    } else if constexpr (!HWY_MEM_OPS_MIGHT_FAULT) {
-      hn::BlendedStore(part, mask, Part{}, to);
-    } else if constexpr (PADDED) {
-      hn::StoreU(hn::IfThenElse(mask, part, hn::LoadU(Part{}, to)), Part{}, to);
-    } else {
-      T staged[PART];
-      hn::StoreU(part, Part{}, staged);
-      std::memcpy(to, staged, size * sizeof(T));
-    }
-  }
-};
+}
 
 /// Lanes in scratch memory, where a whole pack can always be read.
 template <typename L>
@@ -121,43 +89,49 @@ struct Scratch {
 
   explicit Scratch(LoopContext const& /*context*/) {}
 
+  HWY_INLINE Vector<L> load_vector(L const* from) const { return hn::LoadU(Full<L>{}, from); }
+
   template <bool GUARDED>
   HWY_INLINE Pack<L> load(L const* from) const {
-    return {hn::LoadU(Full<L>{}, from), hn::LoadU(Full<L>{}, from + LANES<L>)};
+    return {load_vector(from), load_vector(from + LANES<L>)};
   }
 
   HWY_INLINE void prefetch(L const* /*from*/) const {}
 
-  HWY_INLINE void store(Pack<L> pack, L* row, int64_t at, Tail<L, L> const& tail) const {
-    tail.template store<true>(pack.low, pack.high, row, at);
+  HWY_INLINE void store(Vector<L> lanes, L* to) const { hn::StoreU(lanes, Full<L>{}, to); }
+
+  HWY_INLINE void store(Pack<L> pack, L* to) const {
+    store(pack.low, to);
+    store(pack.high, to + LANES<L>);
+  }
+
+  HWY_INLINE void store_part(Vector<L> lanes, L* to, int64_t count) const {
+    store_first<true>(lanes, Full<L>{}, to, count);
   }
 };
 
-/// Integers that are ordered as floating-point numbers are, with every NaN on top. Flipping a negative
-/// number's magnitude gives the order; moving -infinity down to the least integer wraps the negative NaNs
-/// around. For integer elements both steps do nothing.
-template <typename Bits>
+/// Signed integers that are ordered as the elements are. For floating-point numbers every NaN is on top:
+/// taking a negative number from infinity reverses the negatives, wraps their NaNs around, and undoes itself.
+template <typename Bits, bool IS_FLOATING>
 struct KeyFormat {
   using Lane = Bits;
   using Element = Bits;
 
   Vector<Bits> flipped;
-  Vector<Bits> magnitude;
-  Vector<Bits> fraction;
+  Vector<Bits> infinity;
 
   HWY_INLINE explicit KeyFormat(LoopContext const& context)
       : flipped(hn::Set(Full<Bits>{}, static_cast<Bits>(context.flipped_bits))),
-        magnitude(hn::Set(Full<Bits>{}, static_cast<Bits>(context.magnitude_bits))),
-        fraction(hn::Set(Full<Bits>{}, static_cast<Bits>(context.fraction_bits))) {}
+        infinity(hn::Set(Full<Bits>{}, static_cast<Bits>(context.infinity_bits))) {}
 
-  HWY_INLINE Vector<Bits> flip_negatives(Vector<Bits> bits) const {
-    return hn::Xor(bits, hn::And(hn::BroadcastSignBit(bits), magnitude));
+  HWY_INLINE Vector<Bits> reverse_negatives(Vector<Bits> bits) const {
+    return IS_FLOATING ? hn::IfNegativeThenElse(bits, hn::Sub(infinity, bits), bits) : bits;
   }
   HWY_INLINE Vector<Bits> to_lanes(Vector<Bits> bits) const {
-    return hn::Sub(flip_negatives(hn::Xor(bits, flipped)), fraction);
+    return reverse_negatives(hn::Xor(bits, flipped));
   }
   HWY_INLINE Vector<Bits> to_elements(Vector<Bits> keys) const {
-    return hn::Xor(flip_negatives(hn::Add(keys, fraction)), flipped);
+    return hn::Xor(reverse_negatives(keys), flipped);
   }
 };
 
@@ -174,6 +148,7 @@ struct TermFormat {
   static constexpr Alongside<Element, L> de{};
   static constexpr Alongside<float, L> df{};
   static constexpr Alongside<std::int32_t, L> di{};
+  using Singles = hn::Vec<Alongside<float, L>>;
   using Words = hn::Vec<Alongside<std::int32_t, L>>;
 
   explicit TermFormat(LoopContext const& /*context*/) {}
@@ -189,12 +164,30 @@ struct TermFormat {
   HWY_INLINE Vector<L> to_lanes(Elements elements) const {
     if constexpr (std::is_same_v<T, L>) {
       return elements;
-    } else if constexpr (std::is_same_v<T, float>) {
-      return hn::PromoteTo(Full<L>{}, elements);
+    } else if constexpr (std::is_same_v<L, float>) {
+      return to_singles(elements);
+    } else {
+      return hn::PromoteTo(Full<L>{}, to_singles(elements));
+    }
+  }
+
+  HWY_INLINE Elements to_elements(Vector<L> lanes) const {
+    if constexpr (std::is_same_v<T, L>) {
+      return lanes;
+    } else if constexpr (std::is_same_v<L, float>) {
+      return from_singles(lanes);
+    } else {
+      return from_singles(hn::DemoteTo(df, lanes));
+    }
+  }
+
+  static HWY_INLINE Singles to_singles(Elements elements) {
+    if constexpr (std::is_same_v<T, float>) {
+      return elements;
     } else if constexpr (std::is_integral_v<T>) {
       return hn::ConvertTo(df, hn::PromoteTo(di, elements));
     } else if constexpr (std::is_same_v<T, BFloat16>) {
-      return hn::PromoteTo(Full<L>{}, hn::BitCast(df, hn::ShiftLeft<16>(hn::PromoteTo(di, elements))));
+      return hn::BitCast(df, hn::ShiftLeft<16>(hn::PromoteTo(di, elements)));
     } else {
       Words const bits = hn::PromoteTo(di, elements);
       Words const magnitude = hn::And(bits, word(0x7fff));
@@ -203,16 +196,13 @@ struct TermFormat {
       Words const normal = hn::Add(hn::ShiftLeft<Float16::FRACTION_GAP>(magnitude), rebias);
       Words const subnormal = hn::BitCast(di, hn::Mul(hn::ConvertTo(df, magnitude), hn::Set(df, 0x1p-24F)));
       Words const single = hn::IfThenElse(hn::Lt(magnitude, word(0x400)), subnormal, normal);
-      return hn::PromoteTo(Full<L>{},
-                           hn::BitCast(df, hn::Or(single, hn::ShiftLeft<16>(hn::Xor(bits, magnitude)))));
+      return hn::BitCast(df, hn::Or(single, hn::ShiftLeft<16>(hn::Xor(bits, magnitude))));
     }
   }
 
-  HWY_INLINE Elements to_elements(Vector<L> lanes) const {
-    if constexpr (std::is_same_v<T, L>) {
+  static HWY_INLINE Elements from_singles(Singles lanes) {
+    if constexpr (std::is_same_v<T, float>) {
       return lanes;
-    } else if constexpr (std::is_same_v<T, float>) {
-      return hn::DemoteTo(df, lanes);
     } else if constexpr (std::is_integral_v<T>) {
       Words const rounded = hn::ConvertTo(di, hn::Add(lanes, hn::CopySignToAbs(hn::Set(df, 0.5F), lanes)));
       if constexpr (sizeof(T) == 4) {
@@ -221,7 +211,7 @@ struct TermFormat {
         return hn::DemoteTo(de, rounded);
       }
     } else {
-      Words const bits = hn::BitCast(di, hn::DemoteTo(df, lanes));
+      Words const bits = hn::BitCast(di, lanes);
       Words const magnitude = hn::And(bits, word(0x7fffffff));
       Words const sign = hn::And(hn::ShiftRight<16>(bits), word(0x8000));
       return hn::DemoteTo(de, hn::Or(sign, round_to_half(magnitude)));
@@ -282,24 +272,43 @@ struct InTensor {
 
   HWY_INLINE explicit InTensor(LoopContext const& given) : format(given), context(given) {}
 
+  HWY_INLINE Vector<Lane> load_vector(Element const* from) const {
+    return format.to_lanes(hn::LoadU(de, from));
+  }
+
   template <bool GUARDED>
   HWY_INLINE Pack<Lane> load(Element const* from) const {
     from = guard<GUARDED>(context, from);
-    return {format.to_lanes(hn::LoadU(de, from)), format.to_lanes(hn::LoadU(de, from + LANES<Lane>))};
+    return {load_vector(from), load_vector(from + LANES<Lane>)};
   }
 
   HWY_INLINE void prefetch(Element const* from) const { prefetch_after<PACK<Lane>>(from); }
 
-  HWY_INLINE void store(Pack<Lane> pack, Element* row, int64_t at, Tail<Element, Lane> const& tail) const {
-    tail.template store<false>(format.to_elements(pack.low), format.to_elements(pack.high), row, at);
+  HWY_INLINE void store(Vector<Lane> lanes, Element* to) const {
+    hn::StoreU(format.to_elements(lanes), de, to);
+  }
+
+  HWY_INLINE void store(Pack<Lane> pack, Element* to) const {
+    if constexpr (sizeof(Element) < sizeof(Lane)) {
+      // Stores are what the loops are shortest of.
+      hn::Twice<Alongside<Element, Lane>> const both;
+      hn::StoreU(hn::Combine(both, format.to_elements(pack.high), format.to_elements(pack.low)), both, to);
+    } else {
+      store(pack.low, to);
+      store(pack.high, to + LANES<Lane>);
+    }
+  }
+
+  HWY_INLINE void store_part(Vector<Lane> lanes, Element* to, int64_t count) const {
+    store_first<false>(format.to_elements(lanes), de, to, count);
   }
 };
 
-/// Lanes whose high half orders the elements, with all NaNs equal and -0 equal to +0, and whose low half
-/// falls with the position. The greatest is the first extreme element, in whatever order they are combined.
+/// Lanes whose high bits order the elements, with all NaNs equal and -0 equal to +0, and whose low bits
+/// fall with the position. The greatest is the first extreme element, in whatever order they are combined.
 template <typename Bits>
 struct RankedSource {
-  using Lane = int64_t;
+  using Lane = RankedLane;
   using Element = Bits;
   using Words = Vector<std::int32_t>;
   static constexpr Full<std::int32_t> di{};
@@ -313,24 +322,26 @@ struct RankedSource {
     return order;
   }();
 
+  static constexpr int WIDENING = 32 - 8 * sizeof(Bits);
+  /// These high bits of a lane stay zero, which keeps it finite.
+  static constexpr int SPARE_BITS = 32 - POSITION_BITS;
+
   Words flipped;
-  Words magnitude;
   Words infinity;
   Bits const* origin;
   LoopContext const& context;
 
   HWY_INLINE explicit RankedSource(LoopContext const& given)
-      : flipped(hn::Set(di, static_cast<Bits>(given.flipped_bits))),
-        magnitude(hn::Set(di, static_cast<Bits>(given.magnitude_bits))),
-        infinity(hn::Set(di, static_cast<Bits>(given.magnitude_bits - given.fraction_bits))),
+      : flipped(hn::Set(di, static_cast<std::int32_t>(given.flipped_bits << WIDENING))),
+        infinity(hn::Set(di, static_cast<std::int32_t>(given.infinity_bits << WIDENING))),
         origin(static_cast<Bits const*>(given.origin)),
         context(given) {}
 
   HWY_INLINE Words load_words(Bits const* from) const {
-    if constexpr (sizeof(Bits) == 4) {
+    if constexpr (WIDENING == 0) {
       return hn::LoadU(di, from);
     } else {
-      return hn::PromoteTo(di, hn::LoadU(Alongside<Bits, std::int32_t>{}, from));
+      return hn::ShiftLeft<WIDENING>(hn::PromoteTo(di, hn::LoadU(Alongside<Bits, std::int32_t>{}, from)));
     }
   }
 
@@ -338,15 +349,16 @@ struct RankedSource {
 
   template <bool GUARDED>
   HWY_INLINE Pack<Lane> load(Bits const* from) const {
-    Words const bits = hn::TableLookupLanes(load_words(guard<GUARDED>(context, from)),
-                                            hn::SetTableIndices(di, ORDER.data()));
-    Words const size = hn::And(bits, magnitude);
-    Words const number = hn::IfThenElse(hn::Lt(hn::Xor(bits, flipped), hn::Zero(di)), hn::Neg(size), size);
-    Words const keys = hn::IfThenElse(hn::Gt(size, infinity), magnitude, number);
-    Words const ranks =
-        hn::Sub(hn::Set(di, static_cast<std::int32_t>(~(from - origin))), hn::LoadU(di, ORDER.data()));
-    return {hn::BitCast(Full<Lane>{}, hn::InterleaveLower(di, ranks, keys)),
-            hn::BitCast(Full<Lane>{}, hn::InterleaveUpper(di, ranks, keys))};
+    Words const order = hn::LoadU(di, ORDER.data());
+    Words const sign = hn::SignBit(di);
+    Words const bits = hn::Xor(flipped, hn::TableLookupLanes(load_words(guard<GUARDED>(context, from)),
+                                                             hn::SetTableIndices(di, ORDER.data())));
+    Words const is_nan = hn::VecFromMask(di, hn::Gt(hn::AndNot(sign, bits), infinity));
+    Words const keys = hn::Or(is_nan, hn::IfNegativeThenElse(bits, hn::Neg(bits), hn::Or(bits, sign)));
+    Words const ranks = hn::Sub(hn::Set(di, static_cast<std::int32_t>(~(from - origin) << SPARE_BITS)),
+                                hn::ShiftLeft<SPARE_BITS>(order));
+    return {hn::ShiftRight<SPARE_BITS>(hn::BitCast(Full<Lane>{}, hn::InterleaveLower(di, ranks, keys))),
+            hn::ShiftRight<SPARE_BITS>(hn::BitCast(Full<Lane>{}, hn::InterleaveUpper(di, ranks, keys)))};
   }
 };
 

@@ -1,39 +1,15 @@
+#include "cpu/bands.h"
 #include "cpu/paths.h"
 #include "cpu/threads.h"
 #include "cpu/tile_pooler.h"
 
 // The gradient of a max or a min: the forward passes find each window's winner, which then gets the
-// window's gradient. A thread owns a band of the input and adds only to that.
+// window's gradient.
 
 namespace shardwise::kernels {
 namespace {
 
-/// A band has about this many elements.
-constexpr int64_t BAND_ELEMENTS = 1 << 18;
-/// Positions within a band and its surroundings must fit in half a lane.
-constexpr int64_t MAX_POSITIONS = int64_t{1} << 31;
-
 constexpr int64_t TURNS = 4;
-
-/// Cuts the outermost axis that is longer than 1, so that a band is one run of memory.
-struct Bands {
-  int axis = DEPTH;
-  int64_t line_size = 0;  ///< The elements at one position of the axis.
-  int64_t length = 0;
-  int64_t count = 0;
-
-  explicit Bands(PoolProblem const& problem) {
-    while (axis < WIDTH && problem.axes[axis].input_size == 1) {
-      ++axis;
-    }
-    int64_t const size = problem.axes[axis].input_size;
-    line_size = problem.count_in_plane(problem.input_sizes()) / size;
-    // Both bands pool the windows on their border, so a band is much longer than a window.
-    int64_t const extent = std::min(size, problem.axes[axis].window.extent());
-    length = ceil_div(size, std::max<int64_t>(1, size / std::max(BAND_ELEMENTS / line_size, 4 * extent)));
-    count = ceil_div(size, length);
-  }
-};
 
 /// Adds each gradient to the sum at its winner's position, if that is one of `owned`. Neighbouring windows
 /// often share a winner, and their additions would wait for each other, so it takes turns among distant ones.
@@ -43,7 +19,9 @@ void add_to_winners(int64_t const* winners, Gradient const* gradients, int64_t c
   auto const first = ~static_cast<std::uint32_t>(owned.begin);
   auto const size = static_cast<std::uint32_t>(owned.size());
   auto const add = [&](int64_t i) {
-    if (std::uint32_t const index = first - static_cast<std::uint32_t>(winners[i]); index < size) [[likely]] {
+    if (std::uint32_t const index =
+            (first - static_cast<std::uint32_t>(winners[i])) % std::uint32_t{MAX_POSITIONS};
+        index < size) [[likely]] {
       sums[index] += static_cast<float>(gradients[i]);
     }
   };
@@ -157,8 +135,7 @@ std::optional<KernelStatus> try_tuned_extreme_backward(PoolProblem const& given,
     return std::nullopt;
   }
   Bands const bands{plan->problem};
-  PoolAxis const& axis = plan->problem.axes[bands.axis];
-  if (std::min(axis.input_size, bands.length + 2 * axis.window.extent()) * bands.line_size > MAX_POSITIONS) {
+  if (!bands.has_few_positions) {
     return std::nullopt;
   }
   return run_in_parallel(options.threads, plan->problem.planes * bands.count, [&](Range numbers) {

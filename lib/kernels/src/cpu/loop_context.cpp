@@ -22,8 +22,7 @@ LoopContext::LoopContext(PoolOp op, DataType type, void const* source, int64_t c
   std::uint64_t const sign = std::uint64_t{1} << (8 * size_of(type) - 1);
   if (is_floating(type)) {
     flipped_bits = op == PoolOp::MIN ? sign : 0;
-    magnitude_bits = sign - 1;
-    fraction_bits = (std::uint64_t{1} << count_fraction_bits(type)) - 1;
+    infinity_bits = sign - (std::uint64_t{1} << count_fraction_bits(type));
   } else {
     flipped_bits = (op == PoolOp::MIN ? ~std::uint64_t{0} : 0) ^ (type == DataType::U8 ? sign : 0);
   }

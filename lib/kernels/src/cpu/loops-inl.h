@@ -44,20 +44,44 @@ HWY_INLINE Pack<Lane> get_scales(double scale, double const* column_scales, int6
 }
 
 template <typename Sink, typename Lane>
-HWY_INLINE Pack<Lane> apply_scale(Pack<Lane> pack, double scale, double const* column_scales,
-                                  int64_t column) {
-  if constexpr (!Sink::SCALES) {
-    return pack;
-  } else if constexpr (Sink::DIVIDES) {
-    Pack<Lane> const divisors = get_scales<Lane>(scale, column_scales, column);
-    return {hn::Div(pack.low, divisors.low), hn::Div(pack.high, divisors.high)};
+HWY_INLINE Pack<Lane> apply_scales(Pack<Lane> pack, Pack<Lane> scales) {
+  if constexpr (Sink::DIVIDES) {
+    return {hn::Div(pack.low, scales.low), hn::Div(pack.high, scales.high)};
   } else {
-    return multiply(pack, get_scales<Lane>(scale, column_scales, column));
+    return multiply(pack, scales);
   }
 }
 
-template <typename Codec>
-using TailOf = Tail<typename Codec::Element, typename Codec::Lane>;
+template <typename Sink, typename Lane>
+HWY_INLINE Pack<Lane> apply_scale(Pack<Lane> pack, double scale, double const* column_scales,
+                                  int64_t column) {
+  if constexpr (Sink::SCALES) {
+    return apply_scales<Sink>(pack, get_scales<Lane>(scale, column_scales, column));
+  } else {
+    return pack;
+  }
+}
+
+/// Calls `visit(at, store)` for each pack of a row, and `store(pack, row)` writes it. The last pack ends with
+/// the row, and may overlap the one before. In a row too short for that, `store` writes only the low half,
+/// so the compiler drops the work on the other.
+template <typename Sink, typename Visit, typename Lane = typename Sink::Lane>
+HWY_INLINE void cover_row(Sink const& sink, int64_t width, Visit const& visit) {
+  using Element = typename Sink::Element;
+  if (width >= PACK<Lane>) [[likely]] {
+    for (int64_t next = 0; next < width; next += PACK<Lane>) {
+      int64_t const at = std::min(next, width - PACK<Lane>);
+      visit(at, [&](Pack<Lane> pack, Element* row) SHARDWISE_LAMBDA { sink.store(pack, row + at); });
+    }
+    return;
+  }
+  for (int64_t next = 0; next < width; next += LANES<Lane>) {
+    int64_t const at = next == 0 ? 0 : width - LANES<Lane>;
+    visit(at, [&](Pack<Lane> pack, Element* row) SHARDWISE_LAMBDA {
+      width < LANES<Lane> ? sink.store_part(pack.low, row, width) : sink.store(pack.low, row + at);
+    });
+  }
+}
 
 /// Stands for a number of taps that is known only at run time.
 inline constexpr int ANY_TAPS = -1;
@@ -90,14 +114,12 @@ void run_sweep(Sweep const& given, LoopContext& context) {
   Sweep const sweep = given;
   Source const source{context};
   Sink const sink{context};
-  TailOf<Sink> const tail{sweep.width};
   Lookahead lookahead = context.lookahead;
   auto const* from = static_cast<typename Source::Element const*>(sweep.from);
   auto* to = static_cast<typename Sink::Element*>(sweep.to);
   for (int64_t row = 0; row < sweep.rows; ++row, from += sweep.from_pitch, to += sweep.to_pitch) {
     double const scale = sweep.scale * get_scale(sweep.row_scales, row);
-    int64_t at = 0;
-    do {
+    cover_row(sink, sweep.width, [&](int64_t at, auto const& store) SHARDWISE_LAMBDA {
       Pack<Lane> value = reduce_taps<Taps>(source, from + Stride * at, sweep.taps, sweep.tap_pitch);
       if constexpr (Stride == 2) {
         Pack<Lane> const next =
@@ -105,10 +127,9 @@ void run_sweep(Sweep const& given, LoopContext& context) {
         value = {hn::ConcatEven(Full<Lane>{}, value.high, value.low),
                  hn::ConcatEven(Full<Lane>{}, next.high, next.low)};
       }
-      sink.store(apply_scale<Sink>(value, scale, sweep.column_scales, at), to, at, tail);
+      store(apply_scale<Sink>(value, scale, sweep.column_scales, at), to);
       lookahead.fetch();
-      at += PACK<Lane>;
-    } while (at <= tail.start);
+    });
   }
   context.lookahead = lookahead;
 }
@@ -120,13 +141,12 @@ void run_directly(Sweep const& given, int64_t outer_taps, int64_t outer_pitch, L
   Sweep const sweep = given;
   Source const source{context};
   Sink const sink{context};
-  TailOf<Sink> const tail{sweep.width};
   Lookahead lookahead = context.lookahead;
   auto const* from = static_cast<typename Source::Element const*>(sweep.from);
   auto* to = static_cast<typename Sink::Element*>(sweep.to);
   for (int64_t row = 0; row < sweep.rows; ++row, from += sweep.from_pitch, to += sweep.to_pitch) {
     double const scale = sweep.scale * get_scale(sweep.row_scales, row);
-    for (int64_t at = 0; at <= tail.start; at += PACK<Lane>) {
+    cover_row(sink, sweep.width, [&](int64_t at, auto const& store) SHARDWISE_LAMBDA {
       Pack<Lane> value = identity<Lane>();
       for (int64_t outer = 0; outer < outer_taps; ++outer) {
         auto const* tap = from + outer * outer_pitch + at;
@@ -136,8 +156,8 @@ void run_directly(Sweep const& given, int64_t outer_taps, int64_t outer_pitch, L
         }
       }
       sink.prefetch(to + at);
-      sink.store(apply_scale<Sink>(value, scale, nullptr, 0), to, at, tail);
-    }
+      store(apply_scale<Sink>(value, scale, nullptr, 0), to);
+    });
   }
   context.lookahead = lookahead;
 }
@@ -150,12 +170,11 @@ void run_groups(Sweep const& given, std::span<WindowGroup const> groups, LoopCon
   Sweep const sweep = given;
   Source const source{context};
   Sink const sink{context};
-  TailOf<Sink> const tail{sweep.width};
   Lookahead lookahead = context.lookahead;
   int64_t const pitch = sweep.from_pitch;
   for (WindowGroup const group : groups) {
     auto* const to = static_cast<typename Sink::Element*>(sweep.to) + group.index * sweep.to_pitch;
-    for (int64_t at = 0; at <= tail.start; at += PACK<Lane>) {
+    cover_row(sink, sweep.width, [&](int64_t at, auto const& store) SHARDWISE_LAMBDA {
       auto const* const from = static_cast<typename Source::Element const*>(sweep.from) + at;
       Pack<Lane> common = reduce_taps<1>(source, from + group.lasts[0] * pitch, 1, 0);
       for (int64_t line = group.firsts[3]; line < group.lasts[0]; ++line) {
@@ -167,15 +186,15 @@ void run_groups(Sweep const& given, std::span<WindowGroup const> groups, LoopCon
       Pack<Lane> const to_1 = reduce_taps<1>(source, from + group.lasts[1] * pitch, 1, 0);
       Pack<Lane> const to_2 = combine(to_1, reduce_taps<1>(source, from + group.lasts[2] * pitch, 1, 0));
       Pack<Lane> const to_3 = combine(to_2, reduce_taps<1>(source, from + group.lasts[3] * pitch, 1, 0));
-      sink.store(from_0, to, at, tail);
-      sink.store(combine(from_1, to_1), to + sweep.to_pitch, at, tail);
-      sink.store(combine(from_2, to_2), to + 2 * sweep.to_pitch, at, tail);
-      sink.store(combine(common, to_3), to + 3 * sweep.to_pitch, at, tail);
+      store(from_0, to);
+      store(combine(from_1, to_1), to + sweep.to_pitch);
+      store(combine(from_2, to_2), to + 2 * sweep.to_pitch);
+      store(combine(common, to_3), to + 3 * sweep.to_pitch);
 #pragma GCC unroll 4
       for (int member = 0; member < WindowGroup::SIZE; ++member) {
         lookahead.fetch();
       }
-    }
+    });
   }
   context.lookahead = lookahead;
 }
@@ -190,24 +209,35 @@ HWY_INLINE hn::TFromD<D> combine_lanes(D /*d*/, hn::Vec<D> lanes) {
   }
 }
 
-/// A row's last pack, with the identity past the row's end.
+/// The last pack of a row, in which it may end.
 template <typename Lane>
-HWY_INLINE Pack<Lane> clear_beyond(Tail<Lane, Lane> const& tail, Pack<Lane> last) {
-  return {hn::IfThenElse(tail.low, last.low, identity<Lane>().low),
-          hn::IfThenElse(tail.high, last.high, identity<Lane>().high)};
-}
+struct Tail {
+  int64_t start;
+  hn::Mask<Full<Lane>> low;
+  hn::Mask<Full<Lane>> high;
+
+  HWY_INLINE explicit Tail(int64_t width)
+      : start((width - 1) & -PACK<Lane>),
+        low(hn::FirstN(Full<Lane>{}, std::min(width - start, LANES<Lane>))),
+        high(hn::FirstN(Full<Lane>{}, std::max<int64_t>(width - start - LANES<Lane>, 0))) {}
+
+  HWY_INLINE Pack<Lane> clear_beyond(Pack<Lane> last) const {
+    return {hn::IfThenElse(low, last.low, identity<Lane>().low),
+            hn::IfThenElse(high, last.high, identity<Lane>().high)};
+  }
+};
 
 template <typename Source>
 void reduce_rows(Sweep const& given, LoopContext& context) {
   using Lane = typename Source::Lane;
   Sweep const sweep = given;
   Source const source{context};
-  Tail<Lane, Lane> const tail{sweep.width};
+  Tail<Lane> const tail{sweep.width};
   for (int64_t row = 0; row < sweep.rows; ++row) {
     auto const* const from =
         static_cast<typename Source::Element const*>(sweep.from) + row * sweep.from_pitch;
     source.prefetch(from + tail.start);
-    Pack<Lane> value = clear_beyond(tail, source.template load<true>(from + tail.start));
+    Pack<Lane> value = tail.clear_beyond(source.template load<true>(from + tail.start));
     for (int64_t at = 0; at < tail.start; at += PACK<Lane>) {
       source.prefetch(from + at);
       value = combine(value, reduce_taps<1>(source, from + at, 1, 0));
@@ -222,7 +252,7 @@ void spread_rows(Sweep const& given, LoopContext& context) {
   Sweep const sweep = given;
   Source const source{context};
   Full<Lane> const d;
-  Tail<Lane, Lane> const tail{sweep.width};
+  Tail<Lane> const tail{sweep.width};
   Lookahead lookahead = context.lookahead;
   for (int64_t row = 0; row < sweep.rows; ++row) {
     auto const* const from =
@@ -233,10 +263,10 @@ void spread_rows(Sweep const& given, LoopContext& context) {
       lookahead.fetch();
       Pack<Lane> value =
           multiply(source.template load<true>(from + at), get_scales<Lane>(scale, sweep.column_scales, at));
+      value = at == tail.start ? tail.clear_beyond(value) : value;
       if (sweep.tap_pitch == 1) {
-        tail.template store<true>(value.low, value.high, to, at);
+        Scratch<Lane>{context}.store(value, to + at);
       } else if (sweep.tap_pitch == 2) {
-        value = at == tail.start ? clear_beyond(tail, value) : value;
         hn::StoreInterleaved2(value.low, hn::Zero(d), d, to + 2 * at);
         hn::StoreInterleaved2(value.high, hn::Zero(d), d, to + 2 * at + PACK<Lane>);
       } else {
@@ -257,14 +287,13 @@ void fill_rows(Sweep const& given, LoopContext& context) {
   using Lane = typename Sink::Lane;
   Sweep const sweep = given;
   Sink const sink{context};
-  TailOf<Sink> const tail{sweep.width};
   for (int64_t row = 0; row < sweep.rows; ++row) {
     Pack<Lane> const value = broadcast(static_cast<Lane const*>(sweep.from)[row]);
     auto* const to = static_cast<typename Sink::Element*>(sweep.to) + row * sweep.to_pitch;
-    for (int64_t at = 0; at <= tail.start; at += PACK<Lane>) {
+    cover_row(sink, sweep.width, [&](int64_t at, auto const& store) SHARDWISE_LAMBDA {
       sink.prefetch(to + at);
-      sink.store(value, to, at, tail);
-    }
+      store(value, to);
+    });
   }
 }
 

@@ -1,24 +1,15 @@
 #include "cpu/passes.h"
 
-// Every target costs compile time, and those beyond AVX2 and AVX-512 would add nothing on x86. Vectors of
-// unknown length cannot be members of a struct, so Arm uses NEON.
-#define HWY_DISABLED_TARGETS \
-  (HWY_SSSE3 | HWY_SSE4 | (HWY_AVX3 - 1) | HWY_RVV | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
-
-// Its assertions would need its library.
-#define HWY_IS_DEBUG_BUILD 0
+#include "cpu/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/passes.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#undef SHARDWISE_HAS_VECTORS
-#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128 || HWY_TARGET == HWY_SSE2 || !HWY_HAVE_FLOAT64
-#define SHARDWISE_HAS_VECTORS 0
-#else
-#define SHARDWISE_HAS_VECTORS 1
+#if SHARDWISE_HAS_VECTORS
 #include "cpu/loops-inl.h"
+#include "cpu/strips-inl.h"
 #endif
 
 HWY_BEFORE_NAMESPACE();
@@ -95,6 +86,10 @@ void set_both(Passes& passes) {
   set_source<Source>(passes);
   set_sink<Sink>(passes);
   passes.direct = &run_directly<Source, Sink>;
+  if constexpr (sizeof(typename Source::Element) <= 4) {
+    passes.strips = &run_strips<Source, Sink>;
+    passes.strip_width = STRIP<typename Source::Lane>;
+  }
 }
 
 template <typename T, typename Lane>
@@ -125,12 +120,13 @@ void set_passes(Reduce reduce, DataType from, DataType to, Passes& passes) {
   } else if (reduce == Reduce::SUM || reduce == Reduce::GRADIENT_SUM) {
     set_sum_passes(from, to, passes);
   } else if (reduce == Reduce::WINNER && size_of(from) == 2) {
-    set_both<RankedSource<std::int16_t>, Scratch<int64_t>>(passes);
+    set_both<RankedSource<std::int16_t>, Scratch<RankedLane>>(passes);
   } else if (reduce == Reduce::WINNER && size_of(from) == 4) {
-    set_both<RankedSource<std::int32_t>, Scratch<int64_t>>(passes);
+    set_both<RankedSource<std::int32_t>, Scratch<RankedLane>>(passes);
   } else if (reduce == Reduce::EXTREME && from == to) {
-    visit_type(from,
-               [&]<typename T>(T) { set_both<InTensor<KeyFormat<hwy::SignedFromSize<sizeof(T)>>>>(passes); });
+    visit_type(from, [&]<typename T>(T) {
+      set_both<InTensor<KeyFormat<hwy::SignedFromSize<sizeof(T)>, !std::is_integral_v<T>>>>(passes);
+    });
   }
 }
 
@@ -146,37 +142,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace shardwise::kernels {
 
-namespace {
-
-using SetPasses = void (*)(Reduce, DataType, DataType, Passes&);
-
-// Highway's own dispatch needs its shared library, whose version 1.0 times a clock for milliseconds
-// whenever a program starts.
-SetPasses choose_target([[maybe_unused]] Vectors widest) {
-#if HWY_TARGETS & (HWY_AVX2 | HWY_AVX3)
-  bool const has_avx2 =
-      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
-#endif
-#if HWY_TARGETS & HWY_AVX3
-  if (widest == Vectors::WIDEST && has_avx2 && __builtin_cpu_supports("avx512vl") &&
-      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
-    return &N_AVX3::set_passes;
-  }
-#endif
-#if HWY_TARGETS & HWY_AVX2
-  if (has_avx2) {
-    return &N_AVX2::set_passes;
-  }
-#endif
-  return &HWY_STATIC_DISPATCH(set_passes);
-}
-
-}  // namespace
-
 std::optional<Passes> find_passes(Vectors widest, Reduce reduce, DataType from, DataType to) {
   Passes passes;
   if (widest != Vectors::NONE) {
-    choose_target(widest)(reduce, from, to, passes);
+    SHARDWISE_CHOOSE_TARGET(widest, set_passes)(reduce, from, to, passes);
   }
   return passes.read.general != nullptr && passes.write.general != nullptr ? std::optional{passes}
                                                                            : std::nullopt;

@@ -54,9 +54,8 @@ struct LoopContext {
   /// The loops will read `count` elements of type `type` at `source`.
   LoopContext(PoolOp op, DataType type, void const* source, int64_t count);
 
-  std::uint64_t flipped_bits = 0;    ///< Reverses the order for a min, and makes u8 signed.
-  std::uint64_t magnitude_bits = 0;  ///< Of a floating-point type, as is the next.
-  std::uint64_t fraction_bits = 0;
+  std::uint64_t flipped_bits = 0;   ///< Reverses the order for a min, and makes u8 signed.
+  std::uint64_t infinity_bits = 0;  ///< Of a floating-point type.
   Lookahead lookahead{};
   void const* origin = nullptr;  ///< Where positions count from.
 
@@ -66,7 +65,7 @@ struct LoopContext {
 };
 
 /// Makes `rows` rows of `width` elements, each of which reduces `taps` elements that lie `tap_pitch` apart.
-/// It may zero those between and after. A "row" is any run of memory: a row of a plane, the channels of a
+/// A "row" is any run of memory: a row of a plane, the channels of a
 /// pixel, or a whole buffer.
 struct Sweep {
   void const* from = nullptr;
@@ -109,6 +108,9 @@ struct SweepLoops {
   }
 };
 
+struct StripLayout;
+struct StripTile;
+
 /// The loops for one pair of types, on the best vector target that the CPU has.
 struct Passes {
   int64_t lane_bytes = 0;
@@ -123,6 +125,10 @@ struct Passes {
 
   /// From the tensor to the tensor, with each tap repeated `outer_taps` times. Null if the types differ.
   void (*direct)(Sweep const&, int64_t outer_taps, int64_t outer_pitch, LoopContext&) = nullptr;
+
+  /// Pools a tile at stride 1, in strips of `strip_width` columns. Null for 64-bit or mixed types.
+  void (*strips)(StripLayout const&, StripTile const&, LoopContext&) = nullptr;
+  int64_t strip_width = 0;
 
   /// Fills whole packs with the identity.
   void (*clear)(void* lanes, int64_t count) = nullptr;
@@ -139,9 +145,12 @@ enum class Reduce : std::uint8_t {
   SUM,
   /// As `SUM`, but f32 is added in f32.
   GRADIENT_SUM,
-  /// Writes 64 bits whose low half is the complement of the first extreme element's position.
+  /// Writes 64 bits that end in the complement of the first extreme element's position.
   WINNER,
 };
+
+inline constexpr int POSITION_BITS = 30;
+inline constexpr int64_t MAX_POSITIONS = int64_t{1} << POSITION_BITS;
 
 /// The most that the taps of a window of 8-bit integers, and its divisor, may be for f32 to be exact.
 inline constexpr double MAX_EXACT_BYTE_TAPS = 1 << 13;

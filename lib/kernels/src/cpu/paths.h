@@ -14,6 +14,9 @@ KernelStatus run_generic_backward(PoolProblem const& problem, void const* input,
 /// These return nothing, and write nothing, if the problem does not suit them.
 std::optional<KernelStatus> try_tuned_forward(PoolProblem const& given, void const* input, void* output,
                                               CpuOptions const& options);
+std::optional<KernelStatus> try_small_window_backward(PoolProblem const& problem, void const* input,
+                                                      void const* output_grad, void* input_grad,
+                                                      CpuOptions const& options);
 std::optional<KernelStatus> try_tuned_extreme_backward(PoolProblem const& given, void const* input,
                                                        void const* output_grad, void* input_grad,
                                                        CpuOptions const& options);

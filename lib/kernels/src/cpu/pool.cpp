@@ -15,6 +15,17 @@ KernelStatus pool_without_activation(PoolProblem const& problem, void const* inp
   return tuned ? *tuned : run_generic_forward(problem, input, output, options.threads);
 }
 
+std::optional<KernelStatus> try_tuned_backward(PoolProblem const& problem, void const* input,
+                                               void const* output_grad, void* input_grad,
+                                               CpuOptions const& options) {
+  if (!problem.picks_extreme()) {
+    return try_tuned_sum_backward(problem, output_grad, input_grad, options);
+  }
+  std::optional<KernelStatus> const status =
+      try_small_window_backward(problem, input, output_grad, input_grad, options);
+  return status ? status : try_tuned_extreme_backward(problem, input, output_grad, input_grad, options);
+}
+
 /// Calls `work` with each run of offsets that the output's elements have.
 KernelStatus for_each_output_run(PoolProblem const& problem, int threads,
                                  std::function<void(Range)> const& work) {
@@ -94,8 +105,7 @@ KernelStatus CpuBackend::backward(PoolProblem const& problem, void const* input,
     output_grad = pooled;
   }
   std::optional<KernelStatus> const tuned =
-      problem.picks_extreme() ? try_tuned_extreme_backward(problem, input, output_grad, input_grad, options)
-                              : try_tuned_sum_backward(problem, output_grad, input_grad, options);
+      try_tuned_backward(problem, input, output_grad, input_grad, options);
   return tuned ? *tuned : run_generic_backward(problem, input, output_grad, input_grad, options.threads);
 }
 

@@ -1,31 +1,9 @@
 #include "cpu/tile_pooler.h"
 
-#include <cmath>
 #include <utility>
 
 namespace shardwise::kernels {
 namespace {
-
-/// The outputs in a tile that reads about `lines`, or more where tiles would mostly read the same lines.
-int64_t choose_length(PoolAxis const& axis, int64_t lines) {
-  int64_t const overlap = std::min(axis.input_size, axis.window.extent() - axis.window.stride);
-  int64_t const least =
-      overlap <= 0 ? 1 : std::min(ceil_div(overlap, axis.window.stride), int64_t{1} << 40) * 8;
-  return even_out(axis.output_size, std::max(lines / axis.window.stride, least));
-}
-
-/// The most lines that `length` outputs read.
-int64_t count_lines(PoolAxis const& axis, int64_t length) {
-  return std::min(axis.input_size, axis.window.reach({0, length}).size());
-}
-
-bool is_exact_in_f32(PoolProblem const& problem) {
-  double taps = 1;
-  for (PoolAxis const& axis : problem.axes) {
-    taps *= static_cast<double>(axis.window.kernel);
-  }
-  return std::max(taps, static_cast<double>(problem.fixed_divisor)) <= MAX_EXACT_BYTE_TAPS;
-}
 
 /// Moves every `stride`th lane of each row to the row's start.
 void thin_out(void* lanes, Sweep const& sweep, int64_t stride, int64_t lane_bytes) {
@@ -45,116 +23,27 @@ void thin_out(void* lanes, Sweep const& sweep, int64_t stride, int64_t lane_byte
 }
 
 AxisTables make_tables(ForwardPlan const& plan, int axis) {
-  bool const scales_elements = axis == WIDTH && plan.across == Across::SLIDING;
+  bool const scales_elements = axis == WIDTH && plan.pads_rows();
   return {plan.problem, axis, AxisTables::Direction::FORWARD, plan.passes.divides,
           scales_elements ? plan.problem.channels : 1};
 }
 
-/// Sweeps of a few taps each, one after another, that together reduce a window: a number of them that
-/// grows as the logarithm of its size for a max, and with the factors of its size for a sum.
-std::vector<Sweep> split_window(int64_t kernel, int64_t pitch, bool may_overlap) {
-  constexpr int64_t RADIX = 4;
-  std::vector<Sweep> steps;
-  int64_t covered = 1;
-  auto const add_step = [&](int64_t taps, int64_t distance) {
-    steps.push_back({.taps = taps, .tap_pitch = distance * pitch});
-    covered += (taps - 1) * distance;
-  };
-  if (may_overlap && kernel > RADIX + 1) {
-    while (covered * RADIX < kernel) {
-      add_step(RADIX, covered);
-    }
-    int64_t const gaps = ceil_div(kernel - covered, covered);
-    if (int64_t const rest = (kernel - covered) % gaps; rest != 0) {
-      add_step(2, rest);
-    }
-    add_step(gaps + 1, (kernel - covered) / gaps);
-    return steps;
-  }
-  for (int64_t factor = 3; factor * factor <= kernel / covered; ++factor) {
-    while (kernel / covered % factor == 0 && factor * factor <= kernel / covered) {
-      add_step(factor, covered);
-    }
-  }
-  add_step(kernel / covered, covered);
-  return steps;
-}
-
 }  // namespace
-
-std::optional<ForwardPlan> plan_forward(PoolProblem const& given, Vectors vectors, Reduce reduce) {
-  std::optional<Passes> const passes = find_passes(vectors, reduce, given.input_type, given.output_type);
-  if (!passes || (reduce == Reduce::SUM && is_integer(given.input_type) && !is_exact_in_f32(given))) {
-    return std::nullopt;
-  }
-  ForwardPlan plan{.problem = merge_planes(given), .passes = *passes};
-  auto const& [depth, height, width] = plan.problem.axes;
-  int64_t const channels = plan.problem.channels;
-  int64_t const tile_lanes = TILE_BYTES / passes->lane_bytes;
-  plan.across = choose_across(plan.problem, *passes);
-  if (plan.across == Across::WHOLE_ROWS) {
-    plan.lengths[HEIGHT] = std::min(height.output_size, ceil_div(4 * tile_lanes, width.input_size));
-    plan.pitch = 1;
-    return plan;
-  }
-
-  if (plan.across == Across::DIRECT) {
-    plan.lengths[WIDTH] = even_out(width.output_size, 4 * tile_lanes / channels);
-    plan.lengths[HEIGHT] = even_out(height.output_size, tile_lanes / (plan.lengths[WIDTH] * channels));
-    double const reads = std::max(1.0, count_reads(height) * count_reads(width));
-    plan.pace.inputs.step = static_cast<int64_t>(
-        std::ceil(static_cast<double>(passes->pack * size_of(given.input_type)) / reads));
-    return plan;
-  }
-
-  bool const slides = plan.across == Across::SLIDING;
-  // Rows whose windows overlap are worth making together, and a padded row is best left whole.
-  int64_t const least_rows = can_group_windows(plan.problem, HEIGHT) ? WindowGroup::SIZE : 1;
-  plan.lengths[WIDTH] =
-      choose_length(width, slides ? 2 * tile_lanes / channels : tile_lanes / least_rows / channels);
-  int64_t columns = count_lines(width, plan.lengths[WIDTH]);
-  if (slides) {
-    // The gap between two rows is the padding after one and before the other.
-    int64_t const before = std::max<int64_t>(-width.window.start(0), 0);
-    columns += std::max(before, width.window.reach({0, width.output_size}).end - width.input_size);
-    plan.margin = round_up(before * channels + 1, passes->pack);
-    plan.steps =
-        split_window(width.window.kernel, width.window.dilation * channels, plan.problem.picks_extreme());
-  }
-  plan.pitch = round_up(columns * channels, passes->pack);
-
-  int64_t const rows = std::max(least_rows, tile_lanes / plan.pitch / least_rows * least_rows);
-  plan.lengths[HEIGHT] =
-      std::min(round_up(even_out(height.output_size, rows), least_rows), height.output_size);
-  if (count_lines(depth, 1) > 1) {
-    plan.lengths[HEIGHT] = choose_length(height, rows);
-    plan.slab_rows = count_lines(height, plan.lengths[HEIGHT]);
-  }
-  int64_t const read_width = count_lines(width, plan.lengths[WIDTH]) * channels;
-  int64_t const made_width = plan.lengths[WIDTH] * channels;
-  int64_t const new_width = std::min(read_width, plan.lengths[WIDTH] * width.window.stride * channels);
-  // The loop for many taps fetches its own rows.
-  if (height.window.stride <= Lookahead::MAX_LINES) {
-    plan.pace = pace_lookahead(height.window.stride * new_width * size_of(given.input_type),
-                               made_width * passes->written_bytes,
-                               ceil_div(read_width, passes->pack) + ceil_div(made_width, passes->pack));
-  }
-  double const bytes = static_cast<double>(std::max(plan.slab_rows, plan.lengths[HEIGHT])) *
-                       static_cast<double>(plan.pitch) * static_cast<double>(passes->lane_bytes);
-  return bytes <= MAX_SCRATCH_BYTES ? std::optional{plan} : std::nullopt;
-}
 
 TilePooler::TilePooler(ForwardPlan const& plan, void const* input)
     : plan_(plan),
       context_(plan.problem.op, plan.problem.input_type, input, plan.problem.input_count()),
       input_(input),
       tables_{make_tables(plan, DEPTH), make_tables(plan, HEIGHT), make_tables(plan, WIDTH)},
-      slab_(plan.slab_rows * plan.pitch * plan.passes.lane_bytes),
+      slab_(plan.slab_lanes * plan.passes.lane_bytes),
       rows_((plan.margin + plan.lengths[HEIGHT] * plan.pitch) * plan.passes.lane_bytes),
-      widened_(plan.across == Across::SLIDING
-                   ? (plan.margin + plan.lengths[HEIGHT] * plan.pitch) * plan.passes.lane_bytes
-                   : 0) {
+      widened_(plan.pads_rows() ? (plan.margin + plan.lengths[HEIGHT] * plan.pitch) * plan.passes.lane_bytes
+                                : 0) {
   context_.lookahead = plan.pace;
+  if (plan.across == Across::STRIPS) {
+    plan.passes.clear(rows_.data(), plan.lengths[HEIGHT] * plan.pitch);
+    plan.passes.clear(widened_.data(), plan.lengths[HEIGHT] * plan.pitch);
+  }
 }
 
 void TilePooler::pool(int64_t plane, Tile const& tile, void* to, int64_t to_pitch) {
@@ -184,6 +73,22 @@ void TilePooler::pool(int64_t plane, Tile const& tile, void* to, int64_t to_pitc
                                                       new_rows, input_row, size_of(problem.input_type));
   context_.lookahead.outputs.address =
       find_rows_below(to, tile[WIDTH].begin * channels, row_count, row_count, to_pitch, passes.written_bytes);
+  if (plan_.across == Across::STRIPS) {
+    int64_t const start = problem.axes[HEIGHT].window.start(tile[HEIGHT].begin);
+    passes.strips(plan_.strips,
+                  {.from = from,
+                   .to = to,
+                   .to_pitch = to_pitch,
+                   .rows = row_count,
+                   .lines = {rows.read.begin - start, rows.read.end - start},
+                   .row_scales = rows.get_scales(),
+                   .column_scales = columns.get_scales(),
+                   .padded = rows_.data(),
+                   .widened = widened_.data(),
+                   .strip = slab_.data()},
+                  context_);
+    return;
+  }
   if (plan_.across == Across::DIRECT) {
     sweep_directly(
         passes, rows, columns,
@@ -206,7 +111,7 @@ void TilePooler::pool(int64_t plane, Tile const& tile, void* to, int64_t to_pitc
       problem.input_offset({plane, {slices.read.end - 1, rows.read.end - 1, columns.read.end}});
   int64_t const width = columns.read.size() * channels;
   reduce_down({.from = from, .to = lanes, .width = width, .from_pitch = input_row, .to_pitch = plan_.pitch},
-              slices, rows, read_end + (-width & (passes.pack - 1)) > problem.input_count());
+              slices, rows, read_end + (width < passes.pack ? passes.pack : 0) > problem.input_count());
 
   double const depth_scale = slices.scales.empty() ? 1 : slices.scales[0];
   if (plan_.across == Across::SLIDING) {
@@ -266,7 +171,7 @@ void TilePooler::slide_across(Sweep sweep) {
     needed -= (step.taps - 1) * step.tap_pitch;
     step.from = std::exchange(sweep.from, widened_.data());
     step.to = widened_.data();
-    step.width = needed;
+    step.width = round_up(needed, passes.pack);  // In place, a pack must not overlap the one before.
     passes.combine(step, context_);
   }
   if (is_fused) {

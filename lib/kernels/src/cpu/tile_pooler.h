@@ -1,25 +1,8 @@
 #pragma once
 
-#include "cpu/tiles.h"
+#include "cpu/forward_plan.h"
 
 namespace shardwise::kernels {
-
-/// How the tuned forward pass cuts a problem's outputs.
-struct ForwardPlan {
-  PoolProblem problem;  ///< With its planes merged.
-  Passes passes;
-  Across across = Across::PIXELS;
-  Position lengths{1, 1, 1};  ///< Of a tile.
-  int64_t pitch = 0;          ///< Of a row in scratch memory.
-  int64_t margin = 0;         ///< The padding before the first row, in whole packs.
-  /// A wide window slides in steps, of which all but the last widen what each lane stands for.
-  std::vector<Sweep> steps{};
-  Lookahead pace{};
-  int64_t slab_rows = 0;  ///< The rows that a pass along the depth makes.
-};
-
-/// Nothing if the problem does not suit the tuned path.
-std::optional<ForwardPlan> plan_forward(PoolProblem const& given, Vectors vectors, Reduce reduce);
 
 /// Pools one tile after another, in separate passes along the depth, the height and the width. The first
 /// reads the input and the last writes the output. One for each thread; throws `std::bad_alloc`.

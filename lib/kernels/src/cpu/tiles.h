@@ -21,6 +21,7 @@ PoolProblem merge_planes(PoolProblem problem);
 enum class Across : std::uint8_t {
   WHOLE_ROWS,  ///< Each row becomes one element.
   SLIDING,     ///< On a row as one array, padded in scratch memory.
+  STRIPS,      ///< The same at stride 1, down one strip of columns after another, which suits short rows.
   PIXELS,      ///< On one pixel at a time, which is as good once a pixel fills the vectors.
   DIRECT,      ///< The same, and in one pass with the height, for windows that hardly overlap.
 };

@@ -1,0 +1,175 @@
+#include "cpu/forward_plan.h"
+
+#include <cmath>
+
+namespace shardwise::kernels {
+namespace {
+
+/// Strips must be long to pay, so their tile may take half of a level 1 cache.
+constexpr int64_t STRIP_TILE_BYTES = 16 << 10;
+constexpr int64_t LEAST_STRIP_ROWS = 8;
+
+/// The outputs in a tile that reads about `lines`, or more where tiles would mostly read the same lines.
+int64_t choose_length(PoolAxis const& axis, int64_t lines) {
+  int64_t const overlap = std::min(axis.input_size, axis.window.extent() - axis.window.stride);
+  int64_t const least =
+      overlap <= 0 ? 1 : std::min(ceil_div(overlap, axis.window.stride), int64_t{1} << 40) * 8;
+  return even_out(axis.output_size, std::max(lines / axis.window.stride, least));
+}
+
+/// The most lines that `length` outputs read.
+int64_t count_lines(PoolAxis const& axis, int64_t length) {
+  return std::min(axis.input_size, axis.window.reach({0, length}).size());
+}
+
+bool is_exact_in_f32(PoolProblem const& problem) {
+  double taps = 1;
+  for (PoolAxis const& axis : problem.axes) {
+    taps *= static_cast<double>(axis.window.kernel);
+  }
+  return std::max(taps, static_cast<double>(problem.fixed_divisor)) <= MAX_EXACT_BYTE_TAPS;
+}
+
+/// Sweeps of a few taps each, one after another, that together reduce a window: a number of them that
+/// grows as the logarithm of its size for a max, and with the factors of its size for a sum.
+std::vector<Sweep> split_window(int64_t kernel, int64_t pitch, bool may_overlap) {
+  constexpr int64_t RADIX = 4;
+  std::vector<Sweep> steps;
+  int64_t covered = 1;
+  auto const add_step = [&](int64_t taps, int64_t distance) {
+    steps.push_back({.taps = taps, .tap_pitch = distance * pitch});
+    covered += (taps - 1) * distance;
+  };
+  if (may_overlap && kernel > RADIX + 1) {
+    while (covered * RADIX < kernel) {
+      add_step(RADIX, covered);
+    }
+    int64_t const gaps = ceil_div(kernel - covered, covered);
+    if (int64_t const rest = (kernel - covered) % gaps; rest != 0) {
+      add_step(2, rest);
+    }
+    add_step(gaps + 1, (kernel - covered) / gaps);
+    return steps;
+  }
+  for (int64_t factor = 3; factor * factor <= kernel / covered; ++factor) {
+    while (kernel / covered % factor == 0 && factor * factor <= kernel / covered) {
+      add_step(factor, covered);
+    }
+  }
+  add_step(kernel / covered, covered);
+  return steps;
+}
+
+/// A sliding plan redone in strips, if they suit it.
+std::optional<ForwardPlan> plan_strips(ForwardPlan plan) {
+  auto const& [depth, height, width] = plan.problem.axes;
+  Passes const& passes = plan.passes;
+  int64_t const widest =
+      int64_t{StripWindow::MAX_TAPS} * (plan.problem.picks_extreme() ? StripWindow::RUN : 1);
+  auto const suits = [&](Window const& window) {
+    return window.stride == 1 && window.dilation == 1 && window.kernel <= widest;
+  };
+  if (passes.strips == nullptr || plan.problem.channels != 1 || depth.window.kernel != 1 ||
+      !suits(height.window) || !suits(width.window)) {
+    return std::nullopt;
+  }
+  Range const reach = width.window.reach({0, width.output_size});
+  Range const read = intersect(reach, {0, width.input_size});
+  int64_t const padding = read.begin - reach.begin;
+  int64_t const margin = round_up(padding + 1, passes.strip_width);
+  plan.pitch = margin + round_up(reach.end - read.begin, passes.strip_width);
+  int64_t const rows = STRIP_TILE_BYTES / passes.lane_bytes / plan.pitch;
+  if (std::min(read.size(), width.output_size) < passes.strip_width ||
+      rows < std::max(LEAST_STRIP_ROWS, height.window.kernel)) {
+    return std::nullopt;
+  }
+  plan.across = Across::STRIPS;
+  plan.lengths = {1, even_out(height.output_size, rows), width.output_size};
+  plan.strips = {.down = {height.window.kernel},
+                 .across = {width.window.kernel},
+                 .from_pitch = width.input_size,
+                 .read_width = read.size(),
+                 .made_width = width.output_size,
+                 .padding = padding,
+                 .margin = margin,
+                 .pitch = plan.pitch};
+  plan.slab_lanes = (plan.lengths[HEIGHT] + height.window.kernel) * passes.strip_width;
+  plan.pace = pace_lookahead(
+      width.input_size * size_of(plan.problem.input_type), width.output_size * passes.written_bytes,
+      ceil_div(read.size(), passes.strip_width) + ceil_div(width.output_size, passes.strip_width));
+  return plan;
+}
+
+}  // namespace
+
+std::optional<ForwardPlan> plan_forward(PoolProblem const& given, Vectors vectors, Reduce reduce) {
+  std::optional<Passes> const passes = find_passes(vectors, reduce, given.input_type, given.output_type);
+  if (!passes || (reduce == Reduce::SUM && is_integer(given.input_type) && !is_exact_in_f32(given))) {
+    return std::nullopt;
+  }
+  ForwardPlan plan{.problem = merge_planes(given), .passes = *passes};
+  auto const& [depth, height, width] = plan.problem.axes;
+  int64_t const channels = plan.problem.channels;
+  int64_t const tile_lanes = TILE_BYTES / passes->lane_bytes;
+  plan.across = choose_across(plan.problem, *passes);
+  if (plan.across == Across::WHOLE_ROWS) {
+    plan.lengths[HEIGHT] = std::min(height.output_size, ceil_div(4 * tile_lanes, width.input_size));
+    plan.pitch = 1;
+    return plan;
+  }
+
+  if (plan.across == Across::DIRECT) {
+    plan.lengths[WIDTH] = even_out(width.output_size, 4 * tile_lanes / channels);
+    plan.lengths[HEIGHT] = even_out(height.output_size, tile_lanes / (plan.lengths[WIDTH] * channels));
+    double const reads = std::max(1.0, count_reads(height) * count_reads(width));
+    plan.pace.inputs.step = static_cast<int64_t>(
+        std::ceil(static_cast<double>(passes->pack * size_of(given.input_type)) / reads));
+    return plan;
+  }
+
+  bool const slides = plan.across == Across::SLIDING;
+  if (std::optional<ForwardPlan> in_strips = slides ? plan_strips(plan) : std::nullopt) {
+    return in_strips;
+  }
+  // Rows whose windows overlap are worth making together, and a padded row is best left whole.
+  int64_t const least_rows = can_group_windows(plan.problem, HEIGHT) ? WindowGroup::SIZE : 1;
+  plan.lengths[WIDTH] =
+      choose_length(width, slides ? 2 * tile_lanes / channels : tile_lanes / least_rows / channels);
+  int64_t columns = count_lines(width, plan.lengths[WIDTH]);
+  if (slides) {
+    // The gap between two rows is the padding after one and before the other.
+    int64_t const before = std::max<int64_t>(-width.window.start(0), 0);
+    columns += std::max(before, width.window.reach({0, width.output_size}).end - width.input_size);
+    plan.margin = round_up(before * channels + 1, passes->pack);
+    plan.steps =
+        split_window(width.window.kernel, width.window.dilation * channels, plan.problem.picks_extreme());
+  }
+  plan.pitch = round_up(columns * channels, passes->pack);
+
+  int64_t const rows = std::max(least_rows, tile_lanes / plan.pitch / least_rows * least_rows);
+  plan.lengths[HEIGHT] =
+      std::min(round_up(even_out(height.output_size, rows), least_rows), height.output_size);
+  int64_t slab_rows = 0;
+  if (count_lines(depth, 1) > 1) {
+    plan.lengths[HEIGHT] = choose_length(height, rows);
+    slab_rows = count_lines(height, plan.lengths[HEIGHT]);
+  }
+  int64_t const read_width = count_lines(width, plan.lengths[WIDTH]) * channels;
+  int64_t const made_width = plan.lengths[WIDTH] * channels;
+  int64_t const new_width = std::min(read_width, plan.lengths[WIDTH] * width.window.stride * channels);
+  // The loop for many taps fetches its own rows.
+  if (height.window.stride <= Lookahead::MAX_LINES) {
+    plan.pace = pace_lookahead(height.window.stride * new_width * size_of(given.input_type),
+                               made_width * passes->written_bytes,
+                               ceil_div(read_width, passes->pack) + ceil_div(made_width, passes->pack));
+  }
+  double const bytes = static_cast<double>(std::max(slab_rows, plan.lengths[HEIGHT])) *
+                       static_cast<double>(plan.pitch) * static_cast<double>(passes->lane_bytes);
+  if (bytes > MAX_SCRATCH_BYTES) {
+    return std::nullopt;
+  }
+  plan.slab_lanes = slab_rows * plan.pitch;
+  return plan;
+}
+
+}  // namespace shardwise::kernels
