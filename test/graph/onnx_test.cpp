@@ -1,48 +1,10 @@
-#include <onnx/defs/parser.h>
-
 #include <numeric>
 
-#include "graph/helpers.h"
+#include "graph/text_models.h"
 #include "support/property.h"
 
 namespace shardwise::test {
 namespace {
-
-/// A model in ONNX's text syntax, whose output is `y`.
-ONNX_NAMESPACE::ModelProto parse(std::string const& inputs, std::string const& body,
-                                 std::string const& initializers = "", int opset = 19) {
-  std::string const text = "<ir_version: 8, opset_import: [\"\" : " + std::to_string(opset) + "]> g (" +
-                           inputs + ") => (float[] y) " +
-                           (initializers.empty() ? "" : '<' + initializers + '>') + " {\n" + body + "\n}";
-  ONNX_NAMESPACE::ModelProto model;
-  auto const status = ONNX_NAMESPACE::OnnxParser::Parse(model, text.c_str());
-  REQUIRE_MESSAGE(status.IsOK(), status.ErrorMessage());
-  return model;
-}
-
-Parsed<OnnxModel> read(std::string const& inputs, std::string const& body,
-                       std::string const& initializers = "", OnnxOptions const& options = {}) {
-  return read_onnx(parse(inputs, body, initializers).SerializeAsString(), options);
-}
-
-std::string get_shape(std::string const& inputs, std::string const& body,
-                      std::string const& initializers = "") {
-  return to_string(require_value(read(inputs, body, initializers)).tensors.back().shape);
-}
-
-/// `name:role` for each weight, and the type of each operator.
-std::string list_nodes(Parsed<OnnxModel> const& model) {
-  std::string text;
-  Graph const graph = require_value(model).graph;
-  for (GraphNode const& node : graph.nodes()) {
-    if (node.role == NodeRole::OPERATOR) {
-      text += std::string{get_type_name(node.op).view()} + ' ';
-    } else if (is_weight(node.role)) {
-      text += node.name + ':' + std::string{to_string(node.role)} + ' ';
-    }
-  }
-  return text;
-}
 
 std::string join(Dims const& dims) {
   std::string text;

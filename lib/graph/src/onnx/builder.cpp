@@ -14,27 +14,46 @@ namespace {
 /// A longer chain of views becomes nodes, so that no value carries more names than this.
 constexpr std::size_t MAX_FUSED_VIEWS = 16;
 
-/// Rounds as the type does. False for a result that doubles may have got wrong.
-bool round_to_type(std::vector<double>& values, DataType dtype, bool is_arithmetic) {
+/// Rounds as the type does. False for an integer that the type does not hold.
+bool round_to_type(std::vector<double>& values, DataType dtype) {
   Interval const range = get_value_range(dtype);
-  double const exact = is_arithmetic && is_integer(dtype) ? 0x1p53 : HUGE_VAL;
   for (double& value : values) {
-    if (dtype == DataType::F32) {
-      value = static_cast<float>(value);
-    } else if (!is_floating(dtype) &&
-               !(value >= range.lowest && value <= std::ceil(range.highest) && std::abs(value) < exact)) {
+    value = round_float(value, dtype);
+    if (!is_floating(dtype) && !(value >= range.lowest && value <= std::ceil(range.highest))) {
       return false;
     }
   }
   return true;
 }
 
+/// Values are doubles, which past 2^53 only approximate an integer.
+bool is_exact(reference::Tensor const& tensor) {
+  return !is_integer(tensor.shape.dtype) ||
+         std::all_of(tensor.values.begin(), tensor.values.end(),
+                     [](double value) { return std::abs(value) < 0x1p53; });
+}
+
 bool is_arithmetic(Operator const& op) {
   auto const* const binary = std::get_if<ElementBinaryAttrs>(&op);
-  return (binary != nullptr && binary->function <= BinaryOp::POW) || std::holds_alternative<ReduceAttrs>(op);
+  auto const* const reduce = std::get_if<ReduceAttrs>(&op);
+  return (binary != nullptr && binary->function <= BinaryOp::POW) ||
+         (reduce != nullptr && reduce->function != ReduceOp::MAX && reduce->function != ReduceOp::MIN) ||
+         std::holds_alternative<CumulativeSumAttrs>(op) || std::holds_alternative<BatchMatmulAttrs>(op) ||
+         std::holds_alternative<LinearAttrs>(op);
 }
 
 }  // namespace
+
+double round_float(double value, DataType dtype) {
+  if (!is_floating(dtype) || dtype == DataType::F64 || value == 0 || !std::isfinite(value)) {
+    return value;
+  }
+  int const fraction_bits = dtype == DataType::F32 ? 23 : dtype == DataType::F16 ? 10 : 7;
+  int const highest_exponent = dtype == DataType::F16 ? 15 : 127;
+  int const last_bit = std::max(std::ilogb(value), 1 - highest_exponent) - fraction_bits;
+  double const rounded = std::ldexp(std::nearbyint(std::ldexp(value, -last_bit)), last_bit);
+  return std::abs(rounded) < std::ldexp(2.0, highest_exponent) ? rounded : std::copysign(HUGE_VAL, value);
+}
 
 Integers to_integers(Dims const& dims) {
   return {dims.begin(), dims.end()};
@@ -119,14 +138,15 @@ Values Builder::fold(Operator const& op, Values const& inputs, std::vector<Tenso
     is_foldable = is_foldable && input.values != nullptr;
     if (is_foldable) {
       operands.push_back({input.shape, *input.values});
+      is_foldable = !is_arithmetic(op) || is_exact(operands.back());
       folded_elements_ += std::ssize(*input.values);
     }
   }
   reference::Tensors results = is_foldable ? unwrap(reference::evaluate(op, operands)) : reference::Tensors{};
   Values constants;
   for (std::size_t index = 0; index < outputs.size(); ++index) {
-    bool const is_known =
-        is_foldable && round_to_type(results[index].values, outputs[index].dtype, is_arithmetic(op));
+    bool const is_known = is_foldable && round_to_type(results[index].values, outputs[index].dtype) &&
+                          (!is_arithmetic(op) || is_exact(results[index]));
     constants.push_back(
         make_constant(outputs[index], is_known ? std::move(results[index].values) : std::vector<double>{}));
   }

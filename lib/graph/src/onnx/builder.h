@@ -37,6 +37,8 @@ using Values = std::vector<Value>;
 /// Checks the rank, that no size is negative, and `MAX_ONNX_TENSOR_ELEMENTS`.
 TensorShape make_shape(Integers const& dims, DataType dtype);
 Integers to_integers(Dims const& dims);
+/// The nearest value of a floating-point type. Other types leave `value` as it is.
+double round_float(double value, DataType dtype);
 
 /// Applies operators to values: those on constants are folded, and the rest become a graph.
 class Builder {

@@ -144,6 +144,14 @@ Integers get_all_axes(std::size_t count) {
   return axes;
 }
 
+Dims get_dims_from(int first, int rank) {
+  Dims dims;
+  for (int dim = first; dim < rank; ++dim) {
+    dims.push_back(dim);
+  }
+  return dims;
+}
+
 Value make_constant(Builder& builder, FileTensor const& tensor) {
   return builder.make_constant(make_shape(tensor.dims, get_data_type(tensor.element_type)), tensor.values);
 }

@@ -48,6 +48,7 @@ struct Rule {
 
 std::span<Rule const> get_elementwise_rules();
 std::span<Rule const> get_layer_rules();
+std::span<Rule const> get_reduction_rules();
 std::span<Rule const> get_movement_rules();
 std::span<Rule const> get_constant_rules();
 
@@ -62,6 +63,8 @@ std::int64_t to_integer(double value);
 int resolve_axis(std::int64_t axis, int rank);
 /// From 0 up to `count`.
 Integers get_all_axes(std::size_t count);
+/// The dimensions from `first` on.
+Dims get_dims_from(int first, int rank);
 Value make_constant(Builder& builder, FileTensor const& tensor);
 Value make_scalar(Builder& builder, double value, DataType dtype);
 Value make_side_output(TensorShape const& shape);

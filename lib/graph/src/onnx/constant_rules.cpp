@@ -71,12 +71,14 @@ Values size(Call const& call) {
 Values range(Call const& call) {
   double const start = call.input_number(0);
   double const step = call.input_number(2);
-  double const count = std::ceil((call.input_number(1) - start) / step);
+  DataType const dtype = call.input(0).dtype();
+  double const count = std::ceil(round_float(call.input_number(1) - start, dtype) / step);
   if (!std::isfinite(count)) {
     reject(fmt::format("a range from {} in steps of {} has no end", start, step));
   }
-  return {generate(call.builder, make_shape({to_integer(std::max(count, 0.0))}, call.input(0).dtype()),
-                   [&](std::int64_t index) { return start + static_cast<double>(index) * step; })};
+  return {generate(
+      call.builder, make_shape({to_integer(std::max(count, 0.0))}, dtype),
+      [&](std::int64_t index) { return round_float(start + static_cast<double>(index) * step, dtype); })};
 }
 
 Values triangle(Call const& call) {

@@ -5,15 +5,6 @@
 namespace shardwise::onnx_reader {
 namespace {
 
-/// The dimensions from `first` on.
-Dims get_dims_from(int first, int rank) {
-  Dims dims;
-  for (int dim = first; dim < rank; ++dim) {
-    dims.push_back(dim);
-  }
-  return dims;
-}
-
 Value const& get_input_of_rank(Call const& call, int index, int lowest, int highest) {
   Value const& x = call.input(index);
   if (x.rank() < lowest || x.rank() > highest) {
@@ -245,55 +236,15 @@ Values group_norm(Call const& call) {
   return {is_by_group ? y : apply_channel_weights(call, y)};
 }
 
-/// `After(Function(Before(x)))`
-template <ReduceOp Function, UnaryOp Before = UnaryOp::IDENTITY, UnaryOp After = UnaryOp::IDENTITY>
-Values reduce(Call const& call) {
-  auto const map = [&](UnaryOp function, Value const& x) {
-    return function == UnaryOp::IDENTITY ? x : apply_unary(call.builder, function, x);
-  };
-  Value x = map(Before, call.input(0));
-  Integers const axes = call.has_input(1) ? call.input_integers(1) : call.integers("axes", {});
-  if (!axes.empty() || (x.rank() > 0 && call.integer("noop_with_empty_axes", 0) == 0)) {
-    Dims const dims = axes.empty() ? get_dims_from(0, x.rank()) : Dims{axes.begin(), axes.end()};
-    if (x.shape.dims == Dims{0} && (Function == ReduceOp::SUM || Function == ReduceOp::PROD)) {
-      x = call.builder.make_filled({{1}, x.dtype()}, Function == ReduceOp::SUM ? 0 : 1);
-    }
-    x = call.builder.apply(ReduceAttrs{Function, dims, call.integer("keepdims", 1) != 0}, {x});
-  }
-  return {map(After, x)};
-}
-
-template <ReduceOp Function>
-Values find_extreme(Call const& call) {
-  ReduceAttrs const attrs{Function, {call.integer("axis", 0)}, call.integer("keepdims", 1) != 0};
-  return {call.builder.apply(attrs, {call.input(0)})};
-}
-
-Values cumulative_sum(Call const& call) {
-  CumulativeSumAttrs const attrs{to_integer(call.input_number(1)), call.integer("exclusive", 0) != 0,
-                                 call.integer("reverse", 0) != 0};
-  return {call.builder.apply(attrs, {call.input(0)})};
-}
-
-Values top_k(Call const& call) {
-  TopKAttrs const attrs{to_integer(call.input_number(1)), call.integer("axis", -1),
-                        call.integer("largest", 1) != 0};
-  return call.builder.apply_all(attrs, {call.input(0)});
-}
-
 #define SHARDWISE_WINDOW "kernel_shape strides dilations pads "
 #define SHARDWISE_PADDED_WINDOW SHARDWISE_WINDOW "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER "
-constexpr std::string_view REDUCTION = "axes keepdims noop_with_empty_axes";
 
 constexpr std::array LAYER_RULES{
-    Rule{"ArgMax", "axis keepdims select_last_index=0", find_extreme<ReduceOp::ARG_MAX>},
-    Rule{"ArgMin", "axis keepdims select_last_index=0", find_extreme<ReduceOp::ARG_MIN>},
     Rule{"AveragePool", SHARDWISE_PADDED_WINDOW "ceil_mode count_include_pad", pool<PoolOp::AVG>},
     Rule{"BatchNormalization", "epsilon momentum training_mode", batch_norm},
     Rule{"Conv", SHARDWISE_PADDED_WINDOW "group", convolve<ConvAttrs>},
     Rule{"ConvTranspose", SHARDWISE_WINDOW "auto_pad=NOTSET|VALID group output_padding",
          convolve<ConvTransposeAttrs>},
-    Rule{"CumSum", "exclusive reverse", cumulative_sum},
     Rule{"Gemm", "alpha beta transA transB", gemm},
     Rule{"GlobalAveragePool", "", global_pool<ReduceOp::MEAN>},
     Rule{"GlobalMaxPool", "", global_pool<ReduceOp::MAX>},
@@ -303,18 +254,7 @@ constexpr std::array LAYER_RULES{
     Rule{"LogSoftmax", "axis", softmax},
     Rule{"MatMul", "", matmul},
     Rule{"MaxPool", SHARDWISE_PADDED_WINDOW "ceil_mode storage_order", pool<PoolOp::MAX>},
-    Rule{"ReduceL1", REDUCTION, reduce<ReduceOp::SUM, UnaryOp::ABS>},
-    Rule{"ReduceL2", REDUCTION, reduce<ReduceOp::SUM, UnaryOp::SQUARE, UnaryOp::SQRT>},
-    Rule{"ReduceLogSum", REDUCTION, reduce<ReduceOp::SUM, UnaryOp::IDENTITY, UnaryOp::LOG>},
-    Rule{"ReduceLogSumExp", REDUCTION, reduce<ReduceOp::SUM, UnaryOp::EXP, UnaryOp::LOG>},
-    Rule{"ReduceMax", REDUCTION, reduce<ReduceOp::MAX>},
-    Rule{"ReduceMean", REDUCTION, reduce<ReduceOp::MEAN>},
-    Rule{"ReduceMin", REDUCTION, reduce<ReduceOp::MIN>},
-    Rule{"ReduceProd", REDUCTION, reduce<ReduceOp::PROD>},
-    Rule{"ReduceSum", REDUCTION, reduce<ReduceOp::SUM>},
-    Rule{"ReduceSumSquare", REDUCTION, reduce<ReduceOp::SUM, UnaryOp::SQUARE>},
     Rule{"Softmax", "axis", softmax},
-    Rule{"TopK", "axis largest sorted", top_k},
 };
 
 }  // namespace

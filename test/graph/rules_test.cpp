@@ -1,0 +1,41 @@
+#include "graph/text_models.h"
+
+// Expected values are worked out from the ONNX specification.
+
+namespace shardwise::test {
+
+TEST_CASE("folding rounds as the type does") {
+  auto const get_length = [](int type, std::string const& value) {
+    return get_shape(
+        "float[1] x",
+        "h = Cast<to = " + std::to_string(type) + ">(a) n = Cast<to = 7>(h) y = ConstantOfShape(n)",
+        "int64[1] a = {" + value + "}");
+  };
+  using ONNX_NAMESPACE::TensorProto;
+  CHECK(get_length(TensorProto::FLOAT16, "2049") == "f32[2048]");
+  CHECK(get_length(TensorProto::FLOAT16, "2051") == "f32[2052]");
+  CHECK(get_length(TensorProto::FLOAT16, "65519") == "f32[65504]");
+  CHECK(get_length(TensorProto::BFLOAT16, "257") == "f32[256]");
+  CHECK(get_length(TensorProto::FLOAT, "16777217") == "f32[16777216]");
+  CHECK(get_shape("float[1] x", "y = Range(a, b, c)",
+                  "float a = {-0.000000001}, float b = {2}, float c = {1}") == "f32[2]");
+}
+
+TEST_CASE("arithmetic on integers past 2^53 is not guessed") {
+  std::string const constants = "int64[1] end = {9223372036854775807}, int64[1] a = {10}";
+  check_refused(read("float[1] x", "n = Mod(end, a) y = ConstantOfShape(n)", constants), "overflows");
+  CHECK(get_shape("float[1] x", "n = Min(end, a) y = ConstantOfShape(n)", constants) == "f32[10]");
+}
+
+TEST_CASE("a mean of integers is truncated") {
+  check_result("r = ReduceMean(a, last)", "int64[2, 2] a = {1, 2, -1, -2}, int64[1] last = {-1}", "i64[2, 1]",
+               {1, -1});
+}
+
+TEST_CASE("ReduceLogSumExp does not overflow") {
+  check_result("r = ReduceLogSumExp<keepdims = 0>(a, last)",
+               "float[2, 2] a = {1000, 1000, -1000, 0}, int64[1] last = {1}", "f32[2]",
+               {1000 + std::log(2), 0});
+}
+
+}  // namespace shardwise::test
