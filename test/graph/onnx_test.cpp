@@ -44,7 +44,11 @@ TEST_CASE("every unsupported node is named") {
                 "side output 'i'");
   check_refused(read("float[4] x, int64[1] s", "y = Reshape(x, s)"),
                 "node 'y' (Reshape): 's' depends on an input");
-  check_refused(read("uint16[4] x", "y = Identity(x)"), "element type 4");
+  check_refused(read("uint16[4] x", "y = Identity(x)"),
+                "input 'x': ONNX's element type 4 (UINT16) is not supported");
+  check_refused(read("float[1] x", "y = Add(x, w)", "uint32[1] w = {1}"),
+                "initializer 'w': ONNX's element type 12");
+  CHECK(get_shape("float[1] x", "y = Relu(x)", "uint32[1] unused = {1}") == "f32[1]");
   for (int const opset : {12, 23}) {
     check_refused(read_onnx(parse("float[2] x", "y = Relu(x)", "", opset).SerializeAsString()),
                   "from 13 to 22");

@@ -38,4 +38,21 @@ TEST_CASE("ReduceLogSumExp does not overflow") {
                {1000 + std::log(2), 0});
 }
 
+TEST_CASE("nothing that a node is given is ignored") {
+  std::string const x = "float[1, 1, 4] x";
+  check_refused(read(x, "y = Relu(x, x)"), "takes no input 1, but got 'x'");
+  check_refused(read(x, "y = Add(x, x, x)"), "takes no input 2");
+  check_refused(read("float[2, 2] x, float[2] b", "y = MatMul(x, x, b)"), "takes only two inputs");
+  check_refused(read(x, R"(y = MaxPool<kernel_shape = [2], auto_pad = "VALID", pads = [1, 1]>(x))"),
+                "pads cannot be given together with auto_pad=VALID");
+  check_refused(read(x, "s = Shape(x) y = ConstantOfShape<value = 1>(s)"), "value must be a tensor");
+}
+
+TEST_CASE("a layer's weights do not widen its result") {
+  std::string const inputs = "float[1, 1] x, float[3, 1] w";
+  for (std::string const body : {"y = PRelu(x, w)", "y = Gemm(x, x, w)", "y = LayerNormalization(x, w)"}) {
+    check_refused(read(inputs, body), "f32[3, 1] cannot be broadcast to f32[1, 1]");
+  }
+}
+
 }  // namespace shardwise::test

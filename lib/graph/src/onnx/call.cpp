@@ -49,6 +49,19 @@ Value apply_to_empty(Builder& builder, Operator const& op, Values const& inputs)
 
 }  // namespace
 
+bool Call::has_input(int index) const {
+  inputs_asked_ = std::max(inputs_asked_, index + 1);
+  return index < std::ssize(inputs_) && inputs_[index] != nullptr;
+}
+
+void Call::check_no_input_is_left() const {
+  for (int index = inputs_asked_; index < std::ssize(inputs_); ++index) {
+    if (inputs_[index] != nullptr) {
+      reject(fmt::format("it takes no input {}, but got '{}'", index, node_.inputs[index]));
+    }
+  }
+}
+
 Value const& Call::input(int index) const {
   if (!has_input(index)) {
     reject(fmt::format("input {} is missing", index));
@@ -213,6 +226,14 @@ Value apply_binary(Builder& builder, BinaryOp function, Value const& a, Value co
     }
   }
   return apply_unmerged(builder, ElementBinaryAttrs{function}, {a, b});
+}
+
+Value apply_to_each(Builder& builder, BinaryOp function, Value const& x, Value const& other) {
+  Value y = apply_binary(builder, function, x, other);
+  if (y.shape.dims != x.shape.dims) {
+    reject(fmt::format("{} cannot be broadcast to {}", to_string(other.shape), to_string(x.shape)));
+  }
+  return y;
 }
 
 Value apply_scalar(Builder& builder, BinaryOp function, Value const& x, double scalar) {

@@ -16,7 +16,9 @@ class Call {
   std::string const& type() const { return node_.type; }
   int output_count() const { return static_cast<int>(node_.outputs.size()); }
 
-  bool has_input(int index) const { return index < std::ssize(inputs_) && inputs_[index] != nullptr; }
+  bool has_output(int index) const { return index < output_count() && !node_.outputs[index].empty(); }
+
+  bool has_input(int index) const;
   Value const& input(int index) const;
   Values inputs() const;
 
@@ -31,11 +33,15 @@ class Call {
   double number(std::string_view name, double fallback) const;
   std::string text(std::string_view name, std::string const& fallback) const;
 
+  /// Rejects inputs past the last that the rule asked about, which would be ignored.
+  void check_no_input_is_left() const;
+
   Builder& builder;
 
  private:
   FileNode const& node_;
   std::vector<Value const*> inputs_;
+  mutable int inputs_asked_ = 0;
 };
 
 /// How one type of ONNX node becomes the library's operators.
@@ -75,6 +81,8 @@ Value make_side_output(TensorShape const& shape);
 Value apply_unmerged(Builder& builder, Operator const& op, Values inputs, int kept_rank = 0);
 
 Value apply_binary(Builder& builder, BinaryOp function, Value const& a, Value const& b);
+/// ONNX's unidirectional broadcasting: the result must have the dimensions of `x`.
+Value apply_to_each(Builder& builder, BinaryOp function, Value const& x, Value const& other);
 Value apply_scalar(Builder& builder, BinaryOp function, Value const& x, double scalar);
 Value apply_unary(Builder& builder, UnaryOp function, Value const& x);
 

@@ -45,8 +45,11 @@ Values constant(Call const& call) {
 
 Values constant_of_shape(Call const& call) {
   Attribute const* const given = call.find("value");
-  Value const fill = given != nullptr && given->tensor ? make_constant(call.builder, *given->tensor)
-                                                       : make_scalar(call.builder, 0, DataType::F32);
+  if (given != nullptr && !given->tensor) {
+    reject("the attribute value must be a tensor");
+  }
+  Value const fill = given != nullptr ? make_constant(call.builder, *given->tensor)
+                                      : make_scalar(call.builder, 0, DataType::F32);
   TensorShape const shape = make_shape(call.input_integers(0), fill.dtype());
   bool const is_known = fill.values != nullptr && fill.values->size() == 1;
   return {is_known ? call.builder.make_filled(shape, fill.values->front())

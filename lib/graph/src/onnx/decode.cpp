@@ -14,26 +14,6 @@ namespace {
 using ONNX_NAMESPACE::AttributeProto;
 using ONNX_NAMESPACE::TensorProto;
 
-std::optional<DataType> find_data_type(std::int64_t element_type) {
-  using enum DataType;
-  constexpr std::array<std::pair<int, DataType>, 10> TYPES{{{TensorProto::BOOL, BOOL},
-                                                            {TensorProto::INT8, I8},
-                                                            {TensorProto::UINT8, U8},
-                                                            {TensorProto::INT16, I16},
-                                                            {TensorProto::INT32, I32},
-                                                            {TensorProto::INT64, I64},
-                                                            {TensorProto::FLOAT16, F16},
-                                                            {TensorProto::BFLOAT16, BF16},
-                                                            {TensorProto::FLOAT, F32},
-                                                            {TensorProto::DOUBLE, F64}}};
-  for (auto const& [number, type] : TYPES) {
-    if (number == element_type) {
-      return type;
-    }
-  }
-  return std::nullopt;
-}
-
 double from_half(std::uint64_t bits) {
   int const exponent = static_cast<int>(bits >> 10U & 31U);
   auto const fraction = static_cast<double>(bits & 1023U);
@@ -192,10 +172,35 @@ void reject(std::string cause) {
   throw Refusal{std::move(cause)};
 }
 
+std::optional<DataType> find_data_type(std::int64_t element_type) {
+  using enum DataType;
+  constexpr std::array<std::pair<int, DataType>, 10> TYPES{{{TensorProto::BOOL, BOOL},
+                                                            {TensorProto::INT8, I8},
+                                                            {TensorProto::UINT8, U8},
+                                                            {TensorProto::INT16, I16},
+                                                            {TensorProto::INT32, I32},
+                                                            {TensorProto::INT64, I64},
+                                                            {TensorProto::FLOAT16, F16},
+                                                            {TensorProto::BFLOAT16, BF16},
+                                                            {TensorProto::FLOAT, F32},
+                                                            {TensorProto::DOUBLE, F64}}};
+  for (auto const& [number, type] : TYPES) {
+    if (number == element_type) {
+      return type;
+    }
+  }
+  return std::nullopt;
+}
+
 DataType get_data_type(std::int64_t element_type) {
   std::optional<DataType> const type = find_data_type(element_type);
   if (!type) {
-    reject(fmt::format("ONNX's element type {} is not supported", element_type));
+    bool const is_named = element_type == static_cast<int>(element_type) &&
+                          TensorProto::DataType_IsValid(static_cast<int>(element_type));
+    reject(fmt::format(
+        "ONNX's element type {}{} is not supported", element_type,
+        is_named ? " (" + TensorProto::DataType_Name(static_cast<TensorProto::DataType>(element_type)) + ')'
+                 : ""));
   }
   return *type;
 }

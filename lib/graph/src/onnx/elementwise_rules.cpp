@@ -88,6 +88,10 @@ Values hard_sigmoid(Call const& call) {
       builder, apply_scalar(builder, ADD, apply_scalar(builder, MUL, call.input(0), alpha), beta), 0, 1)};
 }
 
+Values prelu(Call const& call) {
+  return {apply_to_each(call.builder, PRELU, call.input(0), call.input(1))};
+}
+
 Values leaky_relu(Call const& call) {
   return {apply_scalar(call.builder, PRELU, call.input(0), call.number("alpha", 0.01))};
 }
@@ -151,7 +155,7 @@ constexpr std::array ELEMENTWISE_RULES{
     Rule{"Neg", "", unary<NEG>},
     Rule{"Not", "", unary<NOT>},
     Rule{"Or", "", binary<OR>},
-    Rule{"PRelu", "", binary<PRELU>},
+    Rule{"PRelu", "", prelu},
     Rule{"Pow", "", binary<POW>},
     Rule{"Reciprocal", "", unary<RECIPROCAL>},
     Rule{"Relu", "", unary<RELU>},

@@ -76,6 +76,7 @@ struct File {
 File decode(std::string_view bytes);
 
 /// From a value of ONNX's `TensorProto.DataType`.
+std::optional<DataType> find_data_type(std::int64_t element_type);
 DataType get_data_type(std::int64_t element_type);
 
 /// Puts each node after those that it reads, and otherwise keeps the file's order.

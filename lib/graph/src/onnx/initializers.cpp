@@ -15,6 +15,10 @@ bool is_one_of(std::string_view type, std::initializer_list<std::string_view> ty
   return std::find(types.begin(), types.end(), type) != types.end();
 }
 
+bool is_float(std::int64_t element_type) {
+  return is_floating(find_data_type(element_type).value_or(DataType::BOOL));
+}
+
 std::unordered_map<std::string_view, Use> find_uses(File const& file) {
   std::unordered_map<std::string_view, Use> uses;
   for (std::string const& output : file.outputs) {
@@ -75,8 +79,7 @@ std::map<std::string, InitializerRole> get_initializer_roles(File const& file,
     // Exporters also write scalars as [1], which is a weight only where a layer takes it.
     bool const is_scalar =
         tensor.dims.empty() || (use == Use::OPERAND && tensor.dims == Integers(tensor.dims.size(), 1));
-    bool const is_constant =
-        use == Use::TABLE || is_scalar || is_empty || !is_floating(get_data_type(tensor.element_type));
+    bool const is_constant = use == Use::TABLE || is_scalar || is_empty || !is_float(tensor.element_type);
     roles[name] = is_constant ? CONSTANT : use == Use::STATISTIC ? FROZEN_WEIGHT : WEIGHT;
   }
   for (std::string const& pattern : frozen) {

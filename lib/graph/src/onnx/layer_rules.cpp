@@ -30,6 +30,9 @@ std::vector<Window> get_windows(Call const& call, Integers kernel) {
   Integers const dilations = get_per_axis(call, "dilations", Integers(rank, 1));
   Integers const pads = get_per_axis(call, "pads", Integers(2 * rank, 0));
   std::string const auto_pad = call.text("auto_pad", "NOTSET");
+  if (auto_pad != "NOTSET" && pads != Integers(2 * rank, 0)) {
+    reject(fmt::format("pads cannot be given together with auto_pad={}", auto_pad));
+  }
   std::vector<Window> windows;
   for (std::size_t axis = 0; axis < rank; ++axis) {
     Window& window = windows.emplace_back(Window{kernel[axis], strides[axis], dilations[axis]});
@@ -163,7 +166,7 @@ Values gemm(Call const& call) {
     return factor == 1 ? value : apply_scalar(builder, BinaryOp::MUL, value, factor);
   };
   Value const product = scale(apply_linear(builder, x, weight, nullptr), alpha);
-  return {call.has_input(2) ? apply_binary(builder, BinaryOp::ADD, product, scale(call.input(2), beta))
+  return {call.has_input(2) ? apply_to_each(builder, BinaryOp::ADD, product, scale(call.input(2), beta))
                             : product};
 }
 
@@ -189,7 +192,7 @@ Values layer_norm(Call const& call) {
   Value y = apply_unmerged(builder, LayerNormAttrs{dims, is_affine, get_epsilon(call)},
                            is_affine ? Values{x, scale, shift} : Values{x}, dims.size());
   if (!is_affine) {
-    y = apply_binary(builder, BinaryOp::ADD, apply_binary(builder, BinaryOp::MUL, y, scale), shift);
+    y = apply_to_each(builder, BinaryOp::ADD, apply_to_each(builder, BinaryOp::MUL, y, scale), shift);
   }
   TensorShape statistics{x.shape.dims, DataType::F32};
   std::fill(statistics.dims.begin() + first, statistics.dims.end(), 1);

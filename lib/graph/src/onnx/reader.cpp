@@ -91,6 +91,14 @@ void check_dims(File const& file, OnnxOptions const& options) {
   }
 }
 
+TensorShape get_shape(std::string_view kind, std::string const& name, FileTensor const& tensor) {
+  try {
+    return make_shape(tensor.dims, get_data_type(tensor.element_type));
+  } catch (Refusal const& refusal) {
+    reject(fmt::format("{} '{}': {}", kind, name, refusal.cause));
+  }
+}
+
 class Reader {
  public:
   Reader(File const& file, OnnxOptions const& options)
@@ -100,8 +108,8 @@ class Reader {
       for (std::size_t dim = 0; dim < dims.size(); ++dim) {
         dims[dim] = input.dim_names[dim].empty() ? dims[dim] : options.dims.at(input.dim_names[dim]);
       }
-      values_[input.name] = builder_.add_source(NodeRole::INPUT, input.name,
-                                                make_shape(dims, get_data_type(input.tensor.element_type)));
+      TensorShape const shape = get_shape("input", input.name, {dims, input.tensor.element_type});
+      values_[input.name] = builder_.add_source(NodeRole::INPUT, input.name, shape);
     }
   }
 
@@ -129,7 +137,9 @@ class Reader {
       inputs.push_back(name.empty() ? nullptr : &look_up(name));
     }
     builder_.begin(node);
-    Values outputs = find_rule(node.type)->translate(Call{builder_, node, std::move(inputs)});
+    Call const call{builder_, node, std::move(inputs)};
+    Values outputs = find_rule(node.type)->translate(call);
+    call.check_no_input_is_left();
     if (outputs.size() < node.outputs.size()) {
       reject(fmt::format("it makes {} outputs, but {} are named", outputs.size(), node.outputs.size()));
     }
@@ -147,7 +157,9 @@ class Reader {
   Value const& look_up(std::string const& name) {
     auto const [entry, is_new] = values_.try_emplace(name);
     if (is_new) {
-      Value& value = entry->second = make_constant(builder_, file_.initializers.at(name));
+      FileTensor const& tensor = file_.initializers.at(name);
+      Value& value = entry->second =
+          builder_.make_constant(get_shape("initializer", name, tensor), tensor.values);
       value.name = name;
       if (InitializerRole const role = roles_.at(name); role != InitializerRole::CONSTANT) {
         value = builder_.add_source(
