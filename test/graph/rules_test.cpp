@@ -55,4 +55,21 @@ TEST_CASE("a layer's weights do not widen its result") {
   }
 }
 
+TEST_CASE("empty parts") {
+  std::string const a = "int64[1, 3] a = {1, 2, 3}, int64[3] sizes = {1, 0, 2}";
+  std::string const split = "p, e, q = Split<axis = 1>(a, sizes) ";
+  check_result(split + "r = Concat<axis = 1>(q, e, p)", a, "i64[1, 3]", {2, 3, 1});
+  CHECK(get_shape("float[1] x", split + "y = Transpose(e)", a) == "i64[0, 1]");
+  CHECK(get_shape("float[2, 3] x", split + "y = Gather(x, e)", a) == "f32[1, 0, 3]");
+  CHECK(get_shape("float[4] x", "p, q, y = Split<num_outputs = 3>(x)") == "f32[0]");
+  check_refused(read("float[4] x", "p, q, y = Split(x, sizes)", a), "do not add up to a dimension of size 4");
+}
+
+TEST_CASE("batch normalisation in mixed precision") {
+  Parsed<OnnxModel> const model = read("float16[2, 2] x", "y = BatchNormalization(x, w, w, s, s)",
+                                       "float[2] w = {1, 2}, float[2] s = {3, 4}");
+  CHECK(list_nodes(model) == "w:weight cast cast s:frozen_weight cast cast batch_norm ");
+  CHECK(model->tensors.back().shape == whole("f16[2, 2]"));
+}
+
 }  // namespace shardwise::test

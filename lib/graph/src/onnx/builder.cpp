@@ -168,11 +168,17 @@ Value Builder::reshape(Value value, Integers const& dims) {
 
 Value Builder::transpose(Value value, Dims const& permutation) {
   TransposeAttrs const attrs{permutation};
-  if (value.kind != Value::Kind::COMPUTED) {
+  if (value.kind != Value::Kind::COMPUTED && !value.is_empty()) {
     return apply(attrs, {value});
   }
-  TensorShape const shape = unwrap(get_output_shape(attrs, value.shape));
+  // Only the permutation is checked, as the library's shapes are never empty.
+  unwrap(get_output_shape(attrs, TensorShape{Dims::filled(value.rank(), 1), value.dtype()}));
   Dims const positive = permutation.map([&](std::int64_t dim) { return dim < 0 ? dim + value.rank() : dim; });
+  TensorShape const shape{positive.map([&](std::int64_t dim) { return value.size(static_cast<int>(dim)); }),
+                          value.dtype()};
+  if (value.is_empty()) {
+    return make_constant(shape);
+  }
   std::optional<View> view = value.view.transposed(positive);
   if (!view) {
     value = get_whole(materialize(value));

@@ -240,6 +240,10 @@ Value apply_scalar(Builder& builder, BinaryOp function, Value const& x, double s
   return apply_binary(builder, function, x, make_scalar(builder, scalar, x.dtype()));
 }
 
+Value apply_cast(Builder& builder, Value const& x, DataType dtype) {
+  return dtype == x.dtype() ? x : apply_unmerged(builder, CastAttrs{dtype}, {x});
+}
+
 Value apply_unary(Builder& builder, UnaryOp function, Value const& x) {
   return apply_unmerged(builder, ElementUnaryAttrs{function}, {x});
 }

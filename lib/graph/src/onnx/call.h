@@ -85,5 +85,6 @@ Value apply_binary(Builder& builder, BinaryOp function, Value const& a, Value co
 Value apply_to_each(Builder& builder, BinaryOp function, Value const& x, Value const& other);
 Value apply_scalar(Builder& builder, BinaryOp function, Value const& x, double scalar);
 Value apply_unary(Builder& builder, UnaryOp function, Value const& x);
+Value apply_cast(Builder& builder, Value const& x, DataType dtype);
 
 }  // namespace shardwise::onnx_reader

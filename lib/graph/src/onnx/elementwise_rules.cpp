@@ -47,10 +47,8 @@ Values where(Call const& call) {
 }
 
 Values cast(Call const& call) {
-  Value const& x = call.input(0);
   DataType const dtype = call.type() == "Cast" ? get_data_type(call.integer("to")) : call.input(1).dtype();
-
-  return {dtype == x.dtype() ? x : apply_unmerged(call.builder, CastAttrs{dtype}, {x})};
+  return {apply_cast(call.builder, call.input(0), dtype)};
 }
 
 Value clip_between(Builder& builder, Value const& x, double low, double high) {

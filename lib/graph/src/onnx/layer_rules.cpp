@@ -194,17 +194,21 @@ Values layer_norm(Call const& call) {
   if (!is_affine) {
     y = apply_to_each(builder, BinaryOp::ADD, apply_to_each(builder, BinaryOp::MUL, y, scale), shift);
   }
-  TensorShape statistics{x.shape.dims, DataType::F32};
+  TensorShape statistics{x.shape.dims, get_data_type(call.integer("stash_type", 1))};
   std::fill(statistics.dims.begin() + first, statistics.dims.end(), 1);
   return {y, make_side_output(statistics), make_side_output(statistics)};
 }
 
 Values batch_norm(Call const& call) {
-  BatchNormAttrs const attrs{.training = call.integer("training_mode", call.output_count() > 1 ? 1 : 0) != 0,
+  BatchNormAttrs const attrs{.training = call.integer("training_mode", call.has_output(1) ? 1 : 0) != 0,
                              .epsilon = get_epsilon(call)};
   Values inputs{call.input(0), call.input(1), call.input(2), call.input(3), call.input(4)};
   Values outputs(5, make_side_output(inputs.back().shape));
   inputs.resize(attrs.training ? 3 : 5);
+  // In mixed precision the weights and statistics are wider than `x`.
+  for (Value& input : inputs) {
+    input = is_floating(input.dtype()) ? apply_cast(call.builder, input, call.input(0).dtype()) : input;
+  }
   outputs[0] = call.builder.apply(attrs, inputs);
   return outputs;
 }

@@ -236,7 +236,25 @@ Values split(Call const& call) {
       call.integer("num_outputs", call.output_count()) != call.output_count()) {
     reject(fmt::format("the number of parts differs from that of its {} outputs", call.output_count()));
   }
-  return call.builder.apply_all(attrs, {x});
+  if (!x.is_empty() && std::find(attrs.sizes.begin(), attrs.sizes.end(), 0) == attrs.sizes.end()) {
+    return call.builder.apply_all(attrs, {x});
+  }
+
+  // The library's split has no empty parts.
+  int const dim = static_cast<int>(attrs.dim);
+  Values parts;
+  std::int64_t start = 0;
+  for (std::int64_t const size : attrs.sizes) {
+    if (size < 0 || size > x.size(dim) - start) {
+      break;
+    }
+    parts.push_back(slice_dim(call.builder, x, dim, start, start + size));
+    start += size;
+  }
+  if (parts.size() != attrs.sizes.size() || start != x.size(dim)) {
+    reject(fmt::format("the parts do not add up to a dimension of size {}", x.size(dim)));
+  }
+  return parts;
 }
 
 /// What `mode` puts before a dimension, or after it.
@@ -320,6 +338,13 @@ Values gather(Call const& call) {
     Integers dims = to_integers(x.shape.dims);
     dims.erase(dims.begin() + dim);
     return {builder.reshape(slice_dim(builder, x, dim, index, index + 1), dims)};
+  }
+  if (x.is_empty() || indices.is_empty()) {
+    Integers dims = to_integers(x.shape.dims);
+    dims.insert(dims.erase(dims.begin() + dim), indices.shape.dims.begin(), indices.shape.dims.end());
+    if (TensorShape const shape = make_shape(dims, x.dtype()); shape.dims.contains(0)) {
+      return {builder.make_constant(shape)};
+    }
   }
   if (dim == 0 && x.rank() == 2 && is_floating(x.dtype())) {
     return {
