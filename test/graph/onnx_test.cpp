@@ -139,6 +139,25 @@ TEST_CASE("which initializers train") {
       "scale:weight zeros:weight ones:frozen_weight batch_norm element_binary element_scalar ");
 }
 
+TEST_CASE("vectors that only make tables or sizes do not train") {
+  std::string const rotate = " a = MatMul(p, frequencies) c = Cos(a) y = Mul(x, c)";
+  std::string const frequencies = "float[1, 2] frequencies = {1, 0.1}";
+  CHECK(list_nodes(read("float[3, 2] x", "p = Cast<to = 1>(i)" + rotate,
+                        frequencies + ", int64[3, 1] i = {0, 1, 2}")) == "element_binary ");
+  CHECK(list_nodes(read("float[3, 2] x, int64[3, 1] i", "p = Cast<to = 1>(i)" + rotate, frequencies)) ==
+        "cast batch_matmul element_unary element_binary ");
+  CHECK(get_shape("float[4, 6] x",
+                  "s = Shape(x) f = Cast<to = 1>(s) m = Mul(f, scales) n = Cast<to = 7>(m) y = Reshape(x, n)",
+                  "float[2] scales = {0.5, 2}") == "f32[2, 12]");
+
+  // Layers with a sine for their activation.
+  CHECK(list_nodes(read("float[3, 2] x, float[3, 1] p", rotate, frequencies))
+            .starts_with("frequencies:weight"));
+  CHECK(list_nodes(read("float[1, 2] x", "p = Cast<to = 1>(i) a = Gemm(p, w, b) s = Sin(a) y = Mul(x, s)",
+                        "int64[1, 2] i = {0, 1}, float[2, 2] w = {1, 2, 3, 4}, float[2] b = {5, 6}")) ==
+        "w:weight transpose b:weight linear element_unary element_binary ");
+}
+
 TEST_CASE("a bias joins its product, unless something else reads that") {
   std::string const weights = "float[1, 2] w = {1, 2}, float[2] b = {3, 4}";
   Parsed<OnnxModel> const fused = read("float[5, 1] x", "p = MatMul(x, w) y = Add(b, p)", weights);

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "onnx/file.h"
 
@@ -19,7 +20,46 @@ bool is_float(std::int64_t element_type) {
   return is_floating(find_data_type(element_type).value_or(DataType::BOOL));
 }
 
+/// The tensors that depend on the values of a float input or of a float matrix. Tables and sizes do not: they
+/// come from shapes, positions and vectors.
+std::unordered_set<std::string_view> find_activations(File const& file) {
+  std::unordered_set<std::string_view> activations;
+  for (FileInput const& input : file.inputs) {
+    if (is_float(input.tensor.element_type)) {
+      activations.insert(input.name);
+    }
+  }
+  for (auto const& [name, tensor] : file.initializers) {
+    auto const is_long = [](std::int64_t size) { return size > 1; };
+    if (is_float(tensor.element_type) && std::count_if(tensor.dims.begin(), tensor.dims.end(), is_long) > 1) {
+      activations.insert(name);
+    }
+  }
+  for (FileNode const& node : file.nodes) {
+    // CastLike reads only the type of its second input.
+    std::size_t const read = is_one_of(node.type, {"Shape", "Size"}) ? 0
+                             : node.type == "CastLike"               ? 1
+                                                                     : node.inputs.size();
+    for (std::size_t index = 0; index < std::min(read, node.inputs.size()); ++index) {
+      if (!node.inputs[index].empty() && activations.contains(node.inputs[index])) {
+        activations.insert(node.outputs.begin(), node.outputs.end());
+        break;
+      }
+    }
+  }
+  return activations;
+}
+
+bool casts_to_integers(FileNode const& node) {
+  return node.type == "Cast" &&
+         std::any_of(node.attributes.begin(), node.attributes.end(), [](Attribute const& to) {
+           return to.name == "to" && to.integers && to.integers->size() == 1 &&
+                  !is_float(to.integers->front());
+         });
+}
+
 std::unordered_map<std::string_view, Use> find_uses(File const& file) {
+  std::unordered_set<std::string_view> const activations = find_activations(file);
   std::unordered_map<std::string_view, Use> uses;
   for (std::string const& output : file.outputs) {
     uses[output] = Use::OPERAND;
@@ -33,12 +73,15 @@ std::unordered_map<std::string_view, Use> find_uses(File const& file) {
                                                    "GreaterOrEqual", "Shape", "Size", "ScatterND"});
     bool const is_layer = is_one_of(node.type, {"Conv", "ConvTranspose", "Gemm", "MatMul", "PRelu"}) ||
                           node.type.ends_with("Normalization");
+    // A rotary table's frequencies times the positions, or scales times a shape.
+    bool const makes_table = node.outputs.size() == 1 && !activations.contains(node.outputs[0]) &&
+                             (uses[node.outputs[0]] == Use::TABLE || casts_to_integers(node));
     for (std::size_t index = 0; index < node.inputs.size(); ++index) {
       Use use = is_layer ? Use::PARAMETER : Use::OPERAND;
-      if (rearranges && !node.outputs.empty()) {
-        use = uses[node.outputs[0]];
-      } else if (reads_table || (node.type == "Resize" && index > 0)) {
+      if (reads_table || makes_table || (node.type == "Resize" && index > 0)) {
         use = Use::TABLE;
+      } else if (rearranges && !node.outputs.empty()) {
+        use = uses[node.outputs[0]];
       } else if (node.type == "BatchNormalization" && index >= 3) {
         use = Use::STATISTIC;
       }
