@@ -72,4 +72,41 @@ TEST_CASE("batch normalisation in mixed precision") {
   CHECK(model->tensors.back().shape == whole("f16[2, 2]"));
 }
 
+TEST_CASE("Resize") {
+  auto const check_sizes = [](std::string const& attributes, std::vector<double> const& values) {
+    std::string const size = std::to_string(values.size());
+    check_result("r = Resize<axes = [-1], " + attributes + ">(a, _, _, sizes)",
+                 "float[1, 4] a = {0, 8, 16, 48}, int64[1] sizes = {" + size + "}", "f32[1, " + size + "]",
+                 values);
+  };
+  std::string const asymmetric = R"(coordinate_transformation_mode = "asymmetric")";
+  check_sizes(R"(mode = "nearest")", {0, 8, 48});
+  check_sizes(asymmetric, {0, 0, 8, 8, 16, 16, 48, 48});
+  check_sizes(asymmetric + R"(, nearest_mode = "round_prefer_ceil")", {0, 8, 8, 16, 16, 48, 48, 48});
+  check_sizes(asymmetric + R"(, nearest_mode = "floor")", {0, 0, 8, 16, 16, 48});
+  check_sizes(asymmetric + R"(, nearest_mode = "ceil")", {0, 16, 48});
+  check_sizes(R"(mode = "linear")", {0, 2, 6, 10, 14, 24, 40, 48});
+  check_sizes(R"(mode = "linear", coordinate_transformation_mode = "align_corners")",
+              {0, 4, 8, 12, 16, 32, 48});
+  check_sizes(R"(mode = "linear", coordinate_transformation_mode = "pytorch_half_pixel")", {0});
+  check_sizes(R"(mode = "linear", antialias = 1)", {5, 31});
+  check_sizes(R"(mode = "linear", antialias = 1, exclude_outside = 1)", {40.0 / 7, 200.0 / 7});
+  check_sizes(R"(mode = "cubic")", {3.25, 32.75});
+  check_sizes(R"(mode = "cubic", cubic_coeff_a = -0.5)", {3.5, 32.5});
+  check_result(
+      R"(r = Resize<mode = "linear", coordinate_transformation_mode = "half_pixel_symmetric">(a, _, s))",
+      "float[4] a = {0, 8, 16, 48}, float[1] s = {0.625}", "f32[2]", {5.6, 25.6});
+  check_result(R"(r = Resize<mode = "linear">(a, _, s))",
+               "float[2, 2] a = {0, 4, 8, 12}, float[2] s = {2, 0.5}", "f32[4, 1]", {2, 4, 8, 10});
+
+  CHECK(get_shape("float[10] x", "y = Resize(x, _, s)", "float[1] s = {0.7}") == "f32[7]");
+  CHECK(list_nodes(read("float[3] x", "y = Resize(x, _, s)", "float[1] s = {2}")) ==
+        "reshape broadcast reshape ");
+  check_refused(read("float[3] x", "y = Resize(x, _, s)", "float[1] s = {0.1}"), "would have size 0");
+  check_refused(read("float[3] x", "y = Resize(x, _, s, n)", "float[1] s = {2}, int64[1] n = {9}"),
+                "either scales or sizes");
+  check_refused(read("uint8[3] x", R"(y = Resize<mode = "linear">(x, _, s))", "float[1] s = {2}"),
+                "only floats");
+}
+
 }  // namespace shardwise::test

@@ -15,6 +15,10 @@ inline ONNX_NAMESPACE::ModelProto parse(std::string const& inputs, std::string c
   ONNX_NAMESPACE::ModelProto model;
   auto const status = ONNX_NAMESPACE::OnnxParser::Parse(model, text.c_str());
   REQUIRE_MESSAGE(status.IsOK(), status.ErrorMessage());
+  // Older parsers cannot leave an input out, so `_` stands for none.
+  for (ONNX_NAMESPACE::NodeProto& node : *model.mutable_graph()->mutable_node()) {
+    std::replace(node.mutable_input()->begin(), node.mutable_input()->end(), std::string{"_"}, std::string{});
+  }
   return model;
 }
 

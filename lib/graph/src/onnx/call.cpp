@@ -151,6 +151,17 @@ int resolve_axis(std::int64_t axis, int rank) {
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
+IndexSet resolve_axes(Integers const& axes, int rank) {
+  IndexSet set;
+  for (std::int64_t const axis : axes) {
+    if (set.contains(resolve_axis(axis, rank))) {
+      reject(fmt::format("axis {} is given twice", axis));
+    }
+    set.insert(resolve_axis(axis, rank));
+  }
+  return set;
+}
+
 Integers get_all_axes(std::size_t count) {
   Integers axes(count);
   std::iota(axes.begin(), axes.end(), 0);

@@ -2,6 +2,8 @@
 
 #include <span>
 
+#include <shardwise/graph/onnx.h>
+
 #include "onnx/builder.h"
 
 namespace shardwise::onnx_reader {
@@ -56,6 +58,7 @@ std::span<Rule const> get_elementwise_rules();
 std::span<Rule const> get_layer_rules();
 std::span<Rule const> get_reduction_rules();
 std::span<Rule const> get_movement_rules();
+std::span<Rule const> get_resize_rules();
 std::span<Rule const> get_constant_rules();
 
 // What the rules share.
@@ -67,6 +70,7 @@ inline constexpr int MAX_UNMERGED_RANK = 5;
 std::int64_t to_integer(double value);
 /// A negative axis counts from the end.
 int resolve_axis(std::int64_t axis, int rank);
+IndexSet resolve_axes(Integers const& axes, int rank);
 /// From 0 up to `count`.
 Integers get_all_axes(std::size_t count);
 /// The dimensions from `first` on.
@@ -74,6 +78,18 @@ Dims get_dims_from(int first, int rank);
 Value make_constant(Builder& builder, FileTensor const& tensor);
 Value make_scalar(Builder& builder, double value, DataType dtype);
 Value make_side_output(TensorShape const& shape);
+
+/// Makes each element from its row-major index, if there are few enough to fold.
+template <typename Element>
+Value generate(Builder& builder, TensorShape const& shape, Element const& element) {
+  std::vector<double> values;
+  if (std::int64_t const count = get_num_elements(shape); count <= MAX_FOLDED_ELEMENTS) {
+    for (std::int64_t index = 0; index < count; ++index) {
+      values.push_back(element(index));
+    }
+  }
+  return builder.make_constant(shape, std::move(values));
+}
 
 /// Applies an operator that works on each index of the first dimension alone, or broadcasts along it. Where
 /// an exporter merged that dimension out of several, the operator runs on them unmerged. `kept_rank` counts
@@ -86,5 +102,9 @@ Value apply_to_each(Builder& builder, BinaryOp function, Value const& x, Value c
 Value apply_scalar(Builder& builder, BinaryOp function, Value const& x, double scalar);
 Value apply_unary(Builder& builder, UnaryOp function, Value const& x);
 Value apply_cast(Builder& builder, Value const& x, DataType dtype);
+
+Value broadcast(Builder& builder, Value const& x, Integers const& dims);
+/// Repeats each dimension as a whole, or else each of its elements.
+Value repeat(Builder& builder, Value const& x, Integers const& counts, bool as_whole);
 
 }  // namespace shardwise::onnx_reader

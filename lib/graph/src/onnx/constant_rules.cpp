@@ -2,24 +2,10 @@
 
 #include <cmath>
 
-#include <shardwise/graph/onnx.h>
-
 #include "onnx/call.h"
 
 namespace shardwise::onnx_reader {
 namespace {
-
-/// Makes each element from its row-major index, if there are few enough to fold.
-template <typename Element>
-Value generate(Builder& builder, TensorShape const& shape, Element const& element) {
-  std::vector<double> values;
-  if (std::int64_t const count = get_num_elements(shape); count <= MAX_FOLDED_ELEMENTS) {
-    for (std::int64_t index = 0; index < count; ++index) {
-      values.push_back(element(index));
-    }
-  }
-  return builder.make_constant(shape, std::move(values));
-}
 
 Value make_list(Builder& builder, std::vector<double> const& values, DataType dtype) {
   return builder.make_constant({{std::ssize(values)}, dtype}, values);

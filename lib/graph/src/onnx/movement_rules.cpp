@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include <cmath>
-
 #include "onnx/call.h"
 
 namespace shardwise::onnx_reader {
@@ -36,17 +34,6 @@ Values flatten(Call const& call) {
   return {call.builder.reshape(x, dims)};
 }
 
-IndexSet resolve_axes(Integers const& axes, int rank) {
-  IndexSet set;
-  for (std::int64_t const axis : axes) {
-    if (set.contains(resolve_axis(axis, rank))) {
-      reject(fmt::format("axis {} is given twice", axis));
-    }
-    set.insert(resolve_axis(axis, rank));
-  }
-  return set;
-}
-
 Values squeeze(Call const& call) {
   Value const& x = call.input(0);
   IndexSet const axes = call.has_input(1) ? resolve_axes(call.input_integers(1), x.rank()) : IndexSet{};
@@ -77,14 +64,6 @@ Values transpose(Call const& call) {
   return {call.builder.transpose(call.input(0), {permutation.begin(), permutation.end()})};
 }
 
-Value broadcast(Builder& builder, Value const& x, Integers const& dims) {
-  TensorShape const shape = make_shape(dims, x.dtype());
-  if (x.is_constant() && shape.dims.contains(0)) {
-    return builder.make_constant(shape);
-  }
-  return shape == x.shape ? x : builder.apply(BroadcastAttrs{shape.dims}, {x});
-}
-
 Values expand(Call const& call) {
   Value const& x = call.input(0);
   Integers dims = call.input_integers(1);
@@ -96,54 +75,8 @@ Values expand(Call const& call) {
   return {broadcast(call.builder, x, dims)};
 }
 
-/// Repeats each dimension as a whole, or else each of its elements.
-Value repeat(Builder& builder, Value const& x, Integers const& counts, bool as_whole) {
-  if (std::ssize(counts) != x.rank()) {
-    reject(fmt::format("{} factors do not fit {}", counts.size(), to_string(x.shape)));
-  }
-  Integers opened;
-  Integers repeated;
-  for (int dim = 0; dim < x.rank(); ++dim) {
-    opened.push_back(x.size(dim));
-    repeated.push_back(x.size(dim));
-    if (counts[dim] != 1 && x.size(dim) == 1) {
-      repeated.back() = counts[dim];
-    } else if (counts[dim] != 1) {
-      opened.insert(opened.end() - (as_whole ? 1 : 0), 1);
-      repeated.insert(repeated.end() - (as_whole ? 1 : 0), counts[dim]);
-    }
-  }
-  Value const y = broadcast(builder, builder.reshape(x, opened), repeated);
-  Integers closed = counts;
-  for (int dim = 0; dim < x.rank(); ++dim) {
-    closed[dim] *= x.size(dim);
-  }
-  return builder.reshape(y, closed);
-}
-
 Values tile(Call const& call) {
   return {repeat(call.builder, call.input(0), call.input_integers(1), true)};
-}
-
-/// Nearest-neighbour upsampling by whole factors.
-Values resize(Call const& call) {
-  Value const& x = call.input(0);
-  bool const has_sizes = call.has_input(3) && !call.input(3).is_empty();
-  Integers counts;
-  for (double const given : call.input_values(has_sizes ? 3 : 2)) {
-    int const dim = static_cast<int>(counts.size());
-    double const factor = has_sizes && dim < x.rank() ? given / static_cast<double>(x.size(dim)) : given;
-    if (!(factor >= 1) || factor != std::floor(factor)) {
-      reject(fmt::format("only upsampling by whole factors is supported, not by {}", factor));
-    }
-    counts.push_back(to_integer(factor));
-  }
-  // Only these pairs round every position to the element that it lies in.
-  if ((call.text("coordinate_transformation_mode", "half_pixel") == "asymmetric") !=
-      (call.text("nearest_mode", "round_prefer_floor") == "floor")) {
-    reject("nearest_mode=floor is supported with asymmetric coordinates, and rounding with half_pixel ones");
-  }
-  return {repeat(call.builder, x, counts, false)};
 }
 
 Values move_blocks(Call const& call) {
@@ -396,12 +329,6 @@ constexpr std::array MOVEMENT_RULES{
     Rule{"Identity", "", identity},
     Rule{"Pad", "mode=constant|reflect|edge|wrap", pad},
     Rule{"Reshape", "allowzero", reshape},
-    Rule{"Resize",
-         "mode=nearest coordinate_transformation_mode=asymmetric|half_pixel|pytorch_half_pixel "
-         "nearest_mode=floor|round_prefer_floor|round_prefer_ceil keep_aspect_ratio_policy=stretch "
-         "antialias=0 "
-         "cubic_coeff_a exclude_outside extrapolation_value",
-         resize},
     Rule{"Slice", "", slice},
     Rule{"SpaceToDepth", "blocksize", move_blocks},
     Rule{"Split", "axis num_outputs", split},
@@ -412,6 +339,38 @@ constexpr std::array MOVEMENT_RULES{
 };
 
 }  // namespace
+
+Value broadcast(Builder& builder, Value const& x, Integers const& dims) {
+  TensorShape const shape = make_shape(dims, x.dtype());
+  if (x.is_constant() && shape.dims.contains(0)) {
+    return builder.make_constant(shape);
+  }
+  return shape == x.shape ? x : builder.apply(BroadcastAttrs{shape.dims}, {x});
+}
+
+Value repeat(Builder& builder, Value const& x, Integers const& counts, bool as_whole) {
+  if (std::ssize(counts) != x.rank()) {
+    reject(fmt::format("{} factors do not fit {}", counts.size(), to_string(x.shape)));
+  }
+  Integers opened;
+  Integers repeated;
+  for (int dim = 0; dim < x.rank(); ++dim) {
+    opened.push_back(x.size(dim));
+    repeated.push_back(x.size(dim));
+    if (counts[dim] != 1 && x.size(dim) == 1) {
+      repeated.back() = counts[dim];
+    } else if (counts[dim] != 1) {
+      opened.insert(opened.end() - (as_whole ? 1 : 0), 1);
+      repeated.insert(repeated.end() - (as_whole ? 1 : 0), counts[dim]);
+    }
+  }
+  Value const y = broadcast(builder, builder.reshape(x, opened), repeated);
+  Integers closed = counts;
+  for (int dim = 0; dim < x.rank(); ++dim) {
+    closed[dim] *= x.size(dim);
+  }
+  return builder.reshape(y, closed);
+}
 
 std::span<Rule const> get_movement_rules() {
   return MOVEMENT_RULES;
