@@ -109,4 +109,40 @@ TEST_CASE("Resize") {
                 "only floats");
 }
 
+TEST_CASE("Einsum") {
+  auto const einsum = [](std::string const& equation, std::string const& inputs) {
+    return "r = Einsum<equation = \"" + equation + "\">(" + inputs + ")";
+  };
+  std::string const tensors =
+      "int64[2, 3] a = {1, 2, 3, 4, 5, 6}, int64[3] v = {1, 0, -2}, int64[1] u = {10}, int64[2, 1, 3] b = "
+      "{1, 0, 0, 0, 1, 1}";
+  check_result(einsum("ji", "a"), tensors, "i64[3, 2]", {1, 4, 2, 5, 3, 6});
+  check_result(einsum("ij -> j", "a"), tensors, "i64[3]", {5, 7, 9});
+  check_result(einsum("ij,j", "a, v"), tensors, "i64[2]", {-5, -8});
+  check_result(einsum("ij,j->i", "a, u"), tensors, "i64[2]", {60, 150});
+  check_result(einsum("ij,ij->", "a, a"), tensors, "i64[]", {91});
+  check_result(einsum("ij,k->ki", "a, v"), tensors, "i64[3, 2]", {6, 15, 0, 0, -12, -30});
+  check_result(einsum("...j,...j->...", "a, b"), tensors, "i64[2, 2]", {1, 4, 5, 11});
+  check_result(einsum("ij,kj,j->ik", "a, a, v"), tensors, "i64[2, 2]", {-17, -32, -32, -56});
+
+  auto const check_error = [&](std::string const& equation, std::string const& inputs,
+                               std::string const& text) {
+    check_refused(read("float[1] x", einsum(equation, inputs) + " y = Identity(r)", tensors), text);
+  };
+  check_error("ii->i", "a", "diagonals are not supported");
+  check_error("ij,j", "a", "a term for each of the 1 inputs");
+  check_error("ijk", "a", "'ijk' does not fit i64[2, 3]");
+  check_error("ij->k", "a", "no input has the result's label k");
+  check_error("ij,ji", "a, a", "the label i has the sizes 2 and 3");
+  check_error("i0", "a", "must be letters");
+
+  // Batch and heads stay dimensions of their own.
+  Graph const graph = require_value(read("float[2, 5, 3, 4] q, float[2, 7, 3, 4] k",
+                                         einsum("bqhd,bkhd->bhqk", "q, k") + " y = Identity(r)"))
+                          .graph;
+  GraphNode const& product = graph.nodes().end()[-2];
+  CHECK(graph.get_operand_shapes(product) == std::vector{whole("f32[2, 3, 5, 4]"), whole("f32[2, 3, 4, 7]")});
+  CHECK(product.covers == std::vector<std::string>{"r", "y"});
+}
+
 }  // namespace shardwise::test

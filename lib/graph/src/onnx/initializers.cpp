@@ -71,8 +71,9 @@ std::unordered_map<std::string_view, Use> find_uses(File const& file) {
     // Angles of a rotary table, or a mask held as floats.
     bool const reads_table = is_one_of(node.type, {"Sin", "Cos", "Equal", "Less", "LessOrEqual", "Greater",
                                                    "GreaterOrEqual", "Shape", "Size", "ScatterND"});
-    bool const is_layer = is_one_of(node.type, {"Conv", "ConvTranspose", "Gemm", "MatMul", "PRelu"}) ||
-                          node.type.ends_with("Normalization");
+    bool const is_layer =
+        is_one_of(node.type, {"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul", "PRelu"}) ||
+        node.type.ends_with("Normalization");
     // A rotary table's frequencies times the positions, or scales times a shape.
     bool const makes_table = node.outputs.size() == 1 && !activations.contains(node.outputs[0]) &&
                              (uses[node.outputs[0]] == Use::TABLE || casts_to_integers(node));
