@@ -145,4 +145,25 @@ TEST_CASE("Einsum") {
   CHECK(product.covers == std::vector<std::string>{"r", "y"});
 }
 
+TEST_CASE("losses") {
+  std::string const tensors =
+      "float[3, 2] a = {-1, -2, -3, -4, -5, -5}, int64[3] all = {1, 0, 1}, int64[3] some = {1, -100, 0}, "
+      "float[2] w = {1, 3}";
+  std::string const likelihood = "r = NegativeLogLikelihoodLoss";
+  check_result(likelihood + "(a, all)", tensors, "f32[]", {10.0 / 3});
+  check_result(likelihood + R"(<reduction = "sum">(a, all, w))", tensors, "f32[]", {24});
+  check_result(likelihood + "<ignore_index = -100>(a, some)", tensors, "f32[]", {3.5});
+  check_result(likelihood + "<ignore_index = -100>(a, some, w)", tensors, "f32[]", {11.0 / 4});
+  check_result(R"(r = SoftmaxCrossEntropyLoss<reduction = "none", ignore_index = -100>(a, some))", tensors,
+               "f32[3]", {std::log(1 + std::exp(1)), 0, std::log(2)});
+  check_result("loss, r = SoftmaxCrossEntropyLoss(a, b)", "float[1, 2] a = {3, 3}, int64[1] b = {0}",
+               "f32[1, 2]", {-std::log(2), -std::log(2)});
+
+  std::string const loss = "y = SoftmaxCrossEntropyLoss(x, labels, w)";
+  CHECK(list_nodes(read("float[3, 2] x, int64[3] labels", loss, tensors)) ==
+        "cross_entropy gather element_binary reduce reduce element_binary ");
+  check_refused(read("float[3, 2] x, int64[2] labels", loss, tensors), "i64[2] are no labels for f32[3, 2]");
+  check_refused(read("float[3, 4] x, int64[3] labels", loss, tensors), "f32[2] are no weights for 4 classes");
+}
+
 }  // namespace shardwise::test

@@ -60,6 +60,7 @@ std::span<Rule const> get_reduction_rules();
 std::span<Rule const> get_movement_rules();
 std::span<Rule const> get_resize_rules();
 std::span<Rule const> get_einsum_rules();
+std::span<Rule const> get_loss_rules();
 std::span<Rule const> get_constant_rules();
 
 // What the rules share.

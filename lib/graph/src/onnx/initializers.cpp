@@ -50,6 +50,11 @@ std::unordered_set<std::string_view> find_activations(File const& file) {
   return activations;
 }
 
+/// Whether an input tells the operator how to work, as scales and the weights of classes do.
+bool is_setting(std::string_view type, std::size_t index) {
+  return index > 0 && (type == "Resize" || type.ends_with("Loss"));
+}
+
 bool casts_to_integers(FileNode const& node) {
   return node.type == "Cast" &&
          std::any_of(node.attributes.begin(), node.attributes.end(), [](Attribute const& to) {
@@ -79,7 +84,7 @@ std::unordered_map<std::string_view, Use> find_uses(File const& file) {
                              (uses[node.outputs[0]] == Use::TABLE || casts_to_integers(node));
     for (std::size_t index = 0; index < node.inputs.size(); ++index) {
       Use use = is_layer ? Use::PARAMETER : Use::OPERAND;
-      if (reads_table || makes_table || (node.type == "Resize" && index > 0)) {
+      if (reads_table || makes_table || is_setting(node.type, index)) {
         use = Use::TABLE;
       } else if (rearranges && !node.outputs.empty()) {
         use = uses[node.outputs[0]];
