@@ -166,4 +166,48 @@ TEST_CASE("losses") {
   check_refused(read("float[3, 4] x, int64[3] labels", loss, tensors), "f32[2] are no weights for 4 classes");
 }
 
+TEST_CASE("ScatterND") {
+  std::string const a =
+      "int64[3, 2] a = {1, 2, 3, 4, 5, 6}, int64[2, 1] rows = {-1, 0}, int64[2, 2] u = {7, 8, 9, 10}, "
+      "int64[2, 2] places = {1, 1, 0, -2}, int64[2] v = {7, 8}";
+  check_result("r = ScatterND(a, rows, u)", a, "i64[3, 2]", {9, 10, 3, 4, 7, 8});
+  check_result("r = ScatterND(u, places, v)",
+               "int64[2] v = {7, 8}, int64[2, 2] u = {1, 2, 3, 4}, int64[2, 2] places = {1, 1, 0, -2}",
+               "i64[2, 2]", {8, 2, 3, 7});
+  check_refused(read("int64[3, 2] x", "y = ScatterND(x, rows, v)", a), "i64[2] are not the updates");
+  check_refused(read("int64[2, 1] x", "y = ScatterND(a, x, u)", a), "depend on no input's values");
+  check_refused(read("int64[3, 2] x", R"(y = ScatterND<reduction = "add">(x, rows, u))", a),
+                "without a reduction");
+  check_refused(read("int64[3, 2] x", "y = ScatterND(x, u, v)", a),
+                "index 7 is outside a dimension of size 3");
+  check_refused(read("int64[3, 2] x", "y = GatherND(x, u)", a), "index 7 is outside a dimension of size 3");
+
+  // What is assigned may train, but not what is filled in.
+  CHECK(list_nodes(read("float[2, 2] x", "a = ScatterND(x, i, token) y = ScatterND(zeros, both, a)",
+                        "int64[1, 1] i = {0}, int64[2, 1] both = {1, 0}, float[1, 2] token = {1, 2}, "
+                        "float[2, 2] zeros = {0, 0, 0, 0}")) == "token:weight gather where gather where ");
+}
+
+TEST_CASE("ScatterElements") {
+  std::string const a =
+      "int64[2, 2] i = {2, 0, -2, 1}, int64[2, 3] a = {1, 2, 3, 4, 5, 6}, int64[2, 2] u = {10, 20, 30, 40}";
+  check_result(R"(r = ScatterElements<axis = 1, reduction = "add">(a, i, u))", a, "i64[2, 3]",
+               {21, 2, 13, 4, 75, 6});
+  check_result(R"(r = ScatterElements<axis = 1, reduction = "mul">(a, i, u))", a, "i64[2, 3]",
+               {20, 2, 30, 4, 6000, 6});
+  check_result("r = ScatterElements(a, i, u)",
+               "int64[2, 2] a = {1, 2, 3, 4}, int32[1, 2] i = {1, 0}, int64[1, 2] u = {7, 8}", "i64[2, 2]",
+               {1, 8, 7, 4});
+  check_refused(read("int64[3, 3] x", "y = ScatterElements(x, i, u)", a), "whole slices");
+  check_refused(read("int64[17] x", "y = ScatterElements(x, x, x)"), "at most 16");
+}
+
+TEST_CASE("OneHot") {
+  std::string const a = "int64[3] a = {1, -2, 2}, int64 depth = {2}, float[2] values = {5, 9}";
+  check_result("r = OneHot(a, depth, values)", a, "f32[3, 2]", {5, 9, 9, 5, 5, 5});
+  check_result("r = OneHot<axis = 0>(a, depth, values)", a, "f32[2, 3]", {5, 9, 5, 9, 5, 5});
+  CHECK(list_nodes(read("int64[3] x", "y = OneHot(x, depth, values)", a)).find("weight") ==
+        std::string::npos);
+}
+
 }  // namespace shardwise::test

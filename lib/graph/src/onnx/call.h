@@ -61,6 +61,7 @@ std::span<Rule const> get_movement_rules();
 std::span<Rule const> get_resize_rules();
 std::span<Rule const> get_einsum_rules();
 std::span<Rule const> get_loss_rules();
+std::span<Rule const> get_index_rules();
 std::span<Rule const> get_constant_rules();
 
 // What the rules share.
@@ -105,6 +106,9 @@ Value apply_scalar(Builder& builder, BinaryOp function, Value const& x, double s
 Value apply_unary(Builder& builder, UnaryOp function, Value const& x);
 Value apply_cast(Builder& builder, Value const& x, DataType dtype);
 
+/// ONNX's slice of one dimension. An empty result is a constant.
+Value slice_dim(Builder& builder, Value x, int dim, std::int64_t start, std::int64_t stop,
+                std::int64_t step = 1);
 Value broadcast(Builder& builder, Value const& x, Integers const& dims);
 /// Repeats each dimension as a whole, or else each of its elements.
 Value repeat(Builder& builder, Value const& x, Integers const& counts, bool as_whole);

@@ -83,21 +83,10 @@ Values triangle(Call const& call) {
   return {call.builder.apply(WhereAttrs{}, {mask, x, make_scalar(call.builder, 0, x.dtype())})};
 }
 
-/// Masks are often filled in by assigning to slices. Only their shapes matter.
-Values scatter(Call const& call) {
-  for (Value const& input : call.inputs()) {
-    if (!input.is_constant()) {
-      reject("it is supported only on constants");
-    }
-  }
-  return {call.builder.make_constant(call.input(0).shape)};
-}
-
 constexpr std::array CONSTANT_RULES{
     Rule{"Constant", "value value_float value_floats value_int value_ints", constant},
     Rule{"ConstantOfShape", "value", constant_of_shape},
     Rule{"Range", "", range},
-    Rule{"ScatterND", "reduction", scatter},
     Rule{"Shape", "start end", shape},
     Rule{"Size", "", size},
     Rule{"Trilu", "upper", triangle},

@@ -50,9 +50,10 @@ std::unordered_set<std::string_view> find_activations(File const& file) {
   return activations;
 }
 
-/// Whether an input tells the operator how to work, as scales and the weights of classes do.
+/// Whether an input tells the operator how to work, as scales and the weights of classes do, or is filled in.
 bool is_setting(std::string_view type, std::size_t index) {
-  return index > 0 && (type == "Resize" || type.ends_with("Loss"));
+  return index == 0 ? type.starts_with("Scatter")
+                    : type == "Resize" || type == "OneHot" || type.ends_with("Loss");
 }
 
 bool casts_to_integers(FileNode const& node) {
@@ -75,7 +76,7 @@ std::unordered_map<std::string_view, Use> find_uses(File const& file) {
                                                   "Expand", "Concat", "Slice", "Cast"});
     // Angles of a rotary table, or a mask held as floats.
     bool const reads_table = is_one_of(node.type, {"Sin", "Cos", "Equal", "Less", "LessOrEqual", "Greater",
-                                                   "GreaterOrEqual", "Shape", "Size", "ScatterND"});
+                                                   "GreaterOrEqual", "Shape", "Size"});
     bool const is_layer =
         is_one_of(node.type, {"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul", "PRelu"}) ||
         node.type.ends_with("Normalization");

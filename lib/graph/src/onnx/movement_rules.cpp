@@ -101,31 +101,6 @@ Values move_blocks(Call const& call) {
   return {builder.reshape(y, {n, depth, h * block, w * block})};
 }
 
-/// ONNX's slice of one dimension. Only a constant's may be empty.
-Value slice_dim(Builder& builder, Value x, int dim, std::int64_t start, std::int64_t stop,
-                std::int64_t step = 1) {
-  if (step == 0) {
-    reject("a step is 0");
-  }
-  std::int64_t const size = x.size(dim);
-  start += start < 0 ? size : 0;
-  stop += stop < 0 ? size : 0;
-  if (step < 0) {
-    start = size - 1 - std::max<std::int64_t>(start, 0);
-    stop = size - 1 - stop;
-  }
-  Range const kept{std::clamp<std::int64_t>(start, 0, size), std::clamp<std::int64_t>(stop, 0, size)};
-  TensorShape shape = x.shape;
-  shape.dims[dim] = kept.empty() ? 0 : ceil_div(kept.size(), std::abs(step));
-  if (shape.dims.contains(0)) {
-    return builder.make_constant(shape);
-  }
-  if (step < 0 && size > 1) {
-    x = builder.apply(ReverseAttrs{dim}, {x});
-  }
-  return shape == x.shape ? x : builder.apply(SliceAttrs{dim, kept.begin, kept.end, std::abs(step)}, {x});
-}
-
 Values slice(Call const& call) {
   Value x = call.input(0);
   Integers const starts = call.input_integers(1);
@@ -245,87 +220,11 @@ Values pad(Call const& call) {
   return {fills ? builder.apply(attrs, {x}) : x};
 }
 
-/// Input 1, with known indices checked and counted from the start.
-Value get_indices(Call const& call, std::int64_t size) {
-  Value const& indices = call.input(1);
-  if (indices.values == nullptr) {
-    return indices;
-  }
-  std::vector<double> positive;
-  for (std::int64_t const index : call.input_integers(1)) {
-    if (index < -size || index >= size) {
-      reject(fmt::format("index {} is outside a dimension of size {}", index, size));
-    }
-    positive.push_back(static_cast<double>(index < 0 ? index + size : index));
-  }
-  return positive == *indices.values ? indices : call.builder.make_constant(indices.shape, positive);
-}
-
-Values gather(Call const& call) {
-  Builder& builder = call.builder;
-  Value const& x = call.input(0);
-  int const dim = resolve_axis(call.integer("axis", 0), x.rank());
-  Value const indices = get_indices(call, x.size(dim));
-  if (indices.rank() == 0 && indices.values != nullptr) {
-    std::int64_t const index = to_integer(indices.values->front());
-    Integers dims = to_integers(x.shape.dims);
-    dims.erase(dims.begin() + dim);
-    return {builder.reshape(slice_dim(builder, x, dim, index, index + 1), dims)};
-  }
-  if (x.is_empty() || indices.is_empty()) {
-    Integers dims = to_integers(x.shape.dims);
-    dims.insert(dims.erase(dims.begin() + dim), indices.shape.dims.begin(), indices.shape.dims.end());
-    if (TensorShape const shape = make_shape(dims, x.dtype()); shape.dims.contains(0)) {
-      return {builder.make_constant(shape)};
-    }
-  }
-  if (dim == 0 && x.rank() == 2 && is_floating(x.dtype())) {
-    return {
-        builder.apply(EmbeddingAttrs{.num_entries = x.size(0), .out_channels = x.size(1), .dtype = x.dtype()},
-                      {indices, x})};
-  }
-  return {builder.apply(GatherAttrs{dim}, {x, indices})};
-}
-
-Values gather_elements(Call const& call) {
-  Value const& x = call.input(0);
-  int const dim = resolve_axis(call.integer("axis", 0), x.rank());
-  return {call.builder.apply(GatherElementsAttrs{dim}, {x, get_indices(call, x.size(dim))})};
-}
-
-/// A gather from the indexed dimensions, merged into one.
-Values gather_nd(Call const& call) {
-  Builder& builder = call.builder;
-  Value const& x = call.input(0);
-  Value const& indices = call.input(1);
-  std::int64_t const count = indices.rank() > 0 ? indices.shape.dims.back() : 0;
-  if (count < 1 || count > x.rank()) {
-    reject(fmt::format("{} cannot index {}", to_string(indices.shape), to_string(x.shape)));
-  }
-  std::vector<double> const sizes(x.shape.dims.begin(), x.shape.dims.begin() + count);
-  std::vector<double> strides(sizes.size(), 1);
-  for (std::size_t dim = sizes.size() - 1; dim > 0; --dim) {
-    strides[dim - 1] = strides[dim] * sizes[dim];
-  }
-  TensorShape const row{{count}, indices.dtype()};
-  Value const bounds = builder.make_constant(row, sizes);
-  Value const positive =
-      apply_binary(builder, BinaryOp::MOD, apply_binary(builder, BinaryOp::ADD, indices, bounds), bounds);
-  Value const offsets = apply_binary(builder, BinaryOp::MUL, positive, builder.make_constant(row, strides));
-  Integers merged{to_integer(strides[0] * sizes[0])};
-  merged.insert(merged.end(), x.shape.dims.begin() + count, x.shape.dims.end());
-  return {builder.apply(GatherAttrs{0}, {builder.reshape(x, merged),
-                                         builder.apply(ReduceAttrs{ReduceOp::SUM, {-1}, false}, {offsets})})};
-}
-
 constexpr std::array MOVEMENT_RULES{
     Rule{"Concat", "axis", concat},
     Rule{"DepthToSpace", "blocksize mode=DCR|CRD", move_blocks},
     Rule{"Expand", "", expand},
     Rule{"Flatten", "axis", flatten},
-    Rule{"Gather", "axis", gather},
-    Rule{"GatherElements", "axis", gather_elements},
-    Rule{"GatherND", "batch_dims=0", gather_nd},
     Rule{"Identity", "", identity},
     Rule{"Pad", "mode=constant|reflect|edge|wrap", pad},
     Rule{"Reshape", "allowzero", reshape},
@@ -339,6 +238,30 @@ constexpr std::array MOVEMENT_RULES{
 };
 
 }  // namespace
+
+Value slice_dim(Builder& builder, Value x, int dim, std::int64_t start, std::int64_t stop,
+                std::int64_t step) {
+  if (step == 0) {
+    reject("a step is 0");
+  }
+  std::int64_t const size = x.size(dim);
+  start += start < 0 ? size : 0;
+  stop += stop < 0 ? size : 0;
+  if (step < 0) {
+    start = size - 1 - std::max<std::int64_t>(start, 0);
+    stop = size - 1 - stop;
+  }
+  Range const kept{std::clamp<std::int64_t>(start, 0, size), std::clamp<std::int64_t>(stop, 0, size)};
+  TensorShape shape = x.shape;
+  shape.dims[dim] = kept.empty() ? 0 : ceil_div(kept.size(), std::abs(step));
+  if (shape.dims.contains(0)) {
+    return builder.make_constant(shape);
+  }
+  if (step < 0 && size > 1) {
+    x = builder.apply(ReverseAttrs{dim}, {x});
+  }
+  return shape == x.shape ? x : builder.apply(SliceAttrs{dim, kept.begin, kept.end, std::abs(step)}, {x});
+}
 
 Value broadcast(Builder& builder, Value const& x, Integers const& dims) {
   TensorShape const shape = make_shape(dims, x.dtype());
