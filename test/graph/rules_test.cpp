@@ -210,4 +210,33 @@ TEST_CASE("OneHot") {
         std::string::npos);
 }
 
+TEST_CASE("ConvTranspose with SAME padding or a given size") {
+  // Uncropped, with a stride of 2, the result is 1, 10, 102, 20, 200.
+  std::string const a = "float[1, 1, 2] a = {1, 2}, float[1, 1, 3] w = {1, 10, 100}";
+  auto const check_cropped = [&](std::string const& attributes, std::vector<double> const& values) {
+    check_result("r = ConvTranspose<strides = [2], " + attributes + ">(a, w)", a,
+                 "f32[1, 1, " + std::to_string(values.size()) + "]", values);
+  };
+  check_cropped(R"(auto_pad = "SAME_UPPER")", {1, 10, 102, 20});
+  check_cropped(R"(auto_pad = "SAME_LOWER")", {10, 102, 20, 200});
+  check_cropped("output_shape = [2]", {102, 20});
+  check_cropped("output_shape = [6]", {1, 10, 102, 20, 200, 0});
+  check_cropped("output_shape = [5], output_padding = [1]", {10, 102, 20, 200, 0});
+}
+
+TEST_CASE("pooling by a norm") {
+  std::string const a = "float[1, 1, 3] a = {3, -4, 12}";
+  check_result("r = LpPool<kernel_shape = [2], strides = [2], ceil_mode = 1>(a)", a, "f32[1, 1, 2]", {5, 12});
+  check_result("r = GlobalLpPool(a)", a, "f32[1, 1, 1]", {13});
+  check_result("r = GlobalLpPool<p = 1>(a)", a, "f32[1, 1, 1]", {19});
+  check_refused(read("float[1, 1, 3] x", "y = GlobalLpPool<p = 0>(x)"), "p is 0");
+}
+
+TEST_CASE("activations made of others") {
+  std::string const a = "float[3] a = {-4, 1, 3}";
+  check_result("r = Celu<alpha = 2.0>(a)", a, "f32[3]", {2 * std::expm1(-2), 1, 3});
+  check_result("r = Softsign(a)", a, "f32[3]", {-0.8, 0.5, 0.75});
+  check_result("r = ThresholdedRelu(a)", a, "f32[3]", {0, 0, 3});
+}
+
 }  // namespace shardwise::test

@@ -109,6 +109,30 @@ Values selu(Call const& call) {
   return {apply_scalar(call.builder, MUL, apply_elu(call, 1.6732632), call.number("gamma", 1.050701))};
 }
 
+Values celu(Call const& call) {
+  Builder& builder = call.builder;
+  double const alpha = call.number("alpha", 1);
+  if (!(alpha > 0)) {
+    reject("alpha must be positive");
+  }
+  if (alpha == 1) {
+    return unary<ELU>(call);
+  }
+  return {apply_scalar(builder, MUL,
+                       apply_unary(builder, ELU, apply_scalar(builder, DIV, call.input(0), alpha)), alpha)};
+}
+
+Values softsign(Call const& call) {
+  return {apply_binary(call.builder, DIV, call.input(0),
+                       apply_scalar(call.builder, ADD, unary<ABS>(call)[0], 1))};
+}
+
+Values thresholded_relu(Call const& call) {
+  Value const& x = call.input(0);
+  Value const passes = apply_scalar(call.builder, GREATER, x, call.number("alpha", 1));
+  return {apply_unmerged(call.builder, WhereAttrs{}, {passes, x, make_scalar(call.builder, 0, x.dtype())})};
+}
+
 Values dropout(Call const& call) {
   Value const& x = call.input(0);
   bool const is_training = call.has_input(2) && call.input_number(2) != 0;
@@ -124,6 +148,7 @@ constexpr std::array ELEMENTWISE_RULES{
     Rule{"Cast", "to saturate", cast},
     Rule{"CastLike", "saturate", cast},
     Rule{"Ceil", "", unary<CEIL>},
+    Rule{"Celu", "alpha", celu},
     Rule{"Clip", "", clip},
     Rule{"Cos", "", unary<COS>},
     Rule{"Div", "", binary<DIV>},
@@ -163,10 +188,12 @@ constexpr std::array ELEMENTWISE_RULES{
     Rule{"Sign", "", unary<SIGN>},
     Rule{"Sin", "", unary<SIN>},
     Rule{"Softplus", "", unary<SOFTPLUS>},
+    Rule{"Softsign", "", softsign},
     Rule{"Sqrt", "", unary<SQRT>},
     Rule{"Sub", "", binary<SUB>},
     Rule{"Sum", "", variadic<ADD>},
     Rule{"Tanh", "", unary<TANH>},
+    Rule{"ThresholdedRelu", "alpha", thresholded_relu},
     Rule{"Where", "", where},
     Rule{"Xor", "", binary<XOR>},
 };

@@ -22,6 +22,26 @@ Integers get_per_axis(Call const& call, std::string_view name, Integers const& f
   return values;
 }
 
+/// What a transposed convolution crops from axis `axis` to reach `output_shape`, or else to scale by its
+/// stride.
+Padding get_cropping(Call const& call, Window window, std::size_t axis) {
+  Integers const zeros(call.input(0).rank() - 2, 0);
+  std::int64_t const size = call.input(0).size(static_cast<int>(2 + axis));
+  window.transposed = true;
+  std::int64_t const whole = unwrap(get_output_size(window, size));
+  auto const get_bounded = [&](std::string_view name) {
+    return std::clamp(get_per_axis(call, name, zeros)[axis], -MAX_WINDOW_SPAN, MAX_WINDOW_SPAN);
+  };
+  std::int64_t const wanted =
+      call.find("output_shape") != nullptr ? get_bounded("output_shape") : size * window.stride;
+  std::int64_t const total = whole + get_bounded("output_padding") - wanted;
+  // Outputs that no input reaches go at the end.
+  std::int64_t const before = total < 0                                   ? 0
+                              : call.text("auto_pad", "") == "SAME_UPPER" ? total / 2
+                                                                          : total - total / 2;
+  return {before, total - before};
+}
+
 /// A window for each spatial axis of input 0. `kernel` applies if the node has no `kernel_shape`.
 std::vector<Window> get_windows(Call const& call, Integers kernel) {
   std::size_t const rank = kernel.size();
@@ -36,7 +56,10 @@ std::vector<Window> get_windows(Call const& call, Integers kernel) {
   std::vector<Window> windows;
   for (std::size_t axis = 0; axis < rank; ++axis) {
     Window& window = windows.emplace_back(Window{kernel[axis], strides[axis], dilations[axis]});
-    if (auto_pad == "NOTSET") {
+    if (call.type() == "ConvTranspose" &&
+        (call.find("output_shape") != nullptr || auto_pad.starts_with("SAME"))) {
+      window.padding = get_cropping(call, window, axis);
+    } else if (auto_pad == "NOTSET") {
       window.padding = {pads[axis], pads[rank + axis]};
       window.ceil_mode = call.integer("ceil_mode", 0) != 0;
     } else if (auto_pad != "VALID") {
@@ -96,24 +119,49 @@ Values convolve(Call const& call) {
   return {call.builder.apply(make_windowed<Attrs>(windows, complete), inputs)};
 }
 
-template <PoolOp Type>
-Values pool(Call const& call) {
-  Value const& x = get_input_of_rank(call, 0, 3, 5);
-  std::vector<Window> const windows = get_windows(call, Integers(x.rank() - 2, 0));
+/// `x` has the shape of input 0.
+Value apply_pool(Call const& call, PoolOp type, Value const& x) {
+  std::vector<Window> const windows =
+      get_windows(call, Integers(get_input_of_rank(call, 0, 3, 5).rank() - 2, 0));
   auto const complete = [&](auto& attrs) {
-    attrs.pool_type = Type;
+    attrs.pool_type = type;
     attrs.ceil_mode = windows[0].ceil_mode;
     attrs.count_include_pad = call.integer("count_include_pad", 0) != 0;
   };
-  Value const y = call.builder.apply(make_windowed<PoolAttrs>(windows, complete), {x});
+  return call.builder.apply(make_windowed<PoolAttrs>(windows, complete), {x});
+}
+
+Values average_pool(Call const& call) {
+  return {apply_pool(call, PoolOp::AVG, call.input(0))};
+}
+
+Values max_pool(Call const& call) {
+  Value const y = apply_pool(call, PoolOp::MAX, call.input(0));
   return {y, make_side_output({y.shape.dims, DataType::I64})};
 }
 
 /// As a reduction, which unlike one large window can leave partial sums.
+Value apply_global_pool(Call const& call, ReduceOp function, Value const& x) {
+  int const rank = get_input_of_rank(call, 0, 3, MAX_RANK).rank();
+  return call.builder.apply(ReduceAttrs{function, get_dims_from(2, rank), true}, {x});
+}
+
 template <ReduceOp Function>
 Values global_pool(Call const& call) {
-  Value const& x = get_input_of_rank(call, 0, 3, MAX_RANK);
-  return {call.builder.apply(ReduceAttrs{Function, get_dims_from(2, x.rank()), true}, {x})};
+  return {apply_global_pool(call, Function, call.input(0))};
+}
+
+Values norm_pool(Call const& call) {
+  Builder& builder = call.builder;
+  auto const p = static_cast<double>(call.integer("p", 2));
+  if (p < 1) {
+    reject(fmt::format("p is {}, but must be at least 1", p));
+  }
+  Value const powers =
+      apply_scalar(builder, BinaryOp::POW, apply_unary(builder, UnaryOp::ABS, call.input(0)), p);
+  Value const sums = call.type() == "LpPool" ? apply_pool(call, PoolOp::SUM, powers)
+                                             : apply_global_pool(call, ReduceOp::SUM, powers);
+  return {apply_scalar(builder, BinaryOp::POW, sums, 1 / p)};
 }
 
 /// `x` times the transpose of `weight`, plus `bias` if there is one.
@@ -243,24 +291,24 @@ Values group_norm(Call const& call) {
   return {is_by_group ? y : apply_channel_weights(call, y)};
 }
 
-#define SHARDWISE_WINDOW "kernel_shape strides dilations pads "
-#define SHARDWISE_PADDED_WINDOW SHARDWISE_WINDOW "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER "
+#define SHARDWISE_WINDOW "kernel_shape strides dilations pads auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER "
 
 constexpr std::array LAYER_RULES{
-    Rule{"AveragePool", SHARDWISE_PADDED_WINDOW "ceil_mode count_include_pad", pool<PoolOp::AVG>},
+    Rule{"AveragePool", SHARDWISE_WINDOW "ceil_mode count_include_pad", average_pool},
     Rule{"BatchNormalization", "epsilon momentum training_mode", batch_norm},
-    Rule{"Conv", SHARDWISE_PADDED_WINDOW "group", convolve<ConvAttrs>},
-    Rule{"ConvTranspose", SHARDWISE_WINDOW "auto_pad=NOTSET|VALID group output_padding",
-         convolve<ConvTransposeAttrs>},
+    Rule{"Conv", SHARDWISE_WINDOW "group", convolve<ConvAttrs>},
+    Rule{"ConvTranspose", SHARDWISE_WINDOW "group output_padding output_shape", convolve<ConvTransposeAttrs>},
     Rule{"Gemm", "alpha beta transA transB", gemm},
     Rule{"GlobalAveragePool", "", global_pool<ReduceOp::MEAN>},
+    Rule{"GlobalLpPool", "p", norm_pool},
     Rule{"GlobalMaxPool", "", global_pool<ReduceOp::MAX>},
     Rule{"GroupNormalization", "epsilon num_groups stash_type", group_norm},
     Rule{"InstanceNormalization", "epsilon", instance_norm},
     Rule{"LayerNormalization", "axis epsilon stash_type", layer_norm},
     Rule{"LogSoftmax", "axis", softmax},
+    Rule{"LpPool", SHARDWISE_WINDOW "ceil_mode p", norm_pool},
     Rule{"MatMul", "", matmul},
-    Rule{"MaxPool", SHARDWISE_PADDED_WINDOW "ceil_mode storage_order", pool<PoolOp::MAX>},
+    Rule{"MaxPool", SHARDWISE_WINDOW "ceil_mode storage_order", max_pool},
     Rule{"Softmax", "axis", softmax},
 };
 
