@@ -83,9 +83,23 @@ Values triangle(Call const& call) {
   return {call.builder.apply(WhereAttrs{}, {mask, x, make_scalar(call.builder, 0, x.dtype())})};
 }
 
+/// Exporters branch on shapes, as for a squeeze of a dimension that may not be 1. See `inline_branches`.
+Values choose(Call const& call) {
+  int const count = call.output_count();
+  int const first = call.input_number(0) != 0 ? 1 : 1 + count;
+  // Asked about, so that the other branch's results do not count as surplus.
+  call.has_input(2 * count);
+  Values outputs;
+  for (int index = first; index < first + count; ++index) {
+    outputs.push_back(call.input(index));
+  }
+  return outputs;
+}
+
 constexpr std::array CONSTANT_RULES{
     Rule{"Constant", "value value_float value_floats value_int value_ints", constant},
     Rule{"ConstantOfShape", "value", constant_of_shape},
+    Rule{"If", "then_branch else_branch", choose},
     Rule{"Range", "", range},
     Rule{"Shape", "start end", shape},
     Rule{"Size", "", size},

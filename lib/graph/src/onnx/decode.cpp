@@ -120,6 +120,8 @@ bool is_default_domain(std::string const& domain) {
   return domain.empty() || domain == "ai.onnx";
 }
 
+File decode_graph(ONNX_NAMESPACE::GraphProto const& graph);
+
 FileNode decode_node(ONNX_NAMESPACE::NodeProto const& proto) {
   FileNode node{check_name(proto.name().empty() && proto.output_size() > 0 ? proto.output(0) : proto.name()),
                 is_default_domain(proto.domain()) ? proto.op_type() : proto.domain() + '.' + proto.op_type()};
@@ -133,6 +135,9 @@ FileNode decode_node(ONNX_NAMESPACE::NodeProto const& proto) {
   }
   for (AttributeProto const& attribute : proto.attribute()) {
     node.attributes.push_back(decode_attribute(attribute));
+    if (node.type == "If" && attribute.has_g()) {
+      node.attributes.back().graph = std::make_shared<File>(decode_graph(attribute.g()));
+    }
   }
   return node;
 }
@@ -153,6 +158,39 @@ FileInput decode_input(ONNX_NAMESPACE::ValueInfoProto const& proto) {
     input.tensor.dims.push_back(dim.dim_value());
   }
   return input;
+}
+
+File decode_graph(ONNX_NAMESPACE::GraphProto const& graph) {
+  if (std::max({graph.node_size(), graph.initializer_size(), graph.input_size(), graph.output_size()}) >
+      MAX_GRAPH_NODES) {
+    reject(fmt::format("a model has at most {} nodes, and as many initializers", MAX_GRAPH_NODES));
+  }
+  if (graph.sparse_initializer_size() > 0) {
+    reject("sparse initializers are not supported");
+  }
+
+  File file;
+  for (TensorProto const& tensor : graph.initializer()) {
+    if (!file.initializers.emplace(check_name(tensor.name()), decode_tensor(tensor)).second) {
+      reject(fmt::format("two initializers are named '{}'", tensor.name()));
+    }
+  }
+  for (auto const& input : graph.input()) {
+    if (!file.initializers.contains(input.name())) {
+      file.inputs.push_back(decode_input(input));
+    }
+  }
+  std::int64_t outputs = 0;
+  for (auto const& node : graph.node()) {
+    if ((outputs += node.output_size()) > MAX_ONNX_OPERANDS) {
+      reject(fmt::format("a model has at most {} node outputs", MAX_ONNX_OPERANDS));
+    }
+    file.nodes.push_back(decode_node(node));
+  }
+  for (auto const& output : graph.output()) {
+    file.outputs.push_back(output.name());
+  }
+  return file;
 }
 
 void check_opset(ONNX_NAMESPACE::ModelProto const& model) {
@@ -217,37 +255,7 @@ File decode(std::string_view bytes) {
     reject("this is not an ONNX model, or it is cut short or nested too deeply");
   }
   check_opset(model);
-  auto const& graph = model.graph();
-  if (std::max({graph.node_size(), graph.initializer_size(), graph.input_size(), graph.output_size()}) >
-      MAX_GRAPH_NODES) {
-    reject(fmt::format("a model has at most {} nodes, and as many initializers", MAX_GRAPH_NODES));
-  }
-  if (graph.sparse_initializer_size() > 0) {
-    reject("sparse initializers are not supported");
-  }
-
-  File file;
-  for (TensorProto const& tensor : graph.initializer()) {
-    if (!file.initializers.emplace(check_name(tensor.name()), decode_tensor(tensor)).second) {
-      reject(fmt::format("two initializers are named '{}'", tensor.name()));
-    }
-  }
-  for (auto const& input : graph.input()) {
-    if (!file.initializers.contains(input.name())) {
-      file.inputs.push_back(decode_input(input));
-    }
-  }
-  std::int64_t outputs = 0;
-  for (auto const& node : graph.node()) {
-    if ((outputs += node.output_size()) > MAX_ONNX_OPERANDS) {
-      reject(fmt::format("a model has at most {} node outputs", MAX_ONNX_OPERANDS));
-    }
-    file.nodes.push_back(decode_node(node));
-  }
-  for (auto const& output : graph.output()) {
-    file.outputs.push_back(output.name());
-  }
-  return file;
+  return decode_graph(model.graph());
 }
 
 }  // namespace shardwise::onnx_reader

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -43,13 +44,16 @@ struct FileTensor {
   std::vector<double> values{};  ///< Empty unless they are few, and stored in the file itself.
 };
 
+struct File;
+
 struct Attribute {
   std::string name{};
-  /// One number is a list of one. Only one of the four is set, and none for a kind that is never read.
+  /// One number is a list of one. Only one of the five is set, and none for a kind that is never read.
   std::optional<Integers> integers{};
   std::optional<std::vector<double>> floats{};
   std::optional<std::string> text{};
   std::optional<FileTensor> tensor{};
+  std::shared_ptr<File> graph{};
 };
 
 struct FileNode {
@@ -58,6 +62,10 @@ struct FileNode {
   std::vector<std::string> inputs{};
   std::vector<std::string> outputs{};
   std::vector<Attribute> attributes{};
+  /// Set in a branch of an If: the node runs only where this tensor is made, and is true.
+  std::string guard{};
+  bool is_inner =
+      false;  ///< Whether it comes from an If, so that the model has no tensor of its outputs' names.
 };
 
 struct FileInput {
@@ -78,6 +86,10 @@ File decode(std::string_view bytes);
 /// From a value of ONNX's `TensorProto.DataType`.
 std::optional<DataType> find_data_type(std::int64_t element_type);
 DataType get_data_type(std::int64_t element_type);
+
+/// Moves the nodes of each If's branches into the file, with a guard and with a suffix on their names. The If
+/// then reads its condition, the results of one branch, and those of the other.
+void inline_branches(File& file);
 
 /// Puts each node after those that it reads, and otherwise keeps the file's order.
 void sort_nodes(File& file);

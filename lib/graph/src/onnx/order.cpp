@@ -65,7 +65,9 @@ void sort_nodes(File& file) {
   std::vector<int> waiting(file.nodes.size());
   std::priority_queue<int, std::vector<int>, std::greater<>> ready;
   for (int node = 0; node < std::ssize(file.nodes); ++node) {
-    for (std::string const& input : file.nodes[node].inputs) {
+    std::vector<std::string_view> inputs{file.nodes[node].inputs.begin(), file.nodes[node].inputs.end()};
+    inputs.emplace_back(file.nodes[node].guard);
+    for (std::string_view const input : inputs) {
       auto const producer = producers.find(input);
       if (producer == producers.end() && !input.empty()) {
         reject(fmt::format("node '{}' reads '{}', which nothing makes", file.nodes[node].name, input));

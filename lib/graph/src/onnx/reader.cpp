@@ -117,6 +117,10 @@ class Reader {
   OnnxModel read() {
     OnnxModel model;
     for (FileNode const& node : file_.nodes) {
+      if (!runs(node)) {
+        skipped_.insert(node.outputs.begin(), node.outputs.end());
+        continue;
+      }
       try {
         translate(node, model.tensors);
       } catch (Refusal const& refusal) {
@@ -132,10 +136,19 @@ class Reader {
   }
 
  private:
+  /// A condition that is not known takes neither branch, and is refused at its If.
+  bool runs(FileNode const& node) {
+    if (node.guard.empty() || skipped_.contains(node.guard)) {
+      return node.guard.empty();
+    }
+    Value const& guard = look_up(node.guard);
+    return guard.values != nullptr && *guard.values == std::vector<double>{1};
+  }
+
   void translate(FileNode const& node, std::vector<NamedShape>& tensors) {
     std::vector<Value const*> inputs;
     for (std::string const& name : node.inputs) {
-      inputs.push_back(name.empty() ? nullptr : &look_up(name));
+      inputs.push_back(name.empty() || skipped_.contains(name) ? nullptr : &look_up(name));
     }
     builder_.begin(node);
     Call const call{builder_, node, std::move(inputs)};
@@ -148,7 +161,9 @@ class Reader {
     builder_.end(outputs);
     for (std::size_t index = 0; index < outputs.size(); ++index) {
       if (std::string const& name = node.outputs[index]; !name.empty()) {
-        tensors.push_back({name, outputs[index].shape});
+        if (!node.is_inner) {
+          tensors.push_back({name, outputs[index].shape});
+        }
         values_[name] = std::move(outputs[index]);
       }
     }
@@ -156,6 +171,9 @@ class Reader {
 
   /// The nodes are sorted, so a name that has no value yet is an initializer's.
   Value const& look_up(std::string const& name) {
+    if (skipped_.contains(name)) {
+      reject(fmt::format("'{}' is made in a branch that is not taken", name));
+    }
     auto const [entry, is_new] = values_.try_emplace(name);
     if (is_new) {
       FileTensor const& tensor = file_.initializers.at(name);
@@ -174,6 +192,7 @@ class Reader {
   std::map<std::string, InitializerRole> roles_;
   Builder builder_;
   std::unordered_map<std::string, Value> values_;
+  std::unordered_set<std::string_view> skipped_;
 };
 
 }  // namespace
@@ -185,6 +204,7 @@ Parsed<OnnxModel> read_onnx(std::string_view bytes, OnnxOptions const& options) 
   using namespace onnx_reader;
   try {
     File file = decode(bytes);
+    inline_branches(file);
     check_supported(file);
     sort_nodes(file);
     fuse_biases(file);

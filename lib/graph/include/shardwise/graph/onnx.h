@@ -34,7 +34,7 @@ struct NamedShape {
 
 struct OnnxModel {
   Graph graph{};                      ///< What the outputs need, with constants folded and views fused.
-  std::vector<NamedShape> tensors{};  ///< Every output of every ONNX node.
+  std::vector<NamedShape> tensors{};  ///< Every output of every ONNX node outside the branches of an If.
 };
 
 /// Reads the bytes of an .onnx file.
