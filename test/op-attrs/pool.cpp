@@ -1,4 +1,7 @@
+#include <set>
+
 #include "support/answers.h"
+#include "support/property.h"
 
 namespace shardwise::test {
 namespace {
@@ -139,6 +142,49 @@ TEST_CASE("a pool is refused") {
           with(STEM, &Pool2DAttrs::activation, Activation::clip(1, 0))}) {
       CHECK_MESSAGE(answer(attrs, {"f32[1, 1, 8, 8]"}) == "invalid_attrs", to_string(Operator{attrs}));
     }
+  }
+}
+
+/// Mostly from `low` to `high`, and now and then a number that no query should have.
+std::int64_t draw_or_spoil(std::int64_t low, std::int64_t high) {
+  return draw_chance(60) ? draw_from<std::int64_t>({-1, 0, std::int64_t{1} << 40, INT64_MAX})
+                         : draw(low, high);
+}
+
+template <int Rank>
+std::string compare_with_general_rules() {
+  PoolAttrs<Rank> attrs{.pool_type = draw_from({PoolOp::MAX, PoolOp::AVG, PoolOp::SUM}),
+                        .ceil_mode = draw_chance(),
+                        .layout = static_cast<Layout>(draw_chance(40) ? 2 : draw(0, 1))};
+  for (int axis = 0; axis < Rank; ++axis) {
+    attrs.kernel[axis] = draw_or_spoil(1, 4);
+    attrs.stride[axis] = draw_or_spoil(1, 4);
+    attrs.dilation[axis] = draw_or_spoil(1, 2);
+    attrs.padding[axis] = {draw_or_spoil(0, 1), draw_or_spoil(0, 1)};
+  }
+  ParallelTensorShape input{
+      .dtype = draw_chance(20) ? DataType::BOOL : draw_from({DataType::F32, DataType::I8}),
+      .sum_degree = {draw_or_spoil(1, 2)},
+      .discard_copy_degree = {draw_or_spoil(1, 2)}};
+  for (int dim = 0; dim < Rank + 2; ++dim) {
+    input.dims.push_back({draw_or_spoil(2, 20), draw_chance() ? 1 : draw_or_spoil(2, 4)});
+  }
+  Halos const halos = draw_from({Halos::FORBID, Halos::ALLOW});
+  Result<ParallelTensorShape> const general = get_output_shape(attrs, ParallelShapes{&input, 1}, halos, 0);
+  PROPERTY_REQUIRE(get_output_shape(attrs, input, halos) == general);
+  return code_of(general);
+}
+
+TEST_CASE("the rules that are compiled for pools answer as the general ones do") {
+  std::set<std::string> codes;
+  check_property("down to each field of an error", 3000, [&] {
+    codes.insert(
+        {compare_with_general_rules<1>(), compare_with_general_rules<2>(), compare_with_general_rules<3>()});
+  });
+  for (char const* const code : {"accepted", "invalid_attrs", "invalid_shape", "empty_window", "too_large",
+                                 "empty_shard", "needs_halo", "not_linear"}) {
+    CAPTURE(code);
+    CHECK(codes.contains(code));
   }
 }
 

@@ -59,8 +59,7 @@ ParallelTensorShape get_input_shape(Signature const& signature, TaskGrid const& 
     result.error() = exists.error();
     return;
   }
-  std::construct_at(&result, tl::in_place);
-  rules::fill_shape(signature, grid, {true, index}, *result);
+  rules::accept(signature, grid, index, result);
   if (signature.degree_change.target != DegreeChange::Target::NONE) [[unlikely]] {
     if (Status const changed = change_degree(signature, *result); !changed) {
       result = blame(signature, tl::unexpected{changed.error()});

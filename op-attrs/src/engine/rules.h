@@ -43,7 +43,7 @@ class GridFinder {
     if (given() == wanted || given() == signature_.first_weight || given() == signature_.first_buffer) {
       return true;
     }
-    return reject(
+    return reject<Outline>(
         error_, refuse(Problem::INPUT_COUNT, {}, int{given()}, wanted,
                        std::min(wanted, signature_.first_weight), std::min(wanted, signature_.first_buffer)));
   }
@@ -54,10 +54,11 @@ class GridFinder {
     Operand const& operand = signature_.inputs[get_operand_index(index)];
     auto const rank = Outline::rank(operand.axes.size());
     if (input.rank() != rank) {
-      return reject(error_, refuse_at(at(index), Problem::WRONG_RANK, {}, input.rank(), int{rank}));
+      return reject<Outline>(error_, refuse_at(at(index), Problem::WRONG_RANK, {}, input.rank(), int{rank}));
     }
     if (input.dtype != operand.dtype) {
-      return reject(error_, refuse_at(at(index), Problem::WRONG_TYPE, {}, input.dtype, operand.dtype));
+      return reject<Outline>(error_,
+                             refuse_at(at(index), Problem::WRONG_TYPE, {}, input.dtype, operand.dtype));
     }
     std::int64_t pieces = input.sum_degree.value * input.discard_copy_degree.value;
     bool const is_bound = for_all(rank, [&](int dim) {
@@ -65,9 +66,10 @@ class GridFinder {
       int const factor = Outline::factor_of(axis, dim);
       auto const [size, degree] = input.dims[dim];
       if (size != axis.size && size != size_of(axis, index)) {
-        return reject(error_, refuse_at(at(index, dim), Problem::WRONG_SIZE,
-                                        factor == NO_FACTOR ? Label{} : signature_.factors[factor].name, size,
-                                        size_of(axis, index)));
+        return reject<Outline>(
+            error_, refuse_at(at(index, dim), Problem::WRONG_SIZE,
+                              factor == NO_FACTOR ? Label{} : signature_.factors[factor].name, size,
+                              size_of(axis, index)));
       }
       pieces *= degree;
       return factor == NO_FACTOR || bind_degree(factor, degree, index, dim);
@@ -105,12 +107,12 @@ class GridFinder {
   bool check_derived_operands() {
     auto const check = [&](Operand const& operand, int index) {
       if (operand.axes.overflowed()) {
-        return reject(error_, refuse(Problem::OVER_LIMIT, "the rank", MAX_RANK));
+        return reject<Outline>(error_, refuse(Problem::OVER_LIMIT, "the rank", MAX_RANK));
       }
       std::int64_t elements = 1;
       return for_all(Outline::rank(operand.axes.size()),
                      [&](int dim) { return multiply(elements, size_of(operand.axes[dim], index)); }) ||
-             reject(error_, refuse_at({operand.name}, Problem::COUNT_OVERFLOWS, "elements"));
+             reject<Outline>(error_, refuse_at({operand.name}, Problem::COUNT_OVERFLOWS, "elements"));
     };
     return for_all(Outline::inputs(signature_) - given(),
                    [&](int omitted) {
@@ -132,7 +134,7 @@ class GridFinder {
     overflows_ |= !multiply(combinations_, degree);
     Factor const& factor = signature_.factors[index];
     if (factor.kind == FactorKind::WINDOWED) {
-      return check_window_split(signature_, index, halos, grid_, error_);
+      return check_window_split<Outline>(signature_, index, halos, grid_, error_);
     }
     if (Outline::IS_PLAIN || factor.kind == FactorKind::CARRIED) {
       return true;
@@ -163,7 +165,7 @@ class GridFinder {
       has_terms |= degree > 1;
     });
     if (overflows_) {
-      return reject(error_, refuse_at({"the operator"}, Problem::COUNT_OVERFLOWS, "tasks"));
+      return reject<Outline>(error_, refuse_at({"the operator"}, Problem::COUNT_OVERFLOWS, "tasks"));
     }
     return for_all(given(), [&](int index) {
       return (!has_terms && inputs_[index].sum_degree.value == 1) || check_sum_degree(index);
@@ -275,11 +277,35 @@ void fill_shape(Signature const& signature, TaskGrid const& grid, OperandRef ref
   shape.discard_copy_degree.value = held / shape.sum_degree.value;
 }
 
-/// `get_output_shape` with the signature and the rules compiled into one function, for an operator and an
-/// input that have the `UnaryOutline` of this rank.
-template <int Rank, typename Attrs>
-[[gnu::flatten]] Result<ParallelTensorShape> infer_unary(Attrs const& attrs, ParallelTensorShape const& input,
-                                                         Halos halos) {
+/// Replaces the error in `result` by the shape of output `index`.
+template <typename Outline = AnyOutline>
+void accept(Signature const& signature, TaskGrid const& grid, int index,
+            Result<ParallelTensorShape>& result) {
+  // A shape made from no arguments would first be cleared, by a slow string instruction.
+  struct Uncleared {
+    operator ParallelTensorShape() const {
+      ParallelTensorShape shape;
+      return shape;
+    }
+  };
+  std::construct_at(&result, tl::in_place, Uncleared{});
+  fill_shape<Outline>(signature, grid, {true, index}, *result);
+}
+
+/// `get_output_shape` by the general rules, kept out of the way of the quick ones.
+template <typename Attrs>
+[[gnu::noinline, gnu::cold]] Result<ParallelTensorShape> infer_generally(Attrs const& attrs,
+                                                                         ParallelShapes inputs, Halos halos) {
+  return get_output_shape(attrs, inputs, halos, 0);
+}
+
+/// `get_output_shape` with `Describe` and the rules compiled into one function, for an operator and an input
+/// that have the `UnaryOutline` of this rank. The signature then dissolves into registers, provided that
+/// nothing takes its address; so a malformed query is asked again in the general way, which explains it.
+template <int Rank, auto Describe, typename Attrs>
+[[gnu::flatten, gnu::noinline]] Result<ParallelTensorShape> infer_unary(Attrs const& attrs,
+                                                                        ParallelTensorShape const& input,
+                                                                        Halos halos) {
   using Outline = UnaryOutline<Rank>;
   ParallelShapes const inputs{&input, 1};
   Result<ParallelTensorShape> result{tl::unexpect, detail::NEW_ERROR};
@@ -287,15 +313,17 @@ template <int Rank, typename Attrs>
   if (check_shape<Outline>(input, 0, error)) [[likely]] {
     Signature signature;
     TaskGrid grid;
-    if (Status const described = describe(attrs, inputs, signature); !described) [[unlikely]] {
-      error = described.error();
-    } else if (GridFinder<Outline>{signature, inputs, grid, error}.find(halos)) [[likely]] {
-      std::construct_at(&result, tl::in_place);
-      fill_shape<Outline>(signature, grid, {true, 0}, *result);
+    if (Describe(attrs, inputs, signature) && GridFinder<Outline>{signature, inputs, grid, error}.find(halos))
+        [[likely]] {
+      accept<Outline>(signature, grid, 0, result);
       return result;
     }
   }
-  error.op = Attrs::TYPE;
+  if (error.problem == detail::NEW_ERROR.problem) [[unlikely]] {
+    result = infer_generally(attrs, inputs, halos);
+  } else {
+    error.op = Attrs::TYPE;
+  }
   return result;
 }
 

@@ -21,7 +21,8 @@ class WindowSplit {
   Range needs(std::int64_t piece) const {
     Range const outputs = slice(output_step_, output_size_, piece);
     Range const span = intersect(window_.reach(outputs), {0, input_size_});
-    return is_contiguous() ? span : get_needed_range(window_, input_size_, outputs);
+    // The copy keeps the signature's address from escaping.
+    return is_contiguous() ? span : get_needed_range(Window{window_}, input_size_, outputs);
   }
 
   bool has_empty_window() const {
@@ -72,25 +73,30 @@ class WindowSplit {
 };
 
 /// Notes in the grid if some piece reads outside itself; refuses if that is forbidden.
-inline bool check_window_split(Signature const& signature, int factor, Halos halos, TaskGrid& grid,
-                               ShapeError& error) {
+template <typename Outline>
+bool check_window_split(Signature const& signature, int factor, Halos halos, TaskGrid& grid,
+                        ShapeError& error) {
   std::int64_t const degree = grid.degrees[factor];
   Label const& name = signature.factors[factor].name;
   SlidingWindow const& sliding = signature.windows[signature.factors[factor].window];
   std::int64_t const size = sliding.axes.input.size;
   if (!splits_into(sliding.axes.output.size, degree)) {
-    return refuse_into(error, {"the output", -1, find_dim(signature.outputs[0].axes, factor)},
-                       Problem::EMPTY_SHARD, name, sliding.axes.output.size, degree);
+    return refuse_into(
+        error, {"the output", -1, Outline::IS_PLAIN ? factor : find_dim(signature.outputs[0].axes, factor)},
+        Problem::EMPTY_SHARD, name, sliding.axes.output.size, degree);
   }
 
   WindowSplit const split{sliding, degree};
   if (split.is_plainly_free()) {
     return true;
   }
+  auto const place = [&] {
+    return Outline::IS_PLAIN ? Place{signature.inputs[0].name, 0, factor} : find_place(signature, factor);
+  };
   auto const refuse_halo = [&](std::int64_t piece, Range needs) {
     Range const owns = split.owns(piece);
-    return refuse_into(error, find_place(signature, factor), Problem::NEEDS_HALO, name, size, degree, piece,
-                       needs.begin, needs.end, owns.begin, owns.end);
+    return refuse_into(error, place(), Problem::NEEDS_HALO, name, size, degree, piece, needs.begin, needs.end,
+                       owns.begin, owns.end);
   };
   bool const every_piece = split.must_examine_every_piece();
   std::array const outermost = split.outermost_pieces();
@@ -103,8 +109,7 @@ inline bool check_window_split(Signature const& signature, int factor, Halos hal
     std::int64_t const piece = every_piece ? i : outermost[static_cast<std::size_t>(i)];
     Range const needs = split.needs(piece);
     if (needs.empty()) {
-      return refuse_into(error, find_place(signature, factor), Problem::PIECE_READS_NOTHING, name, size,
-                         degree, piece);
+      return refuse_into(error, place(), Problem::PIECE_READS_NOTHING, name, size, degree, piece);
     }
     if (first_with_halo < 0 && !split.owns(piece).contains(needs)) {
       // A halo is the advice only if no later piece can turn out to read nothing.

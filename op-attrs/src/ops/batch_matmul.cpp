@@ -4,7 +4,8 @@
 
 namespace shardwise {
 
-Status describe(BatchMatmulAttrs const& /*attrs*/, InputShapes inputs, Signature& signature) {
+[[gnu::flatten]] Status describe(BatchMatmulAttrs const& /*attrs*/, InputShapes inputs,
+                                 Signature& signature) {
   InputShape const a = inputs[0];
   InputShape const b = inputs[1];
   SHARDWISE_TRY(require_inputs(inputs, 2));
@@ -12,6 +13,7 @@ Status describe(BatchMatmulAttrs const& /*attrs*/, InputShapes inputs, Signature
   SHARDWISE_TRY(require_rank_at_least(b, "b", 1));
   SHARDWISE_TRY(require_numeric(a, "a"));
 
+  start_empty(signature);
   Axes const batch = add_broadcast_factors(signature, inputs, 2);
   Axes& left = signature.input("a", a.dtype()).append(get_broadcast_axes(batch, a, 2));
   Axes& right = signature.input("b", a.dtype()).append(get_broadcast_axes(batch, b, 2));

@@ -30,6 +30,7 @@ Status describe_convolution(Attrs const& attrs, bool transposed, InputShapes inp
   SHARDWISE_TRY(require_rank(x, "x", Rank + 2));
   SHARDWISE_TRY(check_channels(x, attrs.out_channels, attrs.groups));
 
+  start_empty(signature);
   Axes& image = signature.input("x", x.dtype());
   Axes& kernel = signature.weight("kernel", x.dtype());
   Axes& result = signature.output("y", x.dtype());

@@ -12,6 +12,7 @@ namespace shardwise {
   SHARDWISE_TRY(require_numeric(x, "x"));
   SHARDWISE_TRY(require_at_least("out_channels", attrs.out_channels, 1));
 
+  start_empty(signature);
   Axes const rows = add_factors(signature, x, {}, FactorKind::CARRIED, x.rank() - 1);
   Axis const out = signature.carried("out_channels", attrs.out_channels);
   Axis const in = signature.summed("in_channels", x.size(x.rank() - 1), {BIAS});

@@ -18,10 +18,9 @@ inline Result<DataType> get_output_type(PoolOp pool_type, DataType input, std::o
   return *requested;
 }
 
-}  // namespace
-
-template <int Rank>
-Status describe(PoolAttrs<Rank> const& attrs, InputShapes inputs, Signature& signature) {
+/// With the layout known, every dimension has a fixed place in the signature.
+template <Layout Order, int Rank>
+Status describe_in(PoolAttrs<Rank> const& attrs, InputShapes inputs, Signature& signature) {
   InputShape const x = inputs[0];
   SHARDWISE_TRY(require_inputs(inputs, 1));
   SHARDWISE_TRY(require_rank(x, "x", Rank + 2));
@@ -31,8 +30,8 @@ Status describe(PoolAttrs<Rank> const& attrs, InputShapes inputs, Signature& sig
   SHARDWISE_TRY(check_divisor("divisor_override", attrs.divisor_override, attrs.pool_type == PoolOp::AVG));
   SHARDWISE_ASSIGN(DataType const dtype, get_output_type(attrs.pool_type, x.dtype(), attrs.output_dtype));
 
-  int const first_spatial = get_first_spatial_dim(attrs.layout);
-  int const channels = attrs.layout == Layout::CHANNELS_FIRST ? 1 : Rank + 1;
+  int const first_spatial = get_first_spatial_dim(Order);
+  int const channels = Order == Layout::CHANNELS_FIRST ? 1 : Rank + 1;
   Axes& in = signature.input("x", x.dtype());
   Axes& out = signature.output("y", dtype);
   auto const add = [&](WindowedAxes const& axes) {
@@ -73,13 +72,26 @@ Status describe(PoolAttrs<Rank> const& attrs, InputShapes inputs, Signature& sig
   return fuse_activation(signature, attrs.activation, dtype);
 }
 
+}  // namespace
+
+template <int Rank>
+Status describe(PoolAttrs<Rank> const& attrs, InputShapes inputs, Signature& signature) {
+  return attrs.layout == Layout::CHANNELS_FIRST
+             ? describe_in<Layout::CHANNELS_FIRST>(attrs, inputs, signature)
+             : describe_in<Layout::CHANNELS_LAST>(attrs, inputs, signature);
+}
+
 template <int Rank>
 Result<ParallelTensorShape> get_output_shape(PoolAttrs<Rank> const& attrs, ParallelShapes inputs,
                                              Halos halos) {
   if (inputs.size() != 1 || inputs[0].rank() != Rank + 2) [[unlikely]] {
-    return get_output_shape(attrs, inputs, halos, 0);
+    return rules::infer_generally(attrs, inputs, halos);
   }
-  return rules::infer_unary<Rank + 2>(attrs, inputs[0], halos);
+  return attrs.layout == Layout::CHANNELS_FIRST
+             ? rules::infer_unary<Rank + 2, describe_in<Layout::CHANNELS_FIRST, Rank>>(attrs, inputs[0],
+                                                                                       halos)
+             : rules::infer_unary<Rank + 2, describe_in<Layout::CHANNELS_LAST, Rank>>(attrs, inputs[0],
+                                                                                      halos);
 }
 
 template <int Rank>

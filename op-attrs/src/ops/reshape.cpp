@@ -10,10 +10,11 @@ namespace {
 /// Pairs up the shortest runs of input and output dimensions that hold equally many elements. Each pair of
 /// runs is one factor. The two shapes have equal element counts.
 void add_runs(InputShape x, Dims const& sizes, Signature& signature) {
+  Dims const old_sizes = x.shape().dims;
   Axes& from = signature.input("x", x.dtype());
   Axes& to = signature.output("y", x.dtype());
   while (from.size() < x.rank() || to.size() < sizes.size()) {
-    if (from.size() < x.rank() && x.size(from.size()) == 1) {
+    if (from.size() < x.rank() && old_sizes[from.size()] == 1) {
       from.push_back(UNIT_AXIS);
       continue;
     }
@@ -21,14 +22,14 @@ void add_runs(InputShape x, Dims const& sizes, Signature& signature) {
       to.push_back(UNIT_AXIS);
       continue;
     }
-    bool const is_plain = x.size(from.size()) == sizes[to.size()];
+    bool const is_plain = old_sizes[from.size()] == sizes[to.size()];
     Axis const run =
         signature.factor(is_plain ? FactorKind::CARRIED : FactorKind::FLATTENED, DIM_NAMES[from.size()], 1);
     std::int64_t taken = 1;
     std::int64_t given = 1;
     do {
       bool const takes = taken <= given;
-      std::int64_t const size = takes ? x.size(from.size()) : sizes[to.size()];
+      std::int64_t const size = takes ? old_sizes[from.size()] : sizes[to.size()];
       (takes ? from : to).push_back(size == 1 ? UNIT_AXIS : run.resized(size));
       (takes ? taken : given) *= size;
     } while (taken != given);

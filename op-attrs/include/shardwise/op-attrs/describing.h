@@ -17,6 +17,15 @@ constexpr Label const& get_spatial_name(int rank, int axis) {
   return SPATIAL_NAMES[static_cast<std::size_t>(rank == 1 ? 0 : 4 - rank + axis)];
 }
 
+/// Optional: tells the compiler that a new signature is empty, so that it knows where each part will lie.
+[[gnu::always_inline]] inline void start_empty(Signature& signature) {
+  signature.factors.resize_for_overwrite(0);
+  signature.inputs.resize_for_overwrite(0);
+  signature.outputs.resize_for_overwrite(0);
+  signature.windows.resize_for_overwrite(0);
+  signature.linear_sets.resize_for_overwrite(0);
+}
+
 /// Comes first, so that later checks never blame an input that is missing.
 [[gnu::always_inline]] inline Status require_inputs(InputShapes inputs, int data_inputs, int weights = 0) {
   if (inputs.size() < data_inputs) [[unlikely]] {

@@ -8,6 +8,21 @@
 
 namespace shardwise {
 
+namespace detail {
+
+/// Copying a struct whole stalls the processor if its members were only just written, so the types that
+/// queries build offer `copy_members`.
+template <typename T>
+[[gnu::always_inline]] constexpr decltype(auto) copy_fresh(T const& value) {
+  if constexpr (requires { value.copy_members(); }) {
+    return value.copy_members();
+  } else {
+    return (value);
+  }
+}
+
+}  // namespace detail
+
 /// A vector that never allocates. Past its capacity it drops elements and `overflowed()` turns true,
 /// which every query reports as `too_large`.
 template <typename T, int Capacity>
@@ -53,7 +68,7 @@ class InlineVector {
       index = Capacity - 1;
     }
     // The size is stored last: an element may hold an int, so the compiler would otherwise read it again.
-    T& item = *new (&items_[index]) T{args...};
+    T& item = *new (&items_[index]) T{detail::copy_fresh(args)...};
     size_ = index + 1;
     return item;
   }
@@ -117,7 +132,7 @@ class InlineVector {
       return *this;
     }
     for (int i = 0; i < count; ++i) {
-      new (&items_[first + i]) T{items[i]};
+      new (&items_[first + i]) T{detail::copy_fresh(items[i])};
     }
     size_ = first + count;
     return *this;

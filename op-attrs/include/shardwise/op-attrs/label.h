@@ -26,12 +26,16 @@ class Label {
 
   std::string_view view() const { return reinterpret_cast<char const*>(words_.data()); }
   constexpr bool empty() const { return words_[0] == 0; }
+  constexpr Label copy_members() const { return {words_[0], words_[1], words_[2]}; }
 
   constexpr bool operator==(Label const&) const = default;
   std::strong_ordering operator<=>(Label const& other) const { return view() <=> other.view(); }
 
  private:
   using Words = std::array<std::uint64_t, (MAX_LENGTH + 1) / 8>;
+
+  constexpr Label(std::uint64_t first, std::uint64_t second, std::uint64_t third)
+      : words_{first, second, third} {}
 
   // A literal folds to whole words. Written letter by letter, a label stalls the load that copies it.
   [[gnu::always_inline]] static constexpr Words pack(std::string_view text) {

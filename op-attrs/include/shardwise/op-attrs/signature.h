@@ -68,6 +68,7 @@ struct Axis {
   int factor = NO_FACTOR;
 
   constexpr Axis resized(std::int64_t new_size) const { return {new_size, factor}; }
+  constexpr Axis copy_members() const { return {size, factor}; }
 };
 
 using Axes = InlineVector<Axis, MAX_RANK>;
