@@ -10,10 +10,12 @@ namespace shardwise::kernels {
 namespace {
 
 constexpr int64_t TURNS = 4;
+constexpr int64_t GRADIENTS_AHEAD = 512;
 
 /// Adds each gradient to the sum at its winner's position, if that is one of `owned`. Neighbouring windows
 /// often share a winner, and their additions would wait for each other, so it takes turns among distant ones.
-template <typename Gradient>
+/// Channels never share one, and going in order keeps fewer sums in the cache.
+template <bool TAKES_TURNS, typename Gradient>
 void add_to_winners(int64_t const* winners, Gradient const* gradients, int64_t count, Range owned,
                     float* sums, Fetcher& next_sums) {
   auto const first = ~static_cast<std::uint32_t>(owned.begin);
@@ -26,14 +28,16 @@ void add_to_winners(int64_t const* winners, Gradient const* gradients, int64_t c
     }
   };
   Fetcher sums_ahead = next_sums;
-  Fetcher gradients_ahead{reinterpret_cast<std::uintptr_t>(gradients + count), TURNS * sizeof(Gradient)};
+  Fetcher gradients_ahead{reinterpret_cast<std::uintptr_t>(gradients) +
+                              (TAKES_TURNS ? count : GRADIENTS_AHEAD) * sizeof(Gradient),
+                          TURNS * sizeof(Gradient)};
   int64_t const distance = count / TURNS;
   for (int64_t i = 0; i < distance; ++i) {
     sums_ahead.fetch<1>();
     gradients_ahead.fetch<1>();
 #pragma GCC unroll 4
     for (int64_t turn = 0; turn < TURNS; ++turn) {
-      add(i + turn * distance);
+      add(TAKES_TURNS ? i + turn * distance : i * TURNS + turn);
     }
   }
   for (int64_t i = TURNS * distance; i < count; ++i) {
@@ -105,9 +109,11 @@ class BandWorker {
     visit_floating(problem.output_type, [&]<typename Gradient>(Gradient) {
       auto const* const gradients =
           static_cast<Gradient const*>(output_grad_) + problem.output_offset({plane, get_corner(tile)});
+      auto const add =
+          problem.channels < TURNS ? &add_to_winners<true, Gradient> : &add_to_winners<false, Gradient>;
       for (int64_t row = 0; row < tile[HEIGHT].size(); row += run) {
-        add_to_winners(static_cast<int64_t const*>(winners_.data()) + row * width, gradients + row * pitch,
-                       run * width, owned, sums_, next_sums_);
+        add(static_cast<int64_t const*>(winners_.data()) + row * width, gradients + row * pitch, run * width,
+            owned, sums_, next_sums_);
       }
     });
   }

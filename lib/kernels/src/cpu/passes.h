@@ -65,8 +65,7 @@ struct LoopContext {
 };
 
 /// Makes `rows` rows of `width` elements, each of which reduces `taps` elements that lie `tap_pitch` apart.
-/// A "row" is any run of memory: a row of a plane, the channels of a
-/// pixel, or a whole buffer.
+/// A "row" is any run of memory: a row of a plane, the channels of a pixel, or a whole buffer.
 struct Sweep {
   void const* from = nullptr;
   void* to = nullptr;
