@@ -5,10 +5,6 @@
 namespace shardwise::kernels {
 namespace {
 
-/// Strips must be long to pay, so their tile may take half of a level 1 cache.
-constexpr int64_t STRIP_TILE_BYTES = 16 << 10;
-constexpr int64_t LEAST_STRIP_ROWS = 8;
-
 /// The outputs in a tile that reads about `lines`, or more where tiles would mostly read the same lines.
 int64_t choose_length(PoolAxis const& axis, int64_t lines) {
   int64_t const overlap = std::min(axis.input_size, axis.window.extent() - axis.window.stride);
@@ -60,43 +56,14 @@ std::vector<Sweep> split_window(int64_t kernel, int64_t pitch, bool may_overlap)
   return steps;
 }
 
-/// A sliding plan redone in strips, if they suit it.
-std::optional<ForwardPlan> plan_strips(ForwardPlan plan) {
-  auto const& [depth, height, width] = plan.problem.axes;
-  Passes const& passes = plan.passes;
-  int64_t const widest =
-      int64_t{StripWindow::MAX_TAPS} * (plan.problem.picks_extreme() ? StripWindow::RUN : 1);
-  auto const suits = [&](Window const& window) {
-    return window.stride == 1 && window.dilation == 1 && window.kernel <= widest;
-  };
-  if (passes.strips == nullptr || plan.problem.channels != 1 || depth.window.kernel != 1 ||
-      !suits(height.window) || !suits(width.window)) {
-    return std::nullopt;
-  }
-  Range const reach = width.window.reach({0, width.output_size});
-  Range const read = intersect(reach, {0, width.input_size});
-  int64_t const padding = read.begin - reach.begin;
-  int64_t const margin = round_up(padding + 1, passes.strip_width);
-  plan.pitch = margin + round_up(reach.end - read.begin, passes.strip_width);
-  int64_t const rows = STRIP_TILE_BYTES / passes.lane_bytes / plan.pitch;
-  if (std::min(read.size(), width.output_size) < passes.strip_width ||
-      rows < std::max(LEAST_STRIP_ROWS, height.window.kernel)) {
-    return std::nullopt;
-  }
+ForwardPlan plan_strips(ForwardPlan plan, StripLayout const& strips) {
   plan.across = Across::STRIPS;
-  plan.lengths = {1, even_out(height.output_size, rows), width.output_size};
-  plan.strips = {.down = {height.window.kernel},
-                 .across = {width.window.kernel},
-                 .from_pitch = width.input_size,
-                 .read_width = read.size(),
-                 .made_width = width.output_size,
-                 .padding = padding,
-                 .margin = margin,
-                 .pitch = plan.pitch};
-  plan.slab_lanes = (plan.lengths[HEIGHT] + height.window.kernel) * passes.strip_width;
-  plan.pace = pace_lookahead(
-      width.input_size * size_of(plan.problem.input_type), width.output_size * passes.written_bytes,
-      ceil_div(read.size(), passes.strip_width) + ceil_div(width.output_size, passes.strip_width));
+  plan.strips = strips;
+  plan.lengths = {1, strips.rows, strips.made_width};
+  plan.pitch = strips.pitch;
+  plan.slab_lanes = (strips.rows + strips.down.kernel) * plan.passes.strip_width;
+  plan.pace = pace_lookahead(strips.from_pitch * size_of(plan.problem.input_type),
+                             strips.made_width * plan.passes.written_bytes, strips.steps_per_row);
   return plan;
 }
 
@@ -128,8 +95,10 @@ std::optional<ForwardPlan> plan_forward(PoolProblem const& given, Vectors vector
   }
 
   bool const slides = plan.across == Across::SLIDING;
-  if (std::optional<ForwardPlan> in_strips = slides ? plan_strips(plan) : std::nullopt) {
-    return in_strips;
+  if (slides && passes->strips != nullptr) {
+    if (std::optional<StripLayout> const strips = lay_out_strips(plan.problem, *passes)) {
+      return plan_strips(plan, *strips);
+    }
   }
   // Rows whose windows overlap are worth making together, and a padded row is best left whole.
   int64_t const least_rows = can_group_windows(plan.problem, HEIGHT) ? WindowGroup::SIZE : 1;

@@ -81,14 +81,16 @@ void set_sink(Passes& passes) {
   }
 }
 
-template <typename Source, typename Sink = Source>
+template <typename Source, typename Sink = Source, bool IS_GRADIENT = false>
 void set_both(Passes& passes) {
   set_source<Source>(passes);
   set_sink<Sink>(passes);
   passes.direct = &run_directly<Source, Sink>;
-  if constexpr (sizeof(typename Source::Element) <= 4) {
-    passes.strips = &run_strips<Source, Sink>;
-    passes.strip_width = STRIP<typename Source::Lane>;
+  passes.strip_width = STRIP<typename Source::Lane>;
+  if constexpr (IS_GRADIENT) {
+    passes.gradient_strips = &run_strips<Source, Sink, true>;
+  } else if constexpr (sizeof(typename Source::Element) <= 4) {
+    passes.strips = &run_strips<Source, Sink, false>;
   }
 }
 
@@ -116,7 +118,7 @@ void set_sum_passes(DataType from, DataType to, Passes& passes) {
 
 void set_passes(Reduce reduce, DataType from, DataType to, Passes& passes) {
   if (reduce == Reduce::GRADIENT_SUM && from == DataType::F32 && to == from) {
-    set_both<Terms<float, float>>(passes);
+    set_both<Terms<float, float>, Terms<float, float>, true>(passes);
   } else if (reduce == Reduce::SUM || reduce == Reduce::GRADIENT_SUM) {
     set_sum_passes(from, to, passes);
   } else if (reduce == Reduce::WINNER && size_of(from) == 2) {

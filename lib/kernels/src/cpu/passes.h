@@ -127,6 +127,8 @@ struct Passes {
 
   /// Pools a tile at stride 1, in strips of `strip_width` columns. Null for 64-bit or mixed types.
   void (*strips)(StripLayout const&, StripTile const&, LoopContext&) = nullptr;
+  /// The same for the f32 gradient of a sum, which is scaled as it is read.
+  void (*gradient_strips)(StripLayout const&, StripTile const&, LoopContext&) = nullptr;
   int64_t strip_width = 0;
 
   /// Fills whole packs with the identity.

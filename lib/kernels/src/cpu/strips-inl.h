@@ -7,6 +7,8 @@
 #define SHARDWISE_KERNELS_STRIPS_INL_H
 #endif
 
+#include <utility>
+
 #include "cpu/loops-inl.h"
 #include "cpu/strips.h"
 
@@ -87,11 +89,12 @@ struct OpenWindows<Lane, 1> {
 };
 
 /// Reduces down into padded rows, and then across. Only a max or a min has wide windows, since runs overlap.
-template <typename Source, typename Sink>
+template <typename Source, typename Sink, bool IS_GRADIENT>
 class StripPooler {
   using Lane = typename Source::Lane;
   using Element = typename Source::Element;
   static constexpr int RUN = StripWindow::RUN;
+  static constexpr bool SCALES_RESULTS = Sink::SCALES && !IS_GRADIENT;
 
  public:
   HWY_INLINE StripPooler(StripLayout const& layout, StripTile const& tile, LoopContext const& context)
@@ -127,23 +130,42 @@ class StripPooler {
     outputs_.fetch<1>();
   }
 
+  template <bool IS_WANTED>
+  HWY_INLINE Pack<Lane> get_column_scales(int64_t at) const {
+    if constexpr (IS_WANTED) {
+      return get_scales<Lane>(1, tile_.column_scales, at);
+    } else {
+      return identity<Lane>();
+    }
+  }
+
   /// Makes `count` windows of `Taps` lines from the input's strip at `at`, and reads each line once.
   template <int Taps>
   HWY_INLINE void walk(int64_t at, Lane* to, int64_t to_pitch, int64_t count) {
     Element const* from = static_cast<Element const*>(tile_.from) + at;
     int64_t const from_pitch = layout_.from_pitch;
     int64_t const end = tile_.lines.end;
+    double const* row_scale = tile_.row_scales;
+    Pack<Lane> const columns = get_column_scales<IS_GRADIENT>(at);
+    auto const read = [&]() SHARDWISE_LAMBDA {
+      Pack<Lane> const value = load_strip(source_, std::exchange(from, from + from_pitch));
+      if constexpr (IS_GRADIENT) {
+        return multiply(value, multiply(columns, broadcast(static_cast<Lane>(*row_scale++))));
+      } else {
+        return value;
+      }
+    };
     OpenWindows<Lane, Taps> windows;
     int64_t line = tile_.lines.begin;
     for (int64_t empty = line - (Taps - 1); empty > 0; --empty, to += to_pitch) {
       store_strip(lanes_, identity<Lane>(), to);
     }
-    for (; line < std::min<int64_t>(Taps - 1, end); ++line, from += from_pitch) {
-      windows.take(load_strip(source_, from));
+    for (; line < std::min<int64_t>(Taps - 1, end); ++line) {
+      windows.take(read());
       fetch();
     }
-    for (; line < end; ++line, from += from_pitch, to += to_pitch) {
-      store_strip(lanes_, windows.take(load_strip(source_, from)), to);
+    for (; line < end; ++line, to += to_pitch) {
+      store_strip(lanes_, windows.take(read()), to);
       fetch();
     }
     for (; line < count + Taps - 1; ++line) {
@@ -194,13 +216,10 @@ class StripPooler {
     for_each_strip<Lane>(layout_.made_width, [&](int64_t at) SHARDWISE_LAMBDA {
       Lane const* from = windows + at;
       auto* to = static_cast<typename Sink::Element*>(tile_.to) + at;
-      Pack<Lane> columns = identity<Lane>();
-      if constexpr (Sink::SCALES) {
-        columns = get_scales<Lane>(1, tile_.column_scales, at);
-      }
+      Pack<Lane> const columns = get_column_scales<SCALES_RESULTS>(at);
       for (int64_t row = 0; row < rows; ++row, from += pitch, to += to_pitch) {
         Pack<Lane> value = reduce_strip<Taps>(lanes_, from, step, last);
-        if constexpr (Sink::SCALES) {
+        if constexpr (SCALES_RESULTS) {
           value = apply_scales<Sink>(value, multiply(columns, broadcast(static_cast<Lane>(row_scales[row]))));
         }
         store_strip(sink_, value, to);
@@ -218,9 +237,9 @@ class StripPooler {
   Fetcher outputs_;
 };
 
-template <typename Source, typename Sink>
+template <typename Source, typename Sink, bool IS_GRADIENT>
 void run_strips(StripLayout const& layout, StripTile const& tile, LoopContext& context) {
-  StripPooler<Source, Sink>{layout, tile, context}.run();
+  StripPooler<Source, Sink, IS_GRADIENT>{layout, tile, context}.run();
 }
 
 }  // namespace shardwise::kernels::HWY_NAMESPACE

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "problem.h"
+#include "cpu/passes.h"
 
 // What the loops of strips-inl.h are told. Pitches and widths count elements.
 
@@ -27,10 +27,15 @@ struct StripLayout {
   int64_t from_pitch = 0;
   int64_t read_width = 0;
   int64_t made_width = 0;
-  int64_t padding = 0;  ///< Before a row.
-  int64_t margin = 0;   ///< The same, in whole strips.
-  int64_t pitch = 0;    ///< Of a padded row in scratch memory.
+  int64_t padding = 0;        ///< Before a row.
+  int64_t margin = 0;         ///< The same, in whole strips.
+  int64_t pitch = 0;          ///< Of a padded row in scratch memory.
+  int64_t rows = 0;           ///< The most that a tile makes.
+  int64_t steps_per_row = 0;  ///< Of the lookahead.
 };
+
+/// Nothing if strips do not suit the problem.
+std::optional<StripLayout> lay_out_strips(PoolProblem const& problem, Passes const& passes);
 
 struct StripTile {
   void const* from = nullptr;  ///< The first element that is read.
@@ -38,6 +43,7 @@ struct StripTile {
   int64_t to_pitch = 0;
   int64_t rows = 0;
   Range lines{};  ///< The input's rows, counted from the start of the first window.
+  // For a sum, those of what is made; for its gradient, those of what is read.
   double const* row_scales = nullptr;
   double const* column_scales = nullptr;
   // Scratch memory: padded rows, twice, that began as the identity, and room for one strip's lines.

@@ -1,95 +1,12 @@
+#include "cpu/backward_plan.h"
 #include "cpu/paths.h"
 #include "cpu/threads.h"
-#include "cpu/tiles.h"
 
 // The gradient of a sum or an average is itself a sum pool: over the scaled output gradient, where an
 // input's window is the outputs that read it. Tiles are of the input gradient.
 
 namespace shardwise::kernels {
 namespace {
-
-/// Up to this many terms, an f32 gradient is added in f32.
-constexpr double MAX_NARROW_TERMS = 256;
-
-struct BackwardPlan {
-  PoolProblem problem;
-  Passes passes;
-  Across across = Across::PIXELS;
-  Position lengths{1, 1, 1};
-  int64_t read_slices = 1;  ///< The most that a tile reads, as is the next.
-  int64_t read_rows = 1;
-  int64_t read_pitch = 1;
-  int64_t made_pitch = 1;
-  Lookahead pace{};
-};
-
-/// The most windows that meet `length` inputs.
-int64_t count_windows(PoolAxis const& axis, int64_t length) {
-  return std::min(axis.output_size, ceil_div(length + axis.window.extent() - 1, axis.window.stride));
-}
-
-/// About `length` inputs, or more where tiles would mostly read the same outputs.
-int64_t choose_input_length(PoolAxis const& axis, int64_t length) {
-  int64_t const overlap = std::clamp<int64_t>(axis.window.extent() - axis.window.stride, 0, axis.input_size);
-  int64_t const even = even_out(axis.input_size, std::max(length, 4 * overlap));
-  return std::min(axis.input_size, round_up(even, axis.window.stride));
-}
-
-bool has_one_divisor(PoolAxis const& axis) {
-  return axis.output_size == 1 ||
-         Range{0, axis.input_size}.contains(axis.window.reach({0, axis.output_size}));
-}
-
-std::optional<BackwardPlan> plan_backward(PoolProblem const& given, Vectors vectors) {
-  double terms = 1;
-  for (PoolAxis const& axis : given.axes) {
-    terms *= static_cast<double>(count_windows(axis, 1));
-  }
-  std::optional<Passes> const passes =
-      find_passes(vectors, terms <= MAX_NARROW_TERMS ? Reduce::GRADIENT_SUM : Reduce::SUM, given.output_type,
-                  given.input_type);
-  if (!passes) {
-    return std::nullopt;
-  }
-  BackwardPlan plan{.problem = merge_planes(given), .passes = *passes};
-  plan.across = choose_across(plan.problem, *passes);
-  auto const& [depth, height, width] = plan.problem.axes;
-  int64_t const channels = plan.problem.channels;
-  int64_t const tile_lanes = TILE_BYTES / passes->lane_bytes;
-  if (plan.across == Across::WHOLE_ROWS) {
-    plan.read_rows = std::min(height.input_size, ceil_div(4 * tile_lanes, width.input_size));
-    plan.lengths = {1, plan.read_rows, width.input_size};
-    return plan;
-  }
-  if (plan.across == Across::DIRECT && has_one_divisor(height) && has_one_divisor(width)) {
-    plan.lengths[WIDTH] = choose_input_length(width, 16 * tile_lanes / channels);
-    plan.lengths[HEIGHT] = choose_input_length(height, tile_lanes / (plan.lengths[WIDTH] * channels));
-    plan.pace.inputs.step = passes->pack * size_of(given.input_type);
-    return plan;
-  }
-  plan.across = plan.across == Across::DIRECT ? Across::PIXELS : plan.across;
-  plan.lengths[WIDTH] = choose_input_length(width, tile_lanes / channels);
-  int64_t const columns = plan.across == Across::SLIDING ? plan.lengths[WIDTH] + width.window.extent() - 1
-                                                         : count_windows(width, plan.lengths[WIDTH]);
-  plan.read_pitch = round_up(columns * channels, passes->pack);
-  plan.made_pitch = round_up(plan.lengths[WIDTH] * channels, passes->pack);
-  plan.lengths[HEIGHT] = choose_input_length(height, tile_lanes / plan.made_pitch);
-  plan.read_rows = count_windows(height, plan.lengths[HEIGHT]);
-  plan.read_slices = count_windows(depth, 1);
-  double const bytes = static_cast<double>(plan.read_slices * plan.read_rows) *
-                       static_cast<double>(std::max(plan.read_pitch, plan.made_pitch)) *
-                       static_cast<double>(passes->lane_bytes);
-  if (bytes > MAX_SCRATCH_BYTES) {
-    return std::nullopt;
-  }
-  int64_t const packs =
-      (plan.read_rows * (plan.read_pitch + plan.made_pitch) + plan.lengths[HEIGHT] * plan.made_pitch) /
-      passes->pack;
-  int64_t const made = plan.lengths[HEIGHT] * plan.lengths[WIDTH] * channels;
-  int64_t const read = ceil_div(ceil_div(made, height.window.stride), width.window.stride);
-  plan.pace = pace_lookahead(made * size_of(given.input_type), read * size_of(given.output_type), packs);
-  return plan;
-}
 
 /// One for each thread.
 class TileSpreader {
@@ -125,6 +42,11 @@ class TileSpreader {
                          context_);
       passes.fill_rows({.from = shares_.data(), .to = to, .width = width, .rows = count, .to_pitch = width},
                        context_);
+      return;
+    }
+
+    if (plan_.across == Across::STRIPS) {
+      run_in_strips(plane, tile, rows, columns, to);
       return;
     }
 
@@ -184,6 +106,30 @@ class TileSpreader {
 
   void const* find_gradient(Site const& site) const {
     return advance(output_grad_, plan_.problem.output_offset(site), size_of(plan_.problem.output_type));
+  }
+
+  /// `shares_` starts as zeros, which are its padding.
+  void run_in_strips(int64_t plane, Tile const& tile, AxisTable const& rows, AxisTable const& columns,
+                     void* to) {
+    StripLayout const& strips = plan_.strips;
+    Window const& window = plan_.problem.axes[HEIGHT].window;
+    void const* const from = find_gradient({plane, {0, rows.read.begin, columns.read.begin}});
+    int64_t const count = tile[HEIGHT].size();
+    int64_t const start = tile[HEIGHT].begin + window.padding.before - (window.kernel - 1);
+    context_.lookahead.inputs.address =
+        find_rows_below(from, 0, rows.read.size(), count, strips.from_pitch, plan_.passes.written_bytes);
+    context_.lookahead.outputs.address =
+        find_rows_below(to, 0, count, count, strips.made_width, plan_.passes.written_bytes);
+    plan_.passes.gradient_strips(strips,
+                                 {.from = from,
+                                  .to = to,
+                                  .to_pitch = strips.made_width,
+                                  .rows = count,
+                                  .lines = {rows.read.begin - start, rows.read.end - start},
+                                  .row_scales = rows.get_scales(),
+                                  .column_scales = columns.get_scales(),
+                                  .padded = shares_.data()},
+                                 context_);
   }
 
   /// Leaves in `shares_` each window's gradient over its divisor, summed along the depth.
