@@ -84,8 +84,18 @@ Pool2DAttrs make_square(PoolOp op, int64_t kernel, int64_t stride, int64_t paddi
 }
 
 TEST_CASE("every CPU path equals the reference") {
+  check_property("axes of a few elements", 3000, [] { check_random_pool(1); });
   check_property("small tensors", 1500, [] { check_random_pool(700); });
   check_property("tensors of many tiles", 100, [] { check_random_pool(40000); });
+}
+
+TEST_CASE("a row that the only window skips gets no gradient") {
+  for (PoolOp const op : {PoolOp::MAX, PoolOp::SUM}) {
+    for (int64_t const width : {1, 40}) {
+      Pool2DAttrs const attrs{.pool_type = op, .kernel = {1, width}, .stride = {3, 1}};
+      CHECK(compare_paths(attrs, {{2, 3, 3, width}, DataType::F32}, Values::DISTINCT) == "");
+    }
+  }
 }
 
 TEST_CASE("planes at stride 1 equal the reference") {

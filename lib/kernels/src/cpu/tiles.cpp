@@ -54,8 +54,8 @@ PoolProblem merge_planes(PoolProblem problem) {
 
 Across choose_across(PoolProblem const& problem, Passes const& passes) {
   auto const& [depth, height, width] = problem.axes;
-  if (depth == PoolAxis{} && height.window == Window{} && problem.output_row_pitch() == 1 &&
-      width.get_taps(0).count == width.input_size) {
+  if (depth == PoolAxis{} && height.window == Window{} && height.output_size == height.input_size &&
+      problem.output_row_pitch() == 1 && width.get_taps(0).count == width.input_size) {
     return Across::WHOLE_ROWS;
   }
   bool const is_mostly_padding = width.window.extent() > 2 * width.input_size + 8;
