@@ -10,7 +10,7 @@
 
 namespace shardwise::rules {
 
-/// Finds the task grid that valid inputs imply. Each step returns false once it has filled in the error.
+/// Finds the task grid that valid inputs imply. Each step returns false once it has refused or rejected them.
 template <typename Outline>
 class GridFinder {
  public:
