@@ -4,10 +4,10 @@
 # Only its own package file knows what a recent protobuf links to; Debian's has none.
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)
-  find_package(Protobuf)
+  find_package(Protobuf QUIET)
 endif()
 if(Protobuf_FOUND)
-  find_package(ONNX)
+  find_package(ONNX QUIET)
 endif()
 if(TARGET ONNX::onnx_proto)
   set(shardwise_onnx_prefix ONNX::)

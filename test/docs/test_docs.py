@@ -78,7 +78,7 @@ class Manual(unittest.TestCase):
                 self.assertEqual((ROOT / "docs" / name).read_text(), fresh, "run scripts/generate-docs")
 
     def test_every_installed_package_is_listed(self):
-        groups = ["core", "kernels", "graph", "test", "ci"]
+        groups = ["core", "kernels", "onnx", "test", "ci"]
         packages = subprocess.check_output(
             [ROOT / "scripts" / "install-packages", "--list", *groups], text=True
         ).split()

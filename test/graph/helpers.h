@@ -4,12 +4,12 @@
 #include <fstream>
 #include <sstream>
 
-#include <shardwise/graph/onnx.h>
+#include <shardwise/graph/graph.h>
 #include <shardwise/reference/evaluate.h>
 
 #include "support/shapes.h"
 
-// For the tests of both graphs and the planner.
+// For the tests of graphs, the ONNX reader and the planner.
 
 namespace shardwise::test {
 
@@ -33,7 +33,7 @@ void check_refused(Parsed<T> const& result, std::string const& text) {
   CHECK_MESSAGE(message.find(text) != std::string::npos, message, " lacks ", text);
 }
 
-/// The values of an input or a weight, as in test/graph/models/export.py.
+/// The values of an input or a weight, as in test/onnx/models/export.py.
 inline reference::Tensor fill(GraphTensor const& source) {
   reference::Tensor tensor = reference::Tensor::filled(source.shape);
   for (std::size_t index = 0; index < tensor.values.size(); ++index) {

@@ -59,7 +59,7 @@ Graph make_cnn() {
 }
 
 Graph read_transformer(std::string const& name) {
-  return require_value(read_onnx(read_source_file("test/graph/models/" + name + ".onnx"), {{{"batch", 2}}}))
+  return require_value(read_onnx(read_source_file("test/onnx/models/" + name + ".onnx"), {{{"batch", 2}}}))
       .graph;
 }
 

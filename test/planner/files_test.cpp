@@ -39,7 +39,7 @@ TEST_CASE("a stored plan of version 1 opens") {
 
 TEST_CASE("a plan is read back as it was written") {
   Graph const graph =
-      require_value(read_onnx(read_source_file("test/graph/models/encoder_20.onnx"), {{{"batch", 2}}})).graph;
+      require_value(read_onnx(read_source_file("test/onnx/models/encoder_20.onnx"), {{{"batch", 2}}})).graph;
   Plan plan = require_plan(find_plan(graph, make_cluster({2, 1, 3})));
   Plan const again = require_plan(require_value(read_plan(write_plan(plan))));
   plan.lower_bound_seconds.reset();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <shardwise/graph/onnx.h>
 #include <shardwise/planner/search.h>
 
 #include "graph/helpers.h"

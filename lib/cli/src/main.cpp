@@ -17,7 +17,7 @@ int main(int argc, char** argv) {
 #ifdef SHARDWISE_HAS_TARGETS
   commands.push_back(make_lower_command());
 #endif
-#ifdef SHARDWISE_HAS_GRAPH
+#ifdef SHARDWISE_HAS_ONNX
   commands.push_back(make_shapes_command());
 #endif
 #ifdef SHARDWISE_HAS_PLANNER

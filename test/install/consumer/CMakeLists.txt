@@ -16,3 +16,8 @@ foreach(component IN LISTS COMPONENTS)
   add_executable(${component} ${component}.cpp)
   target_link_libraries(${component} PRIVATE shardwise::${component})
 endforeach()
+if(TARGET shardwise::onnx)
+  # The reader comes with the planner.
+  add_executable(onnx onnx.cpp)
+  target_link_libraries(onnx PRIVATE shardwise::planner)
+endif()

@@ -11,7 +11,7 @@
 
 #include "framework/files.h"
 #include "framework/queries.h"
-#include "graph/model_arguments.h"
+#include "onnx/model_arguments.h"
 #include "planner/report.h"
 
 namespace shardwise::cli {

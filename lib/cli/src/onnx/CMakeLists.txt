@@ -1,0 +1,1 @@
+shardwise_add_commands(onnx model_arguments.cpp shapes.cpp)

@@ -1,0 +1,44 @@
+#include "onnx/model_arguments.h"
+
+#include <charconv>
+
+#include "framework/files.h"
+
+namespace shardwise::cli {
+namespace {
+
+Parsed<void> add_dim(std::string const& text, OnnxOptions& options) {
+  std::size_t const equals = text.rfind('=');
+  char const* const end = text.data() + text.size();
+  std::int64_t size = 0;
+  if (equals == std::string::npos || std::from_chars(text.data() + equals + 1, end, size).ptr != end ||
+      size < 1) {
+    return tl::unexpected{"--dim " + text +
+                          ": expected NAME=SIZE with a positive whole size, as in batch=64"};
+  }
+  if (options.dims.emplace(text.substr(0, equals), size).first->second != size) {
+    return tl::unexpected{"--dim " + text + ": this dimension was already given another size"};
+  }
+  return {};
+}
+
+}  // namespace
+
+std::vector<Option> ModelArguments::options() {
+  return {{"MODEL", "An .onnx file; its external weights need not exist", &file},
+          {"--dim", "The size of a named dimension of the inputs; give it once for each", &dims, "NAME=SIZE"},
+          {"--json", "Answer in JSON", &json}};
+}
+
+Parsed<OnnxModel> ModelArguments::read() const {
+  OnnxOptions onnx{.frozen = frozen};
+  for (std::string const& dim : dims) {
+    SHARDWISE_TRY(add_dim(dim, onnx));
+  }
+  SHARDWISE_ASSIGN(std::string const bytes, read_file(file, MAX_ONNX_BYTES));
+  return read_onnx(bytes, onnx).map_error([&](std::string const& cause) {
+    return get_display_name(file) + ": " + cause;
+  });
+}
+
+}  // namespace shardwise::cli

@@ -1,0 +1,42 @@
+#include "commands.h"
+#include "framework/queries.h"
+#include "onnx/model_arguments.h"
+
+namespace shardwise::cli {
+namespace {
+
+ExitStatus run(ModelArguments const& arguments) {
+  Parsed<OnnxModel> const model = arguments.read();
+  if (!model) {
+    return complain(model.error());
+  }
+  if (arguments.json) {
+    Json tensors = Json::object();
+    for (NamedShape const& tensor : model->tensors) {
+      tensors[tensor.name] = write_json(tensor.shape);
+    }
+    print_json({{"tensors", std::move(tensors)}});
+    return ExitStatus::ACCEPTED;
+  }
+  std::vector<std::vector<std::string>> rows{{"shape", "tensor"}};
+  for (NamedShape const& tensor : model->tensors) {
+    rows.push_back({to_string(tensor.shape), tensor.name});
+  }
+  print(format_table(rows, 0));
+  return ExitStatus::ACCEPTED;
+}
+
+}  // namespace
+
+Command make_shapes_command() {
+  auto const arguments = std::make_shared<ModelArguments>();
+  return {
+      .name = "shapes",
+      .summary = "Infer the shape of every tensor of an ONNX model",
+      .example = "shardwise shapes examples/cnn.onnx --dim batch=64 --dim height=224 --dim width=224",
+      .options = arguments->options(),
+      .run = [arguments] { return run(*arguments); },
+  };
+}
+
+}  // namespace shardwise::cli

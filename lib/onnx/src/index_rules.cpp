@@ -1,0 +1,238 @@
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "call.h"
+
+namespace shardwise::onnx_reader {
+namespace {
+
+void check_index(std::int64_t index, std::int64_t size) {
+  if (index < -size || index >= size) {
+    reject(fmt::format("index {} is outside a dimension of size {}", index, size));
+  }
+}
+
+/// Input 1, with known indices checked and counted from the start.
+Value get_indices(Call const& call, std::int64_t size) {
+  Value const& indices = call.input(1);
+  if (indices.values == nullptr) {
+    return indices;
+  }
+  std::vector<double> positive;
+  for (std::int64_t const index : call.input_integers(1)) {
+    check_index(index, size);
+    positive.push_back(static_cast<double>(index < 0 ? index + size : index));
+  }
+  return positive == *indices.values ? indices : call.builder.make_constant(indices.shape, positive);
+}
+
+Values gather(Call const& call) {
+  Builder& builder = call.builder;
+  Value const& x = call.input(0);
+  int const dim = resolve_axis(call.integer("axis", 0), x.rank());
+  Value const indices = get_indices(call, x.size(dim));
+  if (indices.rank() == 0 && indices.values != nullptr) {
+    std::int64_t const index = to_integer(indices.values->front());
+    Integers dims = to_integers(x.shape.dims);
+    dims.erase(dims.begin() + dim);
+    return {builder.reshape(slice_dim(builder, x, dim, index, index + 1), dims)};
+  }
+  if (x.is_empty() || indices.is_empty()) {
+    Integers dims = to_integers(x.shape.dims);
+    dims.insert(dims.erase(dims.begin() + dim), indices.shape.dims.begin(), indices.shape.dims.end());
+    if (TensorShape const shape = make_shape(dims, x.dtype()); shape.dims.contains(0)) {
+      return {builder.make_constant(shape)};
+    }
+  }
+  if (dim == 0 && x.rank() == 2 && is_floating(x.dtype())) {
+    return {
+        builder.apply(EmbeddingAttrs{.num_entries = x.size(0), .out_channels = x.size(1), .dtype = x.dtype()},
+                      {indices, x})};
+  }
+  return {builder.apply(GatherAttrs{dim}, {x, indices})};
+}
+
+Values gather_elements(Call const& call) {
+  Value const& x = call.input(0);
+  int const dim = resolve_axis(call.integer("axis", 0), x.rank());
+  return {call.builder.apply(GatherElementsAttrs{dim}, {x, get_indices(call, x.size(dim))})};
+}
+
+/// Indices counted from the start. `sizes` has a size for each index of a tuple, or one for all.
+Value count_from_start(Builder& builder, Value const& indices, std::vector<double> const& sizes) {
+  for (std::size_t at = 0; indices.values != nullptr && at < indices.values->size(); ++at) {
+    check_index(to_integer((*indices.values)[at]), to_integer(sizes[at % sizes.size()]));
+  }
+  Value const bounds =
+      builder.make_constant({sizes.size() > 1 ? Dims{std::ssize(sizes)} : Dims{}, indices.dtype()}, sizes);
+  return apply_binary(builder, BinaryOp::MOD, apply_binary(builder, BinaryOp::ADD, indices, bounds), bounds);
+}
+
+/// What GatherND and ScatterND address, with the indexed dimensions of input 0 merged into one.
+struct Slices {
+  Integers merged_dims;
+  Value offsets;
+};
+
+Slices find_slices(Call const& call) {
+  Builder& builder = call.builder;
+  Value const& x = call.input(0);
+  Value const& indices = call.input(1);
+  std::int64_t const count = indices.rank() > 0 ? indices.shape.dims.back() : 0;
+  if (count < 1 || count > x.rank() || !is_integer(indices.dtype())) {
+    reject(fmt::format("{} cannot index {}", to_string(indices.shape), to_string(x.shape)));
+  }
+  std::vector<double> const sizes(x.shape.dims.begin(), x.shape.dims.begin() + count);
+  std::vector<double> strides(sizes.size(), 1);
+  for (std::size_t dim = sizes.size() - 1; dim > 0; --dim) {
+    strides[dim - 1] = strides[dim] * sizes[dim];
+  }
+  Value const terms = apply_binary(builder, BinaryOp::MUL, count_from_start(builder, indices, sizes),
+                                   builder.make_constant({{count}, indices.dtype()}, strides));
+  Integers merged{to_integer(strides[0] * sizes[0])};
+  merged.insert(merged.end(), x.shape.dims.begin() + count, x.shape.dims.end());
+  return {merged, builder.apply(ReduceAttrs{ReduceOp::SUM, {-1}, false}, {terms})};
+}
+
+Values gather_nd(Call const& call) {
+  Slices const slices = find_slices(call);
+  return {call.builder.apply(GatherAttrs{0},
+                             {call.builder.reshape(call.input(0), slices.merged_dims), slices.offsets})};
+}
+
+/// Of a mask that is filled in by assignments, only the shape matters.
+bool has_only_constants(Call const& call) {
+  return call.input(0).is_constant() && call.input(1).is_constant() && call.input(2).is_constant();
+}
+
+/// An assignment to a slice. The indices are constants, so each place can gather its own update.
+Values scatter_nd(Call const& call) {
+  Builder& builder = call.builder;
+  Value const& x = call.input(0);
+  Value const& indices = call.input(1);
+  Value const& updates = call.input(2);
+  if (indices.is_empty() && updates.is_empty()) {
+    return {x};
+  }
+  bool const assigns = call.text("reduction", "none") == "none";
+  if (!assigns && has_only_constants(call)) {
+    return {builder.make_constant(x.shape)};
+  }
+  if (!assigns || !indices.is_constant()) {
+    reject("it is supported only without a reduction, and with indices that depend on no input's values");
+  }
+  auto const [merged, offsets] = find_slices(call);
+  Integers dims = to_integers(offsets.shape.dims);
+  dims.insert(dims.end(), merged.begin() + 1, merged.end());
+  if (to_integers(updates.shape.dims) != dims) {
+    reject(fmt::format("{} are not the updates for {} in {}", to_string(updates.shape),
+                       to_string(indices.shape), to_string(x.shape)));
+  }
+
+  // For each place, the update that lands there, or -1.
+  TensorShape const places{{x.shape.dims.begin(), x.shape.dims.begin() + indices.shape.dims.back()},
+                           DataType::I64};
+  std::vector<double> landing;
+  if (offsets.values != nullptr && merged[0] <= MAX_FOLDED_ELEMENTS) {
+    landing.resize(merged[0], -1);
+    for (std::size_t update = 0; update < offsets.values->size(); ++update) {
+      landing[to_integer((*offsets.values)[update])] = static_cast<double>(update);
+    }
+  }
+  Value const sources = builder.make_constant(places, std::move(landing));
+  Integers listed = merged;
+  listed[0] = get_num_elements(offsets.shape);
+  Value const spread = builder.apply(
+      GatherAttrs{0}, {builder.reshape(updates, listed), apply_scalar(builder, BinaryOp::MAX, sources, 0)});
+  Integers mask = to_integers(places.dims);
+  mask.resize(x.rank(), 1);
+  return {builder.apply(
+      WhereAttrs{}, {builder.reshape(apply_scalar(builder, BinaryOp::LESS, sources, 0), mask), x, spread})};
+}
+
+/// Whether each position along `dim` is the one that `indices` name, whose size there is 1.
+Value match_positions(Builder& builder, Value const& indices, int dim, std::int64_t size) {
+  Integers dims(indices.rank() - dim, 1);
+  dims[0] = size;
+  Value const positions = generate(builder, make_shape(dims, indices.dtype()),
+                                   [](std::int64_t at) { return static_cast<double>(at); });
+  return apply_binary(builder, BinaryOp::EQUAL, indices, positions);
+}
+
+/// Each is a pass over the whole tensor.
+constexpr std::int64_t MAX_SCATTERED_SLICES = 16;
+
+/// Places the updates one slice at a time, which suits an assignment to one index or a router's few choices.
+Values scatter_elements(Call const& call) {
+  Builder& builder = call.builder;
+  Value x = call.input(0);
+  Value const& updates = call.input(2);
+  int const dim = resolve_axis(call.integer("axis", 0), x.rank());
+  if (updates.rank() != x.rank() || updates.shape.dims != call.input(1).shape.dims ||
+      !is_integer(call.input(1).dtype())) {
+    reject(fmt::format("{} are not the updates for {} in {}", to_string(updates.shape),
+                       to_string(call.input(1).shape), to_string(x.shape)));
+  }
+  Dims spanned = updates.shape.dims;
+  spanned[dim] = x.size(dim);
+  if (spanned != x.shape.dims || updates.size(dim) > MAX_SCATTERED_SLICES) {
+    if (has_only_constants(call)) {
+      return {builder.make_constant(x.shape)};
+    }
+    reject(fmt::format("it is supported only for at most {} whole slices along its axis, not for {} in {}",
+                       MAX_SCATTERED_SLICES, to_string(updates.shape), to_string(x.shape)));
+  }
+  Value const indices = count_from_start(builder, apply_cast(builder, call.input(1), DataType::I64),
+                                         {static_cast<double>(x.size(dim))});
+  std::string const reduction = call.text("reduction", "none");
+  BinaryOp const function = reduction == "add"   ? BinaryOp::ADD
+                            : reduction == "mul" ? BinaryOp::MUL
+                            : reduction == "max" ? BinaryOp::MAX
+                                                 : BinaryOp::MIN;
+  for (std::int64_t at = 0; at < updates.size(dim); ++at) {
+    Value const is_hit =
+        match_positions(builder, slice_dim(builder, indices, dim, at, at + 1), dim, x.size(dim));
+    Value const update = slice_dim(builder, updates, dim, at, at + 1);
+    x = builder.apply(WhereAttrs{},
+                      {is_hit, reduction == "none" ? update : apply_binary(builder, function, x, update), x});
+  }
+  return {x};
+}
+
+Values one_hot(Call const& call) {
+  Builder& builder = call.builder;
+  Value indices = apply_cast(builder, call.input(0), DataType::I64);
+  double const depth = std::trunc(call.input_number(1));
+  Value const& values = call.input(2);
+  if (!(depth >= 1) || values.shape.dims != Dims{2}) {
+    reject(fmt::format("it needs a depth of at least 1 and two values, but got {} and {}", depth,
+                       to_string(values.shape)));
+  }
+  // An index that is out of range stays so, and matches no position.
+  indices = builder.apply(WhereAttrs{}, {apply_scalar(builder, BinaryOp::LESS, indices, 0),
+                                         apply_scalar(builder, BinaryOp::ADD, indices, depth), indices});
+  int const dim = resolve_axis(call.integer("axis", -1), indices.rank() + 1);
+  Integers dims = to_integers(indices.shape.dims);
+  dims.insert(dims.begin() + dim, 1);
+  return {builder.apply(WhereAttrs{},
+                        {match_positions(builder, builder.reshape(indices, dims), dim, to_integer(depth)),
+                         slice_dim(builder, values, 0, 1, 2), slice_dim(builder, values, 0, 0, 1)})};
+}
+
+constexpr std::array INDEX_RULES{
+    Rule{"Gather", "axis", gather},
+    Rule{"GatherElements", "axis", gather_elements},
+    Rule{"GatherND", "batch_dims=0", gather_nd},
+    Rule{"OneHot", "axis", one_hot},
+    Rule{"ScatterElements", "axis reduction=none|add|mul|max|min", scatter_elements},
+    Rule{"ScatterND", "reduction", scatter_nd},
+};
+
+}  // namespace
+
+std::span<Rule const> get_index_rules() {
+  return INDEX_RULES;
+}
+
+}  // namespace shardwise::onnx_reader

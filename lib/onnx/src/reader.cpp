@@ -1,0 +1,218 @@
+#include <fmt/format.h>
+
+#include <set>
+#include <unordered_map>
+
+#include <shardwise/graph/onnx.h>
+
+#include "call.h"
+
+namespace shardwise::onnx_reader {
+namespace {
+
+Rule const* find_rule(std::string_view type) {
+  for (auto const rules :
+       {get_constant_rules(), get_movement_rules(), get_elementwise_rules(), get_layer_rules(),
+        get_reduction_rules(), get_resize_rules(), get_einsum_rules(), get_loss_rules(), get_index_rules()}) {
+    for (Rule const& rule : rules) {
+      if (rule.type == type) {
+        return &rule;
+      }
+    }
+  }
+  return nullptr;
+}
+
+/// Empty if the rule understands the attribute, or else how to name it.
+std::string find_unsupported(Rule const& rule, Attribute const& attribute) {
+  std::string const known = fmt::format(" {} ", rule.attributes);
+  if (known.find(' ' + attribute.name + ' ') != std::string::npos) {
+    return {};
+  }
+  std::size_t const at = known.find(' ' + attribute.name + '=');
+  if (at == std::string::npos) {
+    return "the attribute " + attribute.name;
+  }
+  std::size_t const first = known.find('=', at) + 1;
+  std::string const allowed = '|' + known.substr(first, known.find(' ', first) - first) + '|';
+  bool const is_number = attribute.integers && attribute.integers->size() == 1;
+  std::string const value =
+      is_number ? std::to_string(attribute.integers->front()) : attribute.text.value_or("");
+  bool const is_allowed =
+      value.find('|') == std::string::npos && allowed.find('|' + value + '|') != std::string::npos;
+  return is_allowed ? "" : fmt::format("{}={:.40}", attribute.name, value);
+}
+
+void check_supported(File const& file) {
+  std::map<std::string, std::string> nodes_by_cause;
+  for (FileNode const& node : file.nodes) {
+    Rule const* const rule = find_rule(node.type);
+    std::string attribute;
+    for (std::size_t index = 0; rule != nullptr && attribute.empty() && index < node.attributes.size();
+         ++index) {
+      attribute = find_unsupported(*rule, node.attributes[index]);
+    }
+    if (rule == nullptr || !attribute.empty()) {
+      std::string& names = nodes_by_cause[rule == nullptr ? node.type : node.type + " with " + attribute];
+      names += fmt::format("{}'{}'", names.empty() ? "" : ", ", node.name);
+    }
+  }
+  if (!nodes_by_cause.empty()) {
+    std::string message = "these nodes are not supported:";
+    for (auto const& [cause, names] : nodes_by_cause) {
+      message += fmt::format("\n  {}: {}", cause, names);
+    }
+    reject(message);
+  }
+}
+
+void check_dims(File const& file, OnnxOptions const& options) {
+  std::set<std::string> names;
+  for (FileInput const& input : file.inputs) {
+    names.insert(input.dim_names.begin(), input.dim_names.end());
+  }
+  names.erase("");
+  std::string known;
+  std::string missing;
+  for (std::string const& name : names) {
+    known += (known.empty() ? "" : ", ") + name;
+    missing += options.dims.contains(name) ? "" : fmt::format(" --dim {}=SIZE", name);
+  }
+  for (auto const& [name, size] : options.dims) {
+    if (!names.contains(name)) {
+      reject(fmt::format("--dim {} is no dimension of the model's inputs, {}", name,
+                         names.empty() ? "whose sizes are all fixed" : "which have " + known));
+    }
+    if (size < 1) {
+      reject(fmt::format("--dim {} must be at least 1, but is {}", name, size));
+    }
+  }
+  if (!missing.empty()) {
+    reject("the inputs have named dimensions without a size; add" + missing);
+  }
+}
+
+TensorShape get_shape(std::string_view kind, std::string const& name, FileTensor const& tensor) {
+  try {
+    return make_shape(tensor.dims, get_data_type(tensor.element_type));
+  } catch (Refusal const& refusal) {
+    reject(fmt::format("{} '{}': {}", kind, name, refusal.cause));
+  }
+}
+
+class Reader {
+ public:
+  Reader(File const& file, OnnxOptions const& options)
+      : file_(file), roles_(get_initializer_roles(file, options.frozen)) {
+    for (FileInput const& input : file.inputs) {
+      Integers dims = input.tensor.dims;
+      for (std::size_t dim = 0; dim < dims.size(); ++dim) {
+        dims[dim] = input.dim_names[dim].empty() ? dims[dim] : options.dims.at(input.dim_names[dim]);
+      }
+      TensorShape const shape = get_shape("input", input.name, {dims, input.tensor.element_type});
+      values_[input.name] = builder_.add_source(NodeRole::INPUT, input.name, shape);
+    }
+  }
+
+  OnnxModel read() {
+    OnnxModel model;
+    for (FileNode const& node : file_.nodes) {
+      if (!runs(node)) {
+        skipped_.insert(node.outputs.begin(), node.outputs.end());
+        continue;
+      }
+      try {
+        translate(node, model.tensors);
+      } catch (Refusal const& refusal) {
+        reject(fmt::format("node '{}' ({}): {}", node.name, node.type, refusal.cause));
+      }
+    }
+    Values outputs;
+    for (std::string const& name : file_.outputs) {
+      outputs.push_back(look_up(name));
+    }
+    model.graph = builder_.finish(outputs);
+    return model;
+  }
+
+ private:
+  /// A condition that is not known takes neither branch, and is refused at its If.
+  bool runs(FileNode const& node) {
+    if (node.guard.empty() || skipped_.contains(node.guard)) {
+      return node.guard.empty();
+    }
+    Value const& guard = look_up(node.guard);
+    return guard.values != nullptr && *guard.values == std::vector<double>{1};
+  }
+
+  void translate(FileNode const& node, std::vector<NamedShape>& tensors) {
+    std::vector<Value const*> inputs;
+    for (std::string const& name : node.inputs) {
+      inputs.push_back(name.empty() || skipped_.contains(name) ? nullptr : &look_up(name));
+    }
+    builder_.begin(node);
+    Call const call{builder_, node, std::move(inputs)};
+    Values outputs = find_rule(node.type)->translate(call);
+    call.check_no_input_is_left();
+    if (outputs.size() < node.outputs.size()) {
+      reject(fmt::format("it makes {} outputs, but {} are named", outputs.size(), node.outputs.size()));
+    }
+    outputs.resize(node.outputs.size());
+    builder_.end(outputs);
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+      if (std::string const& name = node.outputs[index]; !name.empty()) {
+        if (!node.is_inner) {
+          tensors.push_back({name, outputs[index].shape});
+        }
+        values_[name] = std::move(outputs[index]);
+      }
+    }
+  }
+
+  /// The nodes are sorted, so a name that has no value yet is an initializer's.
+  Value const& look_up(std::string const& name) {
+    if (skipped_.contains(name)) {
+      reject(fmt::format("'{}' is made in a branch that is not taken", name));
+    }
+    auto const [entry, is_new] = values_.try_emplace(name);
+    if (is_new) {
+      FileTensor const& tensor = file_.initializers.at(name);
+      Value& value = entry->second =
+          builder_.make_constant(get_shape("initializer", name, tensor), tensor.values);
+      value.name = name;
+      if (InitializerRole const role = roles_.at(name); role != InitializerRole::CONSTANT) {
+        value = builder_.add_source(
+            role == InitializerRole::WEIGHT ? NodeRole::WEIGHT : NodeRole::FROZEN_WEIGHT, name, value.shape);
+      }
+    }
+    return entry->second;
+  }
+
+  File const& file_;
+  std::map<std::string, InitializerRole> roles_;
+  Builder builder_;
+  std::unordered_map<std::string, Value> values_;
+  std::unordered_set<std::string_view> skipped_;
+};
+
+}  // namespace
+}  // namespace shardwise::onnx_reader
+
+namespace shardwise {
+
+Parsed<OnnxModel> read_onnx(std::string_view bytes, OnnxOptions const& options) {
+  using namespace onnx_reader;
+  try {
+    File file = decode(bytes);
+    inline_branches(file);
+    check_supported(file);
+    sort_nodes(file);
+    fuse_biases(file);
+    check_dims(file, options);
+    return Reader{file, options}.read();
+  } catch (Refusal const& refusal) {
+    return tl::unexpected{refusal.cause};
+  }
+}
+
+}  // namespace shardwise

@@ -1,0 +1,177 @@
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "call.h"
+
+namespace shardwise::onnx_reader {
+namespace {
+
+struct ResizedAxis {
+  int dim;
+  std::int64_t from;
+  std::int64_t to;
+  /// The scale is `numerator / denominator`, kept apart so that whole positions come out exact.
+  double numerator;
+  double denominator;
+
+  double scale() const { return numerator / denominator; }
+};
+
+/// The axes that change.
+std::vector<ResizedAxis> get_resized_axes(Call const& call) {
+  Value const& x = call.input(0);
+  auto const is_given = [&](int index) { return call.has_input(index) && !call.input(index).is_empty(); };
+  bool const has_sizes = is_given(3);
+  if (has_sizes == is_given(2)) {
+    reject("it needs either scales or sizes");
+  }
+  std::vector<double> const& given = call.input_values(has_sizes ? 3 : 2);
+  Integers const axes = call.integers("axes", get_all_axes(x.rank()));
+  resolve_axes(axes, x.rank());
+  if (given.size() != axes.size() || x.is_empty()) {
+    reject(fmt::format("{} scales or sizes do not fit {} axes of {}", given.size(), axes.size(),
+                       to_string(x.shape)));
+  }
+  std::vector<ResizedAxis> resized;
+  for (std::size_t index = 0; index < axes.size(); ++index) {
+    int const dim = resolve_axis(axes[index], x.rank());
+    auto const from = static_cast<double>(x.size(dim));
+    // In f32, as runtimes do it, 10 times 0.7 is 7.
+    double const to = has_sizes ? given[index] : std::floor(round_float(from * given[index], DataType::F32));
+    if (!(to >= 1)) {
+      reject(fmt::format("axis {} would have size {}", dim, to));
+    }
+    if (ResizedAxis const axis{dim, x.size(dim), to_integer(to), given[index], has_sizes ? from : 1};
+        axis.scale() != 1) {
+      resized.push_back(axis);
+    }
+  }
+  return resized;
+}
+
+std::string get_coordinates(Call const& call) {
+  return call.text("coordinate_transformation_mode", "half_pixel");
+}
+
+std::string get_rounding(Call const& call) {
+  return call.text("nearest_mode", "round_prefer_floor");
+}
+
+/// Where element `index` of the result lies in the input.
+double locate(std::string const& coordinates, ResizedAxis const& axis, std::int64_t index) {
+  auto const [at, from, to] =
+      std::array{static_cast<double>(index), static_cast<double>(axis.from), static_cast<double>(axis.to)};
+  if (coordinates == "asymmetric") {
+    return at * axis.denominator / axis.numerator;
+  }
+  if (axis.to == 1 && (coordinates == "align_corners" || coordinates == "pytorch_half_pixel")) {
+    return 0;
+  }
+  if (coordinates == "align_corners") {
+    return at * (from - 1) / (to - 1);
+  }
+  double const offset =
+      coordinates == "half_pixel_symmetric" ? (from - to * axis.denominator / axis.numerator) / 2 : 0;
+  return offset + (at + 0.5) * axis.denominator / axis.numerator - 0.5;
+}
+
+double clamp_position(double position, ResizedAxis const& axis) {
+  return std::clamp(position, 0.0, static_cast<double>(axis.from - 1));
+}
+
+Value pick_nearest(Call const& call, Value const& x, ResizedAxis const& axis) {
+  std::string const coordinates = get_coordinates(call);
+  std::string const rounding = get_rounding(call);
+  Value const indices = generate(call.builder, make_shape({axis.to}, DataType::I64), [&](std::int64_t index) {
+    double const position = locate(coordinates, axis, index);
+    double const reach = rounding.starts_with("round") ? 0.5 : 0;
+    bool const takes_floor = rounding == "floor" || rounding == "round_prefer_ceil";
+    return clamp_position(takes_floor ? std::floor(position + reach) : std::ceil(position - reach), axis);
+  });
+  return call.builder.apply(GatherAttrs{axis.dim}, {x, indices});
+}
+
+/// Keys's kernel.
+double get_cubic_weight(double distance, double a) {
+  return distance <= 1  ? ((a + 2) * distance - (a + 3)) * distance * distance + 1
+         : distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4)
+                        : 0;
+}
+
+/// Gathers the taps of each element into a dimension of their own, weighs them, and adds them up.
+Value interpolate(Call const& call, Value const& x, ResizedAxis const& axis) {
+  Builder& builder = call.builder;
+  if (!is_floating(x.dtype())) {
+    reject(fmt::format("only floats are interpolated, not {}", to_string(x.shape)));
+  }
+  std::string const coordinates = get_coordinates(call);
+  bool const is_cubic = call.text("mode", "") == "cubic";
+  bool const excludes_outside = call.integer("exclude_outside", 0) != 0;
+  double const a = call.number("cubic_coeff_a", -0.75);
+  // Antialiasing widens the kernel as much as the axis shrinks.
+  double const density = call.integer("antialias", 0) != 0 ? std::min(axis.scale(), 1.0) : 1;
+  double const radius = std::ceil((is_cubic ? 2 : 1) / density);
+  TensorShape const table = make_shape({axis.to, to_integer(2 * radius)}, DataType::I64);
+  std::int64_t const taps = table.dims[1];
+
+  auto const get_tap = [&](std::int64_t index) {
+    return std::floor(locate(coordinates, axis, index / taps)) + 1 - radius +
+           static_cast<double>(index % taps);
+  };
+  Value const indices =
+      generate(builder, table, [&](std::int64_t index) { return clamp_position(get_tap(index), axis); });
+  Value weights = generate(builder, {table.dims, DataType::F64}, [&](std::int64_t index) {
+    double const tap = get_tap(index);
+    double const distance = std::abs(tap - locate(coordinates, axis, index / taps)) * density;
+    double const weight = is_cubic ? get_cubic_weight(distance, a) : std::max(1 - distance, 0.0);
+    return excludes_outside && tap != clamp_position(tap, axis) ? 0 : weight;
+  });
+  weights = apply_binary(builder, BinaryOp::DIV, weights,
+                         builder.apply(ReduceAttrs{ReduceOp::SUM, {1}, true}, {weights}));
+
+  Integers dims = to_integers(table.dims);
+  dims.resize(x.rank() - axis.dim + 1, 1);
+  Value const terms = builder.apply(ElementBinaryAttrs{BinaryOp::MUL},
+                                    {builder.apply(GatherAttrs{axis.dim}, {x, indices}),
+                                     builder.reshape(apply_cast(builder, weights, x.dtype()), dims)});
+  return builder.apply(ReduceAttrs{ReduceOp::SUM, {axis.dim + 1}, false}, {terms});
+}
+
+Values resize(Call const& call) {
+  Value x = call.input(0);
+  bool const is_nearest = call.text("mode", "nearest") == "nearest";
+  // These pairs round every position to the element that it lies in.
+  bool const can_repeat =
+      is_nearest && (get_coordinates(call) == "asymmetric" ? get_rounding(call) == "floor"
+                                                           : get_coordinates(call) != "align_corners" &&
+                                                                 get_rounding(call).starts_with("round"));
+  Integers counts(x.rank(), 1);
+  for (ResizedAxis const& axis : get_resized_axes(call)) {
+    // Unlike a gather, a repetition can be split along the axis at no cost.
+    if (std::int64_t const count = axis.to / axis.from;
+        can_repeat && axis.to % axis.from == 0 && axis.scale() == static_cast<double>(count)) {
+      counts[axis.dim] = count;
+    } else {
+      x = is_nearest ? pick_nearest(call, x, axis) : interpolate(call, x, axis);
+    }
+  }
+  return {repeat(call.builder, x, counts, false)};
+}
+
+constexpr std::array RESIZE_RULES{
+    Rule{"Resize",
+         "mode=nearest|linear|cubic nearest_mode=floor|ceil|round_prefer_floor|round_prefer_ceil "
+         "coordinate_transformation_mode=asymmetric|align_corners|half_pixel|half_pixel_symmetric|"
+         "pytorch_half_pixel keep_aspect_ratio_policy=stretch "
+         "antialias axes cubic_coeff_a exclude_outside extrapolation_value",
+         resize},
+};
+
+}  // namespace
+
+std::span<Rule const> get_resize_rules() {
+  return RESIZE_RULES;
+}
+
+}  // namespace shardwise::onnx_reader

@@ -1,0 +1,272 @@
+#include "onnx/text_models.h"
+
+// Expected values are worked out from the ONNX specification.
+
+namespace shardwise::test {
+
+TEST_CASE("folding rounds as the type does") {
+  auto const get_length = [](int type, std::string const& value) {
+    return get_shape(
+        "float[1] x",
+        "h = Cast<to = " + std::to_string(type) + ">(a) n = Cast<to = 7>(h) y = ConstantOfShape(n)",
+        "int64[1] a = {" + value + "}");
+  };
+  using ONNX_NAMESPACE::TensorProto;
+  CHECK(get_length(TensorProto::FLOAT16, "2049") == "f32[2048]");
+  CHECK(get_length(TensorProto::FLOAT16, "2051") == "f32[2052]");
+  CHECK(get_length(TensorProto::FLOAT16, "65519") == "f32[65504]");
+  CHECK(get_length(TensorProto::BFLOAT16, "257") == "f32[256]");
+  CHECK(get_length(TensorProto::FLOAT, "16777217") == "f32[16777216]");
+  CHECK(get_shape("float[1] x", "y = Range(a, b, c)",
+                  "float a = {-0.000000001}, float b = {2}, float c = {1}") == "f32[2]");
+}
+
+TEST_CASE("arithmetic on integers past 2^53 is not guessed") {
+  std::string const constants = "int64[1] end = {9223372036854775807}, int64[1] a = {10}";
+  check_refused(read("float[1] x", "n = Mod(end, a) y = ConstantOfShape(n)", constants), "overflows");
+  CHECK(get_shape("float[1] x", "n = Min(end, a) y = ConstantOfShape(n)", constants) == "f32[10]");
+}
+
+TEST_CASE("a mean of integers is truncated") {
+  check_result("r = ReduceMean(a, last)", "int64[2, 2] a = {1, 2, -1, -2}, int64[1] last = {-1}", "i64[2, 1]",
+               {1, -1});
+}
+
+TEST_CASE("ReduceLogSumExp does not overflow") {
+  check_result("r = ReduceLogSumExp<keepdims = 0>(a, last)",
+               "float[2, 2] a = {1000, 1000, -1000, 0}, int64[1] last = {1}", "f32[2]",
+               {1000 + std::log(2), 0});
+}
+
+TEST_CASE("nothing that a node is given is ignored") {
+  std::string const x = "float[1, 1, 4] x";
+  check_refused(read(x, "y = Relu(x, x)"), "takes no input 1, but got 'x'");
+  check_refused(read(x, "y = Add(x, x, x)"), "takes no input 2");
+  check_refused(read("float[2, 2] x, float[2] b", "y = MatMul(x, x, b)"), "takes only two inputs");
+  check_refused(read(x, R"(y = MaxPool<kernel_shape = [2], auto_pad = "VALID", pads = [1, 1]>(x))"),
+                "pads cannot be given together with auto_pad=VALID");
+  check_refused(read(x, "s = Shape(x) y = ConstantOfShape<value = 1>(s)"), "value must be a tensor");
+}
+
+TEST_CASE("a layer's weights do not widen its result") {
+  std::string const inputs = "float[1, 1] x, float[3, 1] w";
+  for (std::string const body : {"y = PRelu(x, w)", "y = Gemm(x, x, w)", "y = LayerNormalization(x, w)"}) {
+    check_refused(read(inputs, body), "f32[3, 1] cannot be broadcast to f32[1, 1]");
+  }
+}
+
+TEST_CASE("empty parts") {
+  std::string const a = "int64[1, 3] a = {1, 2, 3}, int64[3] sizes = {1, 0, 2}";
+  std::string const split = "p, e, q = Split<axis = 1>(a, sizes) ";
+  check_result(split + "r = Concat<axis = 1>(q, e, p)", a, "i64[1, 3]", {2, 3, 1});
+  CHECK(get_shape("float[1] x", split + "y = Transpose(e)", a) == "i64[0, 1]");
+  CHECK(get_shape("float[2, 3] x", split + "y = Gather(x, e)", a) == "f32[1, 0, 3]");
+  CHECK(get_shape("float[4] x", "p, q, y = Split<num_outputs = 3>(x)") == "f32[0]");
+  check_refused(read("float[4] x", "p, q, y = Split(x, sizes)", a), "do not add up to a dimension of size 4");
+}
+
+TEST_CASE("batch normalisation in mixed precision") {
+  Parsed<OnnxModel> const model = read("float16[2, 2] x", "y = BatchNormalization(x, w, w, s, s)",
+                                       "float[2] w = {1, 2}, float[2] s = {3, 4}");
+  CHECK(list_nodes(model) == "w:weight cast cast s:frozen_weight cast cast batch_norm ");
+  CHECK(model->tensors.back().shape == whole("f16[2, 2]"));
+}
+
+TEST_CASE("Resize") {
+  auto const check_sizes = [](std::string const& attributes, std::vector<double> const& values) {
+    std::string const size = std::to_string(values.size());
+    check_result("r = Resize<axes = [-1], " + attributes + ">(a, _, _, sizes)",
+                 "float[1, 4] a = {0, 8, 16, 48}, int64[1] sizes = {" + size + "}", "f32[1, " + size + "]",
+                 values);
+  };
+  std::string const asymmetric = R"(coordinate_transformation_mode = "asymmetric")";
+  check_sizes(R"(mode = "nearest")", {0, 8, 48});
+  check_sizes(asymmetric, {0, 0, 8, 8, 16, 16, 48, 48});
+  check_sizes(asymmetric + R"(, nearest_mode = "round_prefer_ceil")", {0, 8, 8, 16, 16, 48, 48, 48});
+  check_sizes(asymmetric + R"(, nearest_mode = "floor")", {0, 0, 8, 16, 16, 48});
+  check_sizes(asymmetric + R"(, nearest_mode = "ceil")", {0, 16, 48});
+  check_sizes(R"(mode = "linear")", {0, 2, 6, 10, 14, 24, 40, 48});
+  check_sizes(R"(mode = "linear", coordinate_transformation_mode = "align_corners")",
+              {0, 4, 8, 12, 16, 32, 48});
+  check_sizes(R"(mode = "linear", coordinate_transformation_mode = "pytorch_half_pixel")", {0});
+  check_sizes(R"(mode = "linear", antialias = 1)", {5, 31});
+  check_sizes(R"(mode = "linear", antialias = 1, exclude_outside = 1)", {40.0 / 7, 200.0 / 7});
+  check_sizes(R"(mode = "cubic")", {3.25, 32.75});
+  check_sizes(R"(mode = "cubic", cubic_coeff_a = -0.5)", {3.5, 32.5});
+  check_result(
+      R"(r = Resize<mode = "linear", coordinate_transformation_mode = "half_pixel_symmetric">(a, _, s))",
+      "float[4] a = {0, 8, 16, 48}, float[1] s = {0.625}", "f32[2]", {5.6, 25.6});
+  check_result(R"(r = Resize<mode = "linear">(a, _, s))",
+               "float[2, 2] a = {0, 4, 8, 12}, float[2] s = {2, 0.5}", "f32[4, 1]", {2, 4, 8, 10});
+
+  CHECK(get_shape("float[10] x", "y = Resize(x, _, s)", "float[1] s = {0.7}") == "f32[7]");
+  CHECK(list_nodes(read("float[3] x", "y = Resize(x, _, s)", "float[1] s = {2}")) ==
+        "reshape broadcast reshape ");
+  check_refused(read("float[3] x", "y = Resize(x, _, s)", "float[1] s = {0.1}"), "would have size 0");
+  check_refused(read("float[3] x", "y = Resize(x, _, s, n)", "float[1] s = {2}, int64[1] n = {9}"),
+                "either scales or sizes");
+  check_refused(read("uint8[3] x", R"(y = Resize<mode = "linear">(x, _, s))", "float[1] s = {2}"),
+                "only floats");
+}
+
+TEST_CASE("Einsum") {
+  auto const einsum = [](std::string const& equation, std::string const& inputs) {
+    return "r = Einsum<equation = \"" + equation + "\">(" + inputs + ")";
+  };
+  std::string const tensors =
+      "int64[2, 3] a = {1, 2, 3, 4, 5, 6}, int64[3] v = {1, 0, -2}, int64[1] u = {10}, int64[2, 1, 3] b = "
+      "{1, 0, 0, 0, 1, 1}";
+  check_result(einsum("ji", "a"), tensors, "i64[3, 2]", {1, 4, 2, 5, 3, 6});
+  check_result(einsum("ij -> j", "a"), tensors, "i64[3]", {5, 7, 9});
+  check_result(einsum("ij,j", "a, v"), tensors, "i64[2]", {-5, -8});
+  check_result(einsum("ij,j->i", "a, u"), tensors, "i64[2]", {60, 150});
+  check_result(einsum("ij,ij->", "a, a"), tensors, "i64[]", {91});
+  check_result(einsum("ij,k->ki", "a, v"), tensors, "i64[3, 2]", {6, 15, 0, 0, -12, -30});
+  check_result(einsum("...j,...j->...", "a, b"), tensors, "i64[2, 2]", {1, 4, 5, 11});
+  check_result(einsum("ij,kj,j->ik", "a, a, v"), tensors, "i64[2, 2]", {-17, -32, -32, -56});
+
+  auto const check_error = [&](std::string const& equation, std::string const& inputs,
+                               std::string const& text) {
+    check_refused(read("float[1] x", einsum(equation, inputs) + " y = Identity(r)", tensors), text);
+  };
+  check_error("ii->i", "a", "diagonals are not supported");
+  check_error("ij,j", "a", "a term for each of the 1 inputs");
+  check_error("ijk", "a", "'ijk' does not fit i64[2, 3]");
+  check_error("ij->k", "a", "no input has the result's label k");
+  check_error("ij,ji", "a, a", "the label i has the sizes 2 and 3");
+  check_error("i0", "a", "must be letters");
+
+  // Batch and heads stay dimensions of their own.
+  Graph const graph = require_value(read("float[2, 5, 3, 4] q, float[2, 7, 3, 4] k",
+                                         einsum("bqhd,bkhd->bhqk", "q, k") + " y = Identity(r)"))
+                          .graph;
+  GraphNode const& product = graph.nodes().end()[-2];
+  CHECK(graph.get_operand_shapes(product) == std::vector{whole("f32[2, 3, 5, 4]"), whole("f32[2, 3, 4, 7]")});
+  CHECK(product.covers == std::vector<std::string>{"r", "y"});
+}
+
+TEST_CASE("losses") {
+  std::string const tensors =
+      "float[3, 2] a = {-1, -2, -3, -4, -5, -5}, int64[3] all = {1, 0, 1}, int64[3] some = {1, -100, 0}, "
+      "float[2] w = {1, 3}";
+  std::string const likelihood = "r = NegativeLogLikelihoodLoss";
+  check_result(likelihood + "(a, all)", tensors, "f32[]", {10.0 / 3});
+  check_result(likelihood + R"(<reduction = "sum">(a, all, w))", tensors, "f32[]", {24});
+  check_result(likelihood + "<ignore_index = -100>(a, some)", tensors, "f32[]", {3.5});
+  check_result(likelihood + "<ignore_index = -100>(a, some, w)", tensors, "f32[]", {11.0 / 4});
+  check_result(R"(r = SoftmaxCrossEntropyLoss<reduction = "none", ignore_index = -100>(a, some))", tensors,
+               "f32[3]", {std::log(1 + std::exp(1)), 0, std::log(2)});
+  check_result("loss, r = SoftmaxCrossEntropyLoss(a, b)", "float[1, 2] a = {3, 3}, int64[1] b = {0}",
+               "f32[1, 2]", {-std::log(2), -std::log(2)});
+
+  std::string const loss = "y = SoftmaxCrossEntropyLoss(x, labels, w)";
+  CHECK(list_nodes(read("float[3, 2] x, int64[3] labels", loss, tensors)) ==
+        "cross_entropy gather element_binary reduce reduce element_binary ");
+  check_refused(read("float[3, 2] x, int64[2] labels", loss, tensors), "i64[2] are no labels for f32[3, 2]");
+  check_refused(read("float[3, 4] x, int64[3] labels", loss, tensors), "f32[2] are no weights for 4 classes");
+}
+
+TEST_CASE("ScatterND") {
+  std::string const a =
+      "int64[3, 2] a = {1, 2, 3, 4, 5, 6}, int64[2, 1] rows = {-1, 0}, int64[2, 2] u = {7, 8, 9, 10}, "
+      "int64[2, 2] places = {1, 1, 0, -2}, int64[2] v = {7, 8}";
+  check_result("r = ScatterND(a, rows, u)", a, "i64[3, 2]", {9, 10, 3, 4, 7, 8});
+  check_result("r = ScatterND(u, places, v)",
+               "int64[2] v = {7, 8}, int64[2, 2] u = {1, 2, 3, 4}, int64[2, 2] places = {1, 1, 0, -2}",
+               "i64[2, 2]", {8, 2, 3, 7});
+  check_refused(read("int64[3, 2] x", "y = ScatterND(x, rows, v)", a), "i64[2] are not the updates");
+  check_refused(read("int64[2, 1] x", "y = ScatterND(a, x, u)", a), "depend on no input's values");
+  check_refused(read("int64[3, 2] x", R"(y = ScatterND<reduction = "add">(x, rows, u))", a),
+                "without a reduction");
+  check_refused(read("int64[3, 2] x", "y = ScatterND(x, u, v)", a),
+                "index 7 is outside a dimension of size 3");
+  check_refused(read("int64[3, 2] x", "y = GatherND(x, u)", a), "index 7 is outside a dimension of size 3");
+
+  // What is assigned may train, but not what is filled in.
+  CHECK(list_nodes(read("float[2, 2] x", "a = ScatterND(x, i, token) y = ScatterND(zeros, both, a)",
+                        "int64[1, 1] i = {0}, int64[2, 1] both = {1, 0}, float[1, 2] token = {1, 2}, "
+                        "float[2, 2] zeros = {0, 0, 0, 0}")) == "token:weight gather where gather where ");
+}
+
+TEST_CASE("ScatterElements") {
+  std::string const a =
+      "int64[2, 2] i = {2, 0, -2, 1}, int64[2, 3] a = {1, 2, 3, 4, 5, 6}, int64[2, 2] u = {10, 20, 30, 40}";
+  check_result(R"(r = ScatterElements<axis = 1, reduction = "add">(a, i, u))", a, "i64[2, 3]",
+               {21, 2, 13, 4, 75, 6});
+  check_result(R"(r = ScatterElements<axis = 1, reduction = "mul">(a, i, u))", a, "i64[2, 3]",
+               {20, 2, 30, 4, 6000, 6});
+  check_result("r = ScatterElements(a, i, u)",
+               "int64[2, 2] a = {1, 2, 3, 4}, int32[1, 2] i = {1, 0}, int64[1, 2] u = {7, 8}", "i64[2, 2]",
+               {1, 8, 7, 4});
+  check_refused(read("int64[3, 3] x", "y = ScatterElements(x, i, u)", a), "whole slices");
+  check_refused(read("int64[17] x", "y = ScatterElements(x, x, x)"), "at most 16");
+}
+
+TEST_CASE("OneHot") {
+  std::string const a = "int64[3] a = {1, -2, 2}, int64 depth = {2}, float[2] values = {5, 9}";
+  check_result("r = OneHot(a, depth, values)", a, "f32[3, 2]", {5, 9, 9, 5, 5, 5});
+  check_result("r = OneHot<axis = 0>(a, depth, values)", a, "f32[2, 3]", {5, 9, 5, 9, 5, 5});
+  CHECK(list_nodes(read("int64[3] x", "y = OneHot(x, depth, values)", a)).find("weight") ==
+        std::string::npos);
+}
+
+TEST_CASE("ConvTranspose with SAME padding or a given size") {
+  // Uncropped, with a stride of 2, the result is 1, 10, 102, 20, 200.
+  std::string const a = "float[1, 1, 2] a = {1, 2}, float[1, 1, 3] w = {1, 10, 100}";
+  auto const check_cropped = [&](std::string const& attributes, std::vector<double> const& values) {
+    check_result("r = ConvTranspose<strides = [2], " + attributes + ">(a, w)", a,
+                 "f32[1, 1, " + std::to_string(values.size()) + "]", values);
+  };
+  check_cropped(R"(auto_pad = "SAME_UPPER")", {1, 10, 102, 20});
+  check_cropped(R"(auto_pad = "SAME_LOWER")", {10, 102, 20, 200});
+  check_cropped("output_shape = [2]", {102, 20});
+  check_cropped("output_shape = [6]", {1, 10, 102, 20, 200, 0});
+  check_cropped("output_shape = [5], output_padding = [1]", {10, 102, 20, 200, 0});
+}
+
+TEST_CASE("pooling by a norm") {
+  std::string const a = "float[1, 1, 3] a = {3, -4, 12}";
+  check_result("r = LpPool<kernel_shape = [2], strides = [2], ceil_mode = 1>(a)", a, "f32[1, 1, 2]", {5, 12});
+  check_result("r = GlobalLpPool(a)", a, "f32[1, 1, 1]", {13});
+  check_result("r = GlobalLpPool<p = 1>(a)", a, "f32[1, 1, 1]", {19});
+  check_refused(read("float[1, 1, 3] x", "y = GlobalLpPool<p = 0>(x)"), "p is 0");
+}
+
+TEST_CASE("activations made of others") {
+  std::string const a = "float[3] a = {-4, 1, 3}";
+  check_result("r = Celu<alpha = 2.0>(a)", a, "f32[3]", {2 * std::expm1(-2), 1, 3});
+  check_result("r = Softsign(a)", a, "f32[3]", {-0.8, 0.5, 0.75});
+  check_result("r = ThresholdedRelu(a)", a, "f32[3]", {0, 0, 3});
+}
+
+TEST_CASE("If takes the branch that the shapes choose") {
+  auto const choose = [](std::string const& output, std::string const& condition, std::string const& first,
+                         std::string const& second) {
+    return output + " = If(" + condition + ") <then_branch = a () => (float[] t) {" + first +
+           "}, else_branch = b () => (float[] t) {" + second + "}> ";
+  };
+  std::string const is_one = "n = Shape<start = 1>(x) c = Equal(n, one) ";
+  std::string const one = "int64[1] one = {1}";
+  std::string const squeeze = is_one + choose("y", "c", "t = Squeeze(x, one)", "t = Relu(x)");
+  CHECK(get_shape("float[3, 1] x", squeeze, one) == "f32[3]");
+  CHECK(get_shape("float[3, 2] x", squeeze, one) == "f32[3, 2]");
+  CHECK(list_nodes(read("float[3, 2] x", squeeze, one)) == "element_unary ");
+  CHECK(require_value(read("float[3, 2] x", squeeze, one)).tensors.size() == 3);
+
+  // The inner condition is made before the outer one, and holds where that does not.
+  std::string const nested =
+      "d = Equal(one, one) " + is_one +
+      choose("y", "c", choose("u", "d", "t = Squeeze(x, one)", "t = Identity(x)") + "t = Softmax(u)",
+             "t = Transpose(x)");
+  CHECK(get_shape("float[3, 1] x", nested, one) == "f32[3]");
+  CHECK(get_shape("float[3, 2] x", nested, one) == "f32[2, 3]");
+
+  check_refused(read("float[2] x, bool c", choose("y", "c", "t = Relu(x)", "t = Neg(x)")),
+                "node 'y' (If): 'c' depends on an input");
+  check_refused(read("float[2] x, bool c", choose("y", "c", "t = Det(x)", "t = Neg(x)")), "Det: 't'");
+  check_refused(read("float[2] x, bool c", choose("y, z", "c", "t = Relu(x)", "t = Neg(x)")),
+                "a then_branch with no inputs and 2 outputs");
+  check_refused(read("bool c", "y = If(c)"), "needs one condition");
+}
+
+}  // namespace shardwise::test
