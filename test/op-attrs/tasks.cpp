@@ -9,16 +9,16 @@
 namespace shardwise::test {
 namespace {
 
-Pool2DAttrs const STEM{
+Pool2DAttrs const STEM_POOL{
     .pool_type = PoolOp::MAX, .kernel = {3, 3}, .stride = {2, 2}, .padding = {{{1, 1}, {1, 1}}}};
 
 TEST_CASE("get_halo_plan") {
   SUBCASE("is empty for a split that needs none") {
     HaloPlan const correct{.output = parallel("f32[64/4, 64, 56, 56]")};
-    CHECK(get_halo_plan(STEM, parallel("f32[64/4, 64, 112, 112]")) == correct);
+    CHECK(get_halo_plan(STEM_POOL, parallel("f32[64/4, 64, 112, 112]")) == correct);
   }
   SUBCASE("fetches a corner from its owner") {
-    HaloPlan const plan = get_halo_plan(STEM, parallel("f16[2, 3, 8/2, 8/2]")).value();
+    HaloPlan const plan = get_halo_plan(STEM_POOL, parallel("f16[2, 3, 8/2, 8/2]")).value();
     std::vector<HaloTransfer> const correct{{0, 1, {{0, 2}, {0, 3}, {0, 4}, {3, 4}}, 48},
                                             {0, 2, {{0, 2}, {0, 3}, {3, 4}, {0, 4}}, 48},
                                             {0, 3, {{0, 2}, {0, 3}, {3, 4}, {3, 4}}, 12},
@@ -34,7 +34,7 @@ TEST_CASE("get_halo_plan") {
     CHECK(plan.transfers[1] == HaloTransfer{2, 0, {{0, 1}, {0, 1}, {4, 5}}, 4});
   }
   SUBCASE("exchanges within each copy") {
-    HaloPlan const plan = get_halo_plan(STEM, parallel("f32[1, 1, 8/2, 8] copy=2")).value();
+    HaloPlan const plan = get_halo_plan(STEM_POOL, parallel("f32[1, 1, 8/2, 8] copy=2")).value();
     REQUIRE(plan.transfers.size() == 2);
     CHECK(std::pair{plan.transfers[1].from, plan.transfers[1].to} ==
           std::pair<std::int64_t, std::int64_t>{1, 3});
@@ -43,7 +43,8 @@ TEST_CASE("get_halo_plan") {
 
 TEST_CASE("a pool's task") {
   SUBCASE("keeps only the padding that it touches") {
-    Task<Pool2DAttrs> const task = get_task(STEM, shapes({"f32[1, 1, 112/2, 112]"}), 1, Halos::ALLOW).value();
+    Task<Pool2DAttrs> const task =
+        get_task(STEM_POOL, shapes({"f32[1, 1, 112/2, 112]"}), 1, Halos::ALLOW).value();
     CHECK(task.inputs[0].box[2] == Range{56, 112});
     CHECK(task.reads[0][2] == Range{55, 112});
     CHECK(task.outputs[0].box[2] == Range{28, 56});
@@ -57,7 +58,7 @@ TEST_CASE("a pool's task") {
     CHECK(tasks[1].local_op == pool);
   }
   SUBCASE("must exist") {
-    CHECK(code_of(get_task(STEM, shapes({"f32[4/2, 1, 8, 8]"}), 2)) == "invalid_shape");
+    CHECK(code_of(get_task(STEM_POOL, shapes({"f32[4/2, 1, 8, 8]"}), 2)) == "invalid_shape");
   }
 }
 
@@ -65,15 +66,15 @@ TEST_CASE("get_valid_parallelizations") {
   std::vector const images{whole("f32[8, 3, 8, 8]")};
   auto const splits = [&](Halos halos) {
     std::string text;
-    std::vector const valid = get_valid_parallelizations(STEM, images, 2, halos).value();
+    std::vector const valid = get_valid_parallelizations(STEM_POOL, images, 2, halos).value();
     for (Parallelization const& option : valid) {
-      text += to_string(get_signature(STEM, images).value(), option.grid) + ' ';
+      text += to_string(get_signature(STEM_POOL, images).value(), option.grid) + ' ';
     }
     return text;
   };
   CHECK(splits(Halos::FORBID) == "batch/2 channels/2 copy/2 ");
   CHECK(splits(Halos::ALLOW) == "batch/2 channels/2 height/2 width/2 copy/2 ");
-  CHECK(code_of(get_valid_parallelizations(STEM, images, 0)) == "invalid_attrs");
+  CHECK(code_of(get_valid_parallelizations(STEM_POOL, images, 0)) == "invalid_attrs");
 }
 
 TEST_CASE("get_gradient_shapes gives data parallelism its all-reduce") {
@@ -87,7 +88,7 @@ TEST_CASE("get_operation_count") {
   auto const count = [](Operator const& op, Texts inputs) {
     return get_operation_count(op, shapes(inputs)).value();
   };
-  CHECK(count(STEM, {"f32[2, 3, 8, 8]"}) == 2 * 3 * 4 * 4 * 9);
+  CHECK(count(STEM_POOL, {"f32[2, 3, 8, 8]"}) == 2 * 3 * 4 * 4 * 9);
   CHECK(count(LinearAttrs{.out_channels = 5}, {"f32[7/2, 6/3]"}) == 2 * 4 * 2 * 5);
   CHECK(count(Conv2DAttrs{.out_channels = 8, .kernel = {3, 3}, .groups = 2}, {"f32[1, 6, 5, 5]"}) ==
         2 * 8 * 3 * 9 * 9);

@@ -4,7 +4,9 @@ if(NOT TARGET shardwise::kernels OR NOT TARGET shardwise::reference)
   return()
 endif()
 
-add_library(test-targets-helpers STATIC helpers/pools.cpp helpers/programs.cpp helpers/running.cpp)
+file(GLOB helper_sources CONFIGURE_DEPENDS helpers/*.cpp)
+add_library(test-targets-helpers STATIC ${helper_sources})
+shardwise_compile_together(test-targets-helpers all ${helper_sources})
 shardwise_configure_target(test-targets-helpers)
 target_include_directories(test-targets-helpers PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test-targets-helpers PUBLIC test-support shardwise::targets shardwise::kernels
