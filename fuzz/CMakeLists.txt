@@ -16,6 +16,6 @@ endfunction()
 
 shardwise_add_fuzzer(notation shardwise::op-attrs)
 shardwise_add_fuzzer(queries shardwise-cli-framework)
-shardwise_add_fuzzer(safetensors shardwise-cli-kernels)
+shardwise_add_fuzzer(safetensors shardwise::kernels)
 shardwise_add_fuzzer(onnx shardwise::planner)
 shardwise_add_fuzzer(plan shardwise::planner)

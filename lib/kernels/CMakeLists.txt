@@ -2,11 +2,16 @@ find_package(hwy 1.0.3 CONFIG REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(fmt 9 REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS src/*.cpp src/cpu/*.cpp src/sharded/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp src/cpu/*.cpp src/job/*.cpp src/sharded/*.cpp)
 shardwise_add_library(kernels ${sources})
 # Most of these files take less time to compile than the headers that they share.
-set_target_properties(shardwise-kernels PROPERTIES UNITY_BUILD ${SHARDWISE_UNITY} UNITY_BUILD_BATCH_SIZE 10)
-set_source_files_properties(src/cpu/passes.cpp src/cpu/small_windows.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+file(GLOB job_sources src/job/*.cpp)
+file(GLOB cpu_sources src/cpu/*.cpp)
+list(FILTER cpu_sources EXCLUDE REGEX "/(passes|small_windows)\\.cpp$")
+list(FILTER sources EXCLUDE REGEX "/src/(cpu|job)/[^/]*$")
+shardwise_compile_together(shardwise-kernels common ${sources})
+shardwise_compile_together(shardwise-kernels cpu ${cpu_sources})
+shardwise_compile_together(shardwise-kernels job ${job_sources})
 # Packing the loops' scalar bookkeeping into vectors only makes its loads wait for its stores.
 target_compile_options(shardwise-kernels PRIVATE -fno-tree-slp-vectorize)
 # A sanitizer's checks keep `omp simd` loops scalar, which Clang would report.
@@ -52,8 +57,9 @@ if(SHARDWISE_WITH_CUDA AND CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
     DEPFILE ${object}.d
     COMMENT "Building CUDA object launch.o"
     COMMAND_EXPAND_LISTS VERBATIM)
-  shardwise_add_library(kernels-cuda src/cuda/pool.cpp src/cuda/sharded.cpp ${object})
-  shardwise_compile_quickly(src/cuda/pool.cpp src/cuda/sharded.cpp)
+  shardwise_add_library(kernels-cuda src/cuda/pool.cpp src/cuda/runner.cpp src/cuda/sharded.cpp ${object})
+  shardwise_compile_target_quickly(shardwise-kernels-cuda)
+  shardwise_compile_together(shardwise-kernels-cuda cuda src/cuda/pool.cpp src/cuda/runner.cpp src/cuda/sharded.cpp)
   # The static runtime looks for the driver only when it is first called.
   target_link_libraries(
     shardwise-kernels-cuda

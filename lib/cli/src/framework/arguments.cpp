@@ -4,6 +4,7 @@
 
 #include "framework/command.h"
 #include "framework/console.h"
+#include "framework/files.h"
 
 namespace shardwise::cli {
 namespace {
@@ -45,6 +46,11 @@ void declare(CLI::App& app, Command const& command) {
   }
 }
 
+ExitStatus run_command(Command const& command) {
+  std::optional<std::string> const clash = find_file_clash(command.options);
+  return clash ? complain(*clash) : command.run();
+}
+
 ExitStatus parse_and_run(Command const& program, std::span<Command const> subcommands, int argc,
                          char** argv) {
   CLI::App app{program.summary, program.name};
@@ -68,11 +74,11 @@ ExitStatus parse_and_run(Command const& program, std::span<Command const> subcom
   }
   for (Command const& command : subcommands) {
     if (app.got_subcommand(command.name)) {
-      return command.run();
+      return run_command(command);
     }
   }
   if (program.run) {
-    return program.run();
+    return run_command(program);
   }
   std::fputs(app.help().c_str(), stderr);
   return ExitStatus::UNUSABLE;

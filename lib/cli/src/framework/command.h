@@ -15,6 +15,9 @@ namespace shardwise::cli {
 /// Ordered so that the greatest of several is the one to report.
 enum class ExitStatus { ACCEPTED = 0, REFUSED = 1, UNUSABLE = 2 };
 
+/// What a command does with the file that an option names.
+enum class FileUse { NONE, READ, WRITE };
+
 struct Option {
   std::string name;  ///< `--json`, or `FILE` for a positional argument.
   std::string help;
@@ -22,7 +25,15 @@ struct Option {
   std::variant<bool*, std::string*, std::int64_t*, std::vector<std::string>*> target;
   std::string value_name{};  ///< What help calls the value, such as `N`.
   bool is_required = false;  ///< A positional argument always is.
+  FileUse use = FileUse::NONE;
 };
+
+/// `run_program` refuses to let a command write over a file that it reads.
+inline Option file_option(std::string name, std::string help, std::string* path, FileUse use,
+                          bool is_required = false) {
+  std::string value_name = name.starts_with('-') ? "FILE" : "";
+  return {std::move(name), std::move(help), path, std::move(value_name), is_required, use};
+}
 
 struct Command {
   std::string name;

@@ -1,10 +1,6 @@
 #include "framework/queries.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstring>
 
 #include "framework/files.h"
 
@@ -13,7 +9,7 @@ namespace {
 
 /// Reads whatever has arrived and answers it at once, so that another program can converse over a pipe.
 Parsed<void> read_queries(std::string const& path, QueryKind kind, QuerySplitter::Receiver const& receiver) {
-  SHARDWISE_ASSIGN(InputFile const file, open_input(path));
+  SHARDWISE_ASSIGN(Descriptor const file, open_input(path));
   std::string const name = get_display_name(path);
   bool has_query = false;
   auto const receive = [&](Parsed<Query> const& query) {
@@ -22,11 +18,11 @@ Parsed<void> read_queries(std::string const& path, QueryKind kind, QuerySplitter
   };
   QuerySplitter splitter{receive, kind};
   std::array<char, 1 << 16> block;
-  while (ssize_t const count = read(fileno(file.get()), block.data(), block.size())) {
-    if (count < 0 && errno != EINTR) {
-      return tl::unexpected{fmt::format("cannot read {}: {}", name, std::strerror(errno))};
+  while (true) {
+    SHARDWISE_ASSIGN(std::string_view const bytes, read_some(file, path, block));
+    if (bytes.empty()) {
+      break;
     }
-    std::string_view const bytes{block.data(), count < 0 ? 0 : static_cast<std::size_t>(count)};
     // A file that is not text would otherwise give an error for each of its lines.
     if (!has_query && bytes.substr(0, 4).find('\0') != std::string_view::npos) {
       return tl::unexpected{name + ": a NUL byte; JSON must be saved as UTF-8"};
@@ -44,7 +40,8 @@ Parsed<void> read_queries(std::string const& path, QueryKind kind, QuerySplitter
 }  // namespace
 
 std::vector<Option> QueryArguments::options() {
-  return {{"FILE", "One query, a list of them, or one after another; - is standard input", &file},
+  return {file_option("FILE", "One query, a list of them, or one after another; - is standard input", &file,
+                      FileUse::READ),
           {"--json", "Answer with one line of JSON for each query", &json}};
 }
 

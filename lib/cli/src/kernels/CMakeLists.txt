@@ -1,4 +1,4 @@
-shardwise_add_commands(kernels job.cpp run.cpp runner.cpp safetensors.cpp tensor_files.cpp)
+shardwise_add_commands(kernels job_arguments.cpp run.cpp)
 if(TARGET shardwise::kernels-cuda)
   target_link_libraries(shardwise-cli-kernels PRIVATE shardwise::kernels-cuda)
   target_compile_definitions(shardwise-cli-kernels PRIVATE SHARDWISE_HAS_CUDA)

@@ -1,136 +1,66 @@
 #include <fmt/format.h>
 
-#include <chrono>
+#ifdef SHARDWISE_HAS_CUDA
+#include <shardwise/kernels/cuda.h>
+#endif
 
 #include "commands.h"
-#include "kernels/runner.h"
+#include "kernels/job_arguments.h"
 
 namespace shardwise::cli {
 namespace {
 
 using namespace kernels;
 
-/// `--time` repeats a pass until it has both this many runs and this much time, or else the most runs.
-constexpr std::size_t MIN_TIMED_RUNS = 3;
-constexpr double MIN_TIMED_SECONDS = 0.3;
-constexpr std::size_t MAX_TIMED_RUNS = 1001;
-
 struct Arguments : JobArguments {
   std::string device = "cpu";
   bool time = false;
 };
 
-double count_bytes(ShardedPool const& pool, bool has_gradient) {
-  double bytes = 0;
-  for (std::int64_t task = 0; task < pool.task_count(); ++task) {
-    bytes += count_task_bytes(pool, task, has_gradient);
+KernelResult<Runner> get_runner(Arguments const& arguments) {
+  SHARDWISE_ASSIGN(CpuOptions const options, arguments.get_cpu_options());
+  if (arguments.device == "cpu") {
+    return get_cpu_runner(options);
   }
-  // Both ends of a transfer have a buffer, and the receiver gathers a border and its gradient from it.
-  return bytes + 4 * static_cast<double>(pool.halo_plan().total_bytes);
+  if (arguments.device != "cuda") {
+    return kernel_failure("--device: expected cpu or cuda, but got " + arguments.device);
+  }
+#ifdef SHARDWISE_HAS_CUDA
+  KernelResult<Runner> runner = get_cuda_runner();
+  return runner ? runner : kernel_failure("--device cuda: " + runner.error().message);
+#else
+  return kernel_failure("--device cuda: this program was built without CUDA");
+#endif
 }
 
-Parsed<void> write_bytes(OutputFile& file, std::span<std::byte const> bytes) {
-  return file.write({reinterpret_cast<char const*>(bytes.data()), bytes.size()});
-}
-
-/// In order, so that the file may be a pipe.
-KernelStatus write_result(ShardedPool const& pool, FileJob const& job, ResultTensor const& result,
-                          std::vector<TaskTensors> const& tasks, OutputFile& file) {
-  if (ConstTensorView const first = (tasks[0].*result.piece).view(); first.shape == result.shape) {
-    SHARDWISE_TRY(write_bytes(file, first.bytes));
-    return {};
-  }
-  SHARDWISE_ASSIGN(Tensor whole, Tensor::allocate(result.shape));
-  std::int64_t const size = size_of(result.shape.dtype);
-  std::byte* const target = whole.view().bytes.data();
-  for (std::int64_t task = 0; task < pool.task_count(); ++task) {
-    Box const& box = (pool.tasks()[task].*result.place)[0].box;
-    std::byte const* const source = (tasks[task].*result.piece).view().bytes.data();
-    if (job.holds_result(task)) {
-      for_each_run(box, box, get_whole_box(result.shape.dims),
-                   [&](std::int64_t from, std::int64_t to, std::int64_t count) {
-                     std::memcpy(target + to * size, source + from * size, count * size);
-                   });
-    }
-  }
-  SHARDWISE_TRY(write_bytes(file, whole.view().bytes));
-  return {};
-}
-
-KernelStatus run_on_files(Query const& query, ShardedPool const& pool, Runner const& runner,
-                          Arguments const& arguments) {
-  SHARDWISE_TRY(check_overwrites_no_input("--out", arguments.out, {arguments.file, arguments.in}));
-  SHARDWISE_ASSIGN(FileJob const job, FileJob::open(pool, arguments.in));
-  SHARDWISE_TRY(check_fits_in_memory(count_bytes(pool, job.has_gradient())));
-  SHARDWISE_ASSIGN(OutputFile file, OutputFile::create(arguments.out));
-  std::vector<TaskTensors> tasks;
-  for (std::int64_t task = 0; task < pool.task_count(); ++task) {
-    SHARDWISE_ASSIGN(tasks.emplace_back(), job.load_task(task));
-  }
-  Runner::Passes const passes = runner.bind(pool, tasks);
-  SHARDWISE_TRY(passes.forward());
-  if (job.has_gradient()) {
-    SHARDWISE_TRY(passes.backward());
-  }
-  SHARDWISE_TRY(file.write(job.layout().start));
-  for (ResultTensor const& result : job.results()) {
-    SHARDWISE_TRY(write_result(pool, job, result, tasks, file));
-  }
-  SHARDWISE_TRY(file.commit());
-  job.print_success(query, arguments);
-  return {};
-}
-
-KernelResult<double> get_median_seconds(Runner::Pass const& pass) {
-  SHARDWISE_TRY(pass());
-  std::vector<double> times;
-  for (double total = 0;
-       times.size() < MIN_TIMED_RUNS || (total < MIN_TIMED_SECONDS && times.size() < MAX_TIMED_RUNS);
-       total += times.back()) {
-    auto const start = std::chrono::steady_clock::now();
-    SHARDWISE_TRY(pass());
-    times.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-  }
-  std::sort(times.begin(), times.end());
-  return times[times.size() / 2];
-}
-
-KernelStatus time_passes(Query const& query, ShardedPool const& pool, Runner const& runner, bool json) {
-  bool const has_gradient = is_floating(pool.input().dtype);
-  SHARDWISE_TRY(check_fits_in_memory(count_bytes(pool, has_gradient)));
-  std::vector<TaskTensors> tasks;
-  for (std::int64_t task = 0; task < pool.task_count(); ++task) {
-    SHARDWISE_ASSIGN(tasks.emplace_back(), allocate_task(pool, task, has_gradient));
-    fill_with_random(tasks.back().input.view(), 2 * task);
-    fill_with_random(tasks.back().output_grad.view(), 2 * task + 1);
-  }
-  SHARDWISE_ASSIGN(Runner::Passes const passes, runner.bind_resident(pool, tasks));
-  Json answer{{"backward_seconds", nullptr}};
-  std::vector<std::vector<std::string>> rows;
-  auto const time = [&](std::string const& name, Runner::Pass const& pass) -> KernelStatus {
-    SHARDWISE_ASSIGN(double const seconds, get_median_seconds(pass));
-    answer[name + "_seconds"] = seconds;
-    rows.push_back({name, fmt::format("{:.3f} ms", seconds * 1000)});
-    return {};
-  };
-  SHARDWISE_TRY(time("forward", passes.forward));
-  if (has_gradient) {
-    SHARDWISE_TRY(time("backward", passes.backward));
-  }
+void print_times(Query const& query, PassSeconds const& seconds, bool json) {
   if (json) {
-    print_json(answer);
-  } else {
-    print(format_heading(query) + format_table(rows));
+    print_json({{"forward_seconds", seconds.forward}, {"backward_seconds", write_json(seconds.backward)}});
+    return;
   }
-  return {};
+  std::vector<std::vector<std::string>> rows{{"forward", fmt::format("{:.3f} ms", seconds.forward * 1000)}};
+  if (seconds.backward) {
+    rows.push_back({"backward", fmt::format("{:.3f} ms", *seconds.backward * 1000)});
+  }
+  print(format_heading(query) + format_table(rows));
 }
 
 KernelStatus run_query(Query const& query, Arguments const& arguments) {
-  SHARDWISE_ASSIGN(CpuOptions const options, arguments.get_cpu_options());
-  SHARDWISE_ASSIGN(Runner const runner, Runner::create(arguments.device, options));
+  SHARDWISE_ASSIGN(Runner const runner, get_runner(arguments));
   SHARDWISE_ASSIGN(ShardedPool const pool, make_pool(query));
-  return arguments.time ? time_passes(query, pool, runner, arguments.json)
-                        : run_on_files(query, pool, runner, arguments);
+  if (arguments.time) {
+    SHARDWISE_ASSIGN(PassSeconds const seconds, time_passes(pool, runner));
+    print_times(query, seconds, arguments.json);
+    return {};
+  }
+  SHARDWISE_ASSIGN(Descriptor const in, open_input(arguments.in, Pipes::DO_NOT_WAIT));
+  SHARDWISE_ASSIGN(OutputFile out, OutputFile::create(arguments.out));
+  SHARDWISE_ASSIGN(FileContents const written,
+                   run_on_files(pool, runner, {in.get(), get_display_name(arguments.in)},
+                                {out.descriptor(), arguments.out}));
+  SHARDWISE_TRY(out.commit());
+  arguments.print_success(query, pool, written);
+  return {};
 }
 
 ExitStatus run(Arguments const& arguments) {

@@ -25,7 +25,7 @@ Parsed<void> add_dim(std::string const& text, OnnxOptions& options) {
 }  // namespace
 
 std::vector<Option> ModelArguments::options() {
-  return {{"MODEL", "An .onnx file; its external weights need not exist", &file},
+  return {file_option("MODEL", "An .onnx file; its external weights need not exist", &file, FileUse::READ),
           {"--dim", "The size of a named dimension of the inputs; give it once for each", &dims, "NAME=SIZE"},
           {"--json", "Answer in JSON", &json}};
 }

@@ -125,9 +125,6 @@ std::string format_answer(Query const& query, Answer const& answer, Arguments co
 }
 
 ExitStatus run(Arguments const& arguments) {
-  if (Parsed<void> const safe = check_overwrites_no_input("--svg", arguments.svg, {arguments.file}); !safe) {
-    return complain(safe.error());
-  }
   Picture picture;
   ExitStatus const status = for_each_query(arguments, [&](Query const& query) {
     Answer answer;
@@ -172,7 +169,8 @@ Command make_infer_command() {
   command.options.push_back({"--tasks", "List each task's pieces and local operator", &arguments->tasks});
   command.options.push_back(
       {"--signature", "Show the signature that the rules come from", &arguments->signature});
-  command.options.push_back({"--svg", "Draw the pieces and their halos", &arguments->svg, "FILE"});
+  command.options.push_back(
+      file_option("--svg", "Draw the pieces and their halos", &arguments->svg, FileUse::WRITE));
   return command;
 }
 

@@ -21,7 +21,9 @@ struct Arguments : ModelArguments {
   std::string cluster;
   std::string html;
 
-  Option html_option() { return {"--html", "Also write the plan as one self-contained page", &html, "FILE"}; }
+  Option html_option() {
+    return file_option("--html", "Also write the plan as one self-contained page", &html, FileUse::WRITE);
+  }
 };
 
 /// One line on a terminal's standard error, once a search has taken a moment. It is erased at the end.
@@ -91,14 +93,12 @@ Planned<Plan> search(Graph const& graph, Cluster const& cluster) {
 }
 
 Parsed<ExitStatus> plan(Arguments const& arguments) {
-  SHARDWISE_TRY(check_overwrites_no_input("--html", arguments.html, {arguments.file, arguments.cluster}));
   SHARDWISE_ASSIGN(Cluster const cluster, load(arguments.cluster, MAX_CLUSTER_FILE_BYTES, read_cluster));
   SHARDWISE_ASSIGN(OnnxModel const model, arguments.read());
   return answer(search(model.graph, cluster), arguments);
 }
 
 Parsed<ExitStatus> check(Arguments const& arguments) {
-  SHARDWISE_TRY(check_overwrites_no_input("--html", arguments.html, {arguments.file}));
   SHARDWISE_ASSIGN(Planned<Plan> const checked, load(arguments.file, MAX_PLAN_FILE_BYTES, read_plan));
   return answer(checked, arguments);
 }
@@ -118,8 +118,8 @@ Command make_plan_command() {
       .options = arguments->options(),
       .run = [arguments] { return finish(plan(*arguments)); },
   };
-  command.options.push_back(
-      {"--cluster", "The mesh and its devices, in JSON", &arguments->cluster, "FILE", true});
+  command.options.push_back(file_option("--cluster", "The mesh and its devices, in JSON", &arguments->cluster,
+                                        FileUse::READ, true));
   command.options.push_back(
       {"--frozen", "A weight that does not train; a final * matches any ending", &arguments->frozen, "NAME"});
   command.options.push_back(arguments->html_option());
@@ -132,7 +132,8 @@ Command make_check_command() {
       .name = "check",
       .summary = "Validate a saved or edited plan, and price it again",
       .example = "shardwise check plan.json",
-      .options = {{"PLAN", "What plan --json wrote; - is standard input", &arguments->file},
+      .options = {file_option("PLAN", "What plan --json wrote; - is standard input", &arguments->file,
+                              FileUse::READ),
                   {"--json", "Answer with the whole plan, priced again", &arguments->json},
                   arguments->html_option()},
       .run = [arguments] { return finish(check(*arguments)); },

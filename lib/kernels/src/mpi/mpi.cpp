@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "job/file_job.h"
 #include "sharded/execution.h"
 
 namespace shardwise::kernels {
@@ -53,6 +54,53 @@ class MpiTransport final : public Transport {
   Communicator const& communicator_;
   std::vector<MPI_Request> requests_;
 };
+
+template <typename T>
+KernelStatus agree_on(KernelResult<T> const& result, Communicator const& world) {
+  return world.agree(result ? KernelStatus{} : tl::unexpected{result.error()});
+}
+
+/// Over the ranks that share this machine's memory.
+double add_up_on_machine(double value, Communicator const& world) {
+  MPI_Comm machine = MPI_COMM_NULL;
+  MPI_Comm_split_type(world.get(), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
+  MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_SUM, machine);
+  MPI_Comm_free(&machine);
+  return value;
+}
+
+/// Rank 0 writes its own piece of a result, then takes each other rank's into the same memory. No piece is
+/// larger than the first. After a failure it still takes them, since their senders are waiting.
+KernelStatus write_on_first_rank(Communicator const& world, ShardedPool const& pool, FileJob const& job,
+                                 std::size_t index, TaskTensors& tensors, OpenFile const& out) {
+  ResultTensor const& result = job.results()[index];
+  TensorView const own = (tensors.*result.piece).view();
+  MpiTransport transport{world};
+  if (world.rank() != 0) {
+    if (job.holds_result(world.rank())) {
+      transport.send(world.rank(), 0, own.bytes);
+      transport.wait();
+    }
+    return {};
+  }
+  KernelStatus status;
+  for (int rank = 0; rank < world.size(); ++rank) {
+    if (!job.holds_result(rank)) {
+      continue;
+    }
+    Box const& box = (pool.tasks()[rank].*result.place)[0].box;
+    TensorShape const shape{get_dims(box), own.shape.dtype};
+    TensorView const piece{shape, own.bytes.first(get_num_elements(shape) * size_of(shape.dtype))};
+    if (rank != 0) {
+      transport.receive(rank, 0, piece.bytes);
+      transport.wait();
+    }
+    if (status) {
+      status = write_piece(out, job.layout().offsets[index], result.shape.dims, box, piece);
+    }
+  }
+  return status;
+}
 
 }  // namespace
 
@@ -140,6 +188,36 @@ KernelStatus pool_backward(Communicator const& communicator, ShardedPool const& 
                        .output_grads = {&output_grad, 1},
                        .input_grads = {&input_grad, 1}},
                       transport, CpuBackend{options});
+}
+
+// Every step that can fail on only some ranks ends in their agreeing, so all return together.
+KernelResult<FileContents> run_on_files(Communicator const& communicator, ShardedPool const& pool,
+                                        OpenFile const& in, OpenFile const& out, CpuOptions const& options) {
+  int const rank = communicator.rank();
+  SHARDWISE_TRY(communicator.check_runs(pool));
+  KernelResult<FileJob> const job = FileJob::open(pool, in);
+  SHARDWISE_TRY(agree_on(job, communicator));
+  bool first_has_gradient = job->has_gradient();
+  MPI_Bcast(&first_has_gradient, 1, MPI_CXX_BOOL, 0, communicator.get());
+  SHARDWISE_TRY(communicator.agree(job->has_gradient() == first_has_gradient
+                                       ? KernelStatus{}
+                                       : kernel_failure(in.name + " is not the file that rank 0 sees")));
+  SHARDWISE_TRY(communicator.agree(check_fits_in_memory(
+      add_up_on_machine(count_task_bytes(pool, rank, job->has_gradient()), communicator))));
+  SHARDWISE_TRY(communicator.agree(rank == 0 ? append(out, std::as_bytes(std::span{job->layout().start}))
+                                             : KernelStatus{}));
+
+  KernelResult<TaskTensors> tensors = job->load_task(rank);
+  SHARDWISE_TRY(agree_on(tensors, communicator));
+  SHARDWISE_TRY(pool_forward(communicator, pool, tensors->input.view(), tensors->output.view(), options));
+  if (job->has_gradient()) {
+    SHARDWISE_TRY(pool_backward(communicator, pool, tensors->input.view(), tensors->output_grad.view(),
+                                tensors->input_grad.view(), options));
+  }
+  for (std::size_t index = 0; index < job->results().size(); ++index) {
+    SHARDWISE_TRY(communicator.agree(write_on_first_rank(communicator, pool, *job, index, *tensors, out)));
+  }
+  return job->contents();
 }
 
 }  // namespace shardwise::kernels

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <shardwise/kernels/sharded.h>
+#include <shardwise/kernels/job.h>
 
 // Pooling on the current CUDA device. Link shardwise::kernels-cuda.
 
@@ -30,6 +30,9 @@ KernelStatus cuda_pool_forward(ShardedPool const& pool, std::span<ConstTensorVie
 KernelStatus cuda_pool_backward(ShardedPool const& pool, std::span<ConstTensorView const> inputs,
                                 std::span<ConstTensorView const> output_grads,
                                 std::span<TensorView const> input_grads);
+
+/// Fails if there is no device.
+KernelResult<Runner> get_cuda_runner();
 
 /// A tensor that owns device memory. It is allocated, copied and freed in the order of its stream.
 class DeviceTensor {

@@ -2,7 +2,7 @@
 
 #include <mpi.h>
 
-#include <shardwise/kernels/sharded.h>
+#include <shardwise/kernels/job.h>
 
 // A sharded pool in which rank `r` of a communicator runs task `r`. Link shardwise::kernels-mpi.
 
@@ -44,5 +44,11 @@ KernelStatus pool_forward(Communicator const& communicator, ShardedPool const& p
 KernelStatus pool_backward(Communicator const& communicator, ShardedPool const& pool,
                            ConstTensorView const& input, ConstTensorView const& output_grad,
                            TensorView const& input_grad, CpuOptions const& options = {});
+
+/// As in job.h. Each rank reads its own pieces from `in`. Only rank 0 needs `out`, which cannot be a pipe: it
+/// writes the others' pieces too, one at a time, so the file needs no name until it is complete.
+KernelResult<FileContents> run_on_files(Communicator const& communicator, ShardedPool const& pool,
+                                        OpenFile const& in, OpenFile const& out,
+                                        CpuOptions const& options = {});
 
 }  // namespace shardwise::kernels

@@ -1,4 +1,4 @@
-#include "kernels/safetensors.h"
+#include <shardwise/kernels/safetensors.h>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -7,7 +7,7 @@
 
 #include <shardwise/op-attrs/json.h>
 
-namespace shardwise::cli {
+namespace shardwise::kernels {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "the elements are read and written as they are");
@@ -137,8 +137,7 @@ Parsed<StoredTensors> parse_header(std::string_view header, std::int64_t file_si
   return tensors;
 }
 
-kernels::KernelResult<FileLayout> lay_out_file(
-    std::vector<std::pair<std::string, TensorShape>> const& tensors) {
+KernelResult<FileLayout> lay_out_file(std::vector<std::pair<std::string, TensorShape>> const& tensors) {
   constexpr std::int64_t MAX_FILE_BYTES = std::int64_t{1} << 62;
   FileLayout layout;
   Json header = Json::object();
@@ -146,7 +145,7 @@ kernels::KernelResult<FileLayout> lay_out_file(
   for (auto const& [name, shape] : tensors) {
     SHARDWISE_ASSIGN(std::int64_t const bytes, get_size_in_bytes(shape));
     if (bytes > MAX_FILE_BYTES - end) {
-      return kernels::kernel_failure(to_string(shape) + " is too large for a file");
+      return kernel_failure(to_string(shape) + " is too large for a file");
     }
     header[name] = {{"dtype", get_stored_name(shape.dtype)},
                     {"shape", write_json(shape.dims)},
@@ -165,4 +164,4 @@ kernels::KernelResult<FileLayout> lay_out_file(
   return layout;
 }
 
-}  // namespace shardwise::cli
+}  // namespace shardwise::kernels

@@ -6,7 +6,7 @@
 
 // The header of a safetensors file: eight bytes that give its length, then JSON that lists the tensors.
 
-namespace shardwise::cli {
+namespace shardwise::kernels {
 
 inline constexpr std::int64_t HEADER_LENGTH_BYTES = 8;
 inline constexpr std::int64_t MAX_HEADER_BYTES = 16 << 20;
@@ -36,7 +36,6 @@ struct FileLayout {
 };
 
 /// For tensors in this order, in which none may have larger elements than the one before.
-kernels::KernelResult<FileLayout> lay_out_file(
-    std::vector<std::pair<std::string, TensorShape>> const& tensors);
+KernelResult<FileLayout> lay_out_file(std::vector<std::pair<std::string, TensorShape>> const& tensors);
 
-}  // namespace shardwise::cli
+}  // namespace shardwise::kernels
