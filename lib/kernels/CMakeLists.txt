@@ -44,13 +44,14 @@ if(SHARDWISE_WITH_CUDA AND CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
       CACHE STRING "The compute capability to compile for; later ones get its PTX")
   # nvcc is called directly because CMake learnt C++20 for CUDA only in 3.25.2, and because every project
   # that links this library would otherwise have to enable the language.
+  # Its warning 186 is about comparing the size of an empty parameter pack.
   set(object ${CMAKE_CURRENT_BINARY_DIR}/launch.o)
   set(includes "$<FILTER:$<TARGET_PROPERTY:shardwise-kernels,INCLUDE_DIRECTORIES>,EXCLUDE,^(/usr/include)?$>")
   add_custom_command(
     OUTPUT ${object}
     COMMAND
       ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -O1 --expt-relaxed-constexpr
-      -arch=sm_${SHARDWISE_CUDA_ARCHITECTURE} -Xcompiler=-fPIC
+      -arch=sm_${SHARDWISE_CUDA_ARCHITECTURE} -Xcompiler=-fPIC -diag-suppress=186
       "$<$<BOOL:${SHARDWISE_WERROR}>:-Werror=all-warnings>"
       "-I$<JOIN:${includes},;-I>" -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/src/cuda/launch.cu -o ${object}
     DEPENDS src/cuda/launch.cu

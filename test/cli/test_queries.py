@@ -19,15 +19,15 @@ BY_ROWS = {"op": POOL, "inputs": ["f32[8, 3, 16/2, 16]"]}
 WITH_HALO = {**BY_ROWS, "halo": True}
 
 
-def run(*arguments, text="", limits=(), stdout=subprocess.PIPE):
+def run(*arguments, text="", limits=(), stdout=subprocess.PIPE, stdin=None):
     def apply_limits():
         for kind, value in limits:
             resource.setrlimit(kind, (value, value))
 
-    data = text if isinstance(text, bytes) else text.encode()
+    source = {"stdin": stdin} if stdin else {"input": text if isinstance(text, bytes) else text.encode()}
     command = [PROGRAM, *map(str, arguments)]
     return subprocess.run(
-        command, input=data, stdout=stdout, stderr=subprocess.PIPE, preexec_fn=apply_limits, timeout=120
+        command, **source, stdout=stdout, stderr=subprocess.PIPE, preexec_fn=apply_limits, timeout=120
     )
 
 
@@ -176,8 +176,41 @@ class Output(unittest.TestCase):
 
     def test_the_picture_never_replaces_the_queries(self):
         self.picture.write_text(lines(BY_BATCH))
-        done = run("infer", self.picture, "--svg", self.picture)
-        self.assertEqual((done.returncode, self.picture.read_text()), (2, lines(BY_BATCH)))
+        soft, hard = self.picture.with_name("soft"), self.picture.with_name("hard")
+        soft.symlink_to(self.picture.name)
+        hard.hardlink_to(self.picture)
+        for source in (self.picture, soft, hard, "-", "/dev/stdin"):
+            for target in (self.picture, soft, hard, "/dev/stdin"):
+                with self.subTest(source=source, target=target), self.picture.open() as stdin:
+                    done = run("infer", source, "--svg", target, stdin=stdin)
+                    self.assertIn(b"would overwrite an input", done.stderr)
+                    self.assertEqual((done.returncode, self.picture.read_text()), (2, lines(BY_BATCH)))
+
+    def test_standard_output_is_neither_read_nor_replaced(self):
+        self.picture.write_text(lines(BY_BATCH))
+        for arguments, cause in [
+            ([self.picture], b"written into an input"),
+            (["-", "--svg", self.picture], b"would overwrite the answer"),
+            (["-", "--svg", "/dev/stdout"], b"would overwrite the answer"),
+        ]:
+            with self.subTest(arguments), self.picture.open("a") as stdout:
+                done = run("infer", *arguments, text=lines(BY_BATCH), stdout=stdout)
+                self.assertIn(cause, done.stderr)
+                self.assertEqual((done.returncode, self.picture.read_text()), (2, lines(BY_BATCH)))
+
+    def test_a_link_stays_a_link_and_a_file_keeps_its_mode(self):
+        link = self.picture.with_name("link")
+        link.symlink_to(self.picture.name)
+        run("infer", "-", "--svg", link, text=lines(BY_BATCH))
+        self.picture.chmod(0o660)
+        run("infer", "-", "--svg", link, text=lines(WITH_HALO))
+        self.assertEqual((link.is_symlink(), self.picture.stat().st_mode & 0o777), (True, 0o660))
+        self.assertIn('class="halo"', self.picture.read_text())
+        self.assertEqual(sorted(self.picture.parent.iterdir()), [self.picture, link])
+
+    def test_a_loop_of_links_is_an_error(self):
+        self.picture.symlink_to(self.picture.name)
+        self.assertIn(b"symbolic links", run("infer", "-", "--svg", self.picture, text=lines(BY_BATCH)).stderr)
 
     def test_a_full_disk_leaves_the_old_file(self):
         self.picture.write_text("old")

@@ -1,14 +1,17 @@
 """Runs the manual: its `sh` blocks, the `text` that follows them, its C++ excerpts and its links."""
 
+import itertools
 import os
 import pathlib
 import re
 import subprocess
 import tempfile
+import textwrap
 import unittest
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+GENERATED = ("operators.md", "halo.svg")
 ENVIRONMENT = {
     **os.environ,
     "PATH": f"{ROOT / 'build' / 'bin'}:{os.environ['PATH']}",
@@ -18,12 +21,33 @@ ENVIRONMENT = {
 }
 
 
+# A block in any other language would be checked by nothing, so it has to be one that shows no output.
+LANGUAGES = {"sh", "text", "cpp", "console", "cmake", "json", "python"}
+
+
+def list_blocks(markdown):
+    """(language, code) of each fenced block, however it is indented or fenced."""
+    pattern = r"^(?P<indent>[ \t]*)(?P<fence>`{3,}|~{3,})(?P<language>[^\n]*)\n(?P<code>.*?)^[ \t]*(?P=fence)"
+    matches = re.finditer(pattern, markdown, re.MULTILINE | re.DOTALL)
+    return [(match["language"].strip(), textwrap.dedent(match["code"])) for match in matches]
+
+
 def find_blocks(language):
-    """(page, code, the text block right after it or None)"""
-    pattern = rf"^```{language}\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?"
+    """(page, code, the next block if that is text, or None)"""
     for page in PAGES:
-        for match in re.finditer(pattern, page.read_text(), re.MULTILINE | re.DOTALL):
-            yield page.name, *match.groups()
+        for (kind, code), (next_kind, shown) in itertools.pairwise([*list_blocks(page.read_text()), ("", "")]):
+            if kind == language:
+                yield page.name, code, shown if next_kind == "text" else None
+
+
+def list_unchecked(markdown):
+    """The blocks that may be output, and that no command or program is compared with."""
+    pairs = itertools.pairwise([("", ""), *list_blocks(markdown)])
+    return [
+        code
+        for (last, _), (kind, code) in pairs
+        if kind not in LANGUAGES or (kind == "text" and last not in ("sh", "cpp"))
+    ]
 
 
 def squeeze(code):
@@ -36,6 +60,10 @@ def list_anchors(page):
 
 
 class Manual(unittest.TestCase):
+    def assert_shows(self, shown, output):
+        lines = ("(?:.*\n)*" if line.strip() == "..." else re.escape(line) + "\n" for line in shown.splitlines())
+        self.assertTrue(re.fullmatch("".join(lines), output), output)
+
     def test_commands_run_and_print_what_is_shown(self):
         blocks = list(find_blocks("sh"))
         self.assertGreater(len(blocks), 10)
@@ -49,18 +77,32 @@ class Manual(unittest.TestCase):
                 shows_refusal = shown is not None and "refused" in shown
                 self.assertEqual(done.returncode, int(shows_refusal), done.stdout + done.stderr)
                 if shown is not None:
-                    lines = (
-                        "(?:.*\n)*" if line.strip() == "..." else re.escape(line) + "\n" for line in shown.splitlines()
-                    )
-                    self.assertTrue(re.fullmatch("".join(lines), done.stdout), done.stdout)
+                    self.assert_shows(shown, done.stdout)
+
+    def test_no_output_goes_uncompared(self):
+        for page in PAGES:
+            with self.subTest(page=page.name):
+                self.assertEqual([] if page.name in GENERATED else list_unchecked(page.read_text()), [])
+
+    def test_uncompared_output_is_noticed(self):
+        command = "```sh\ntrue\n```\n"
+        self.assertEqual(list_unchecked(command + "```text\nA\n```\n" + command + "So:\n```text\nB\n```\n"), [])
+        self.assertEqual(list_unchecked(command + "```text\nA\n```\n  ```text\n  B\n  ```\n"), ["B\n"])
+        self.assertEqual(list_unchecked("```console\ntrue\n```\n\n```text\nA\n```\n"), ["A\n"])
+        self.assertEqual(list_unchecked(command + "~~~\nA\n~~~\n"), ["A\n"])
 
     def test_cpp_is_from_programs_that_the_tests_run(self):
-        programs = [squeeze(path.read_text()) for path in ROOT.glob("examples/*.cpp")]
+        programs = {path.stem: squeeze(path.read_text()) for path in ROOT.glob("examples/*.cpp")}
         blocks = list(find_blocks("cpp"))
         self.assertGreater(len(blocks), 3)
-        for page, code, _ in blocks:
+        for page, code, shown in blocks:
             with self.subTest(page=page, code=code):
-                self.assertTrue(any(squeeze(code) in program for program in programs))
+                names = [name for name, program in programs.items() if squeeze(code) in program]
+                self.assertTrue(names)
+                if shown is not None:
+                    self.assert_shows(
+                        shown, subprocess.check_output(f"example-{names[0]}", cwd=ROOT, env=ENVIRONMENT, text=True)
+                    )
 
     def test_links_lead_somewhere(self):
         for page in PAGES:
@@ -73,7 +115,7 @@ class Manual(unittest.TestCase):
     def test_generated_pages_are_current(self):
         with tempfile.TemporaryDirectory() as folder:
             subprocess.run([ROOT / "scripts" / "generate-docs", folder], check=True)
-            for name in ("operators.md", "halo.svg"):
+            for name in GENERATED:
                 fresh = pathlib.Path(folder, name).read_text()
                 self.assertEqual((ROOT / "docs" / name).read_text(), fresh, "run scripts/generate-docs")
 

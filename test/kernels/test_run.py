@@ -3,13 +3,17 @@
 Usage: test_run.py PROGRAM [LAUNCHER...], where the launcher's last word comes before the number of ranks.
 """
 
+import contextlib
 import json
 import math
+import os
 import resource
+import signal
 import struct
 import subprocess
 import sys
 import tempfile
+import time
 import unittest
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -48,6 +52,19 @@ def unpack_tensors(file: bytes) -> dict[str, Tensor]:
         )
         tensors[name] = (entry["dtype"], entry["shape"], list(values))
     return tensors
+
+
+def find_writer(process: int, folder: Path) -> int | None:
+    """This process or one below it, if it has a file open for writing in the folder."""
+    with contextlib.suppress(OSError):
+        for link in Path(f"/proc/{process}/fd").iterdir():
+            if link.readlink().parent == folder.resolve() and link.lstat().st_mode & 0o200:
+                return process
+        for children in Path(f"/proc/{process}/task").glob("*/children"):
+            for child in children.read_text().split():
+                if writer := find_writer(int(child), folder):
+                    return writer
+    return None
 
 
 class Base(unittest.TestCase):
@@ -92,7 +109,7 @@ class Base(unittest.TestCase):
         self.assertEqual(done.returncode, 2, done.stderr)
         self.assertEqual(done.stderr.count(cause), 1, done.stderr)
         self.assertEqual(self.out.read_bytes(), b"as it was")
-        self.assertEqual(list(self.folder.glob("out.safetensors?*")), [])
+        self.assertLessEqual(set(os.listdir(self.folder)), {"in.safetensors", "out.safetensors", "query.json"})
 
 
 class Running(Base):
@@ -142,6 +159,25 @@ class Running(Base):
         self.assert_unusable(
             self.call(SLIDING_MAX, "f32[1, 1, 4/2]", self.give(pack_tensors(input=ROW)[:-1])), "truncated"
         )
+
+    def test_a_killed_run_leaves_nothing_behind(self) -> None:
+        size = 1 << 25
+        query, given = self.folder / "query.json", self.folder / "in.safetensors"
+        slow = {"type": "pool_1d", "pool_type": "sum", "kernel": size // 8, "stride": 1, "dilation": 3}
+        query.write_text(json.dumps({"op": slow, "inputs": [f"f32[2/2, 1, {size}]"]}))
+        header = pack_file({"input": {"dtype": "F32", "shape": [2, 1, size], "data_offsets": [0, 8 * size]}}, b"")
+        files = self.give(header)
+        os.truncate(given, len(header) + 8 * size)
+        command = [*LAUNCHER, "2", PROGRAM] if LAUNCHER else [PROGRAM, "run"]
+        for kind in (signal.SIGTERM, signal.SIGKILL):
+            with self.subTest(kind), subprocess.Popen([*command, query, *files], stderr=subprocess.DEVNULL) as process:
+                while not (writer := find_writer(process.pid, self.folder)):
+                    self.assertIsNone(process.poll())
+                    time.sleep(0.005)
+                os.kill(writer, kind)
+                self.assertNotEqual(process.wait(), 0)
+                self.assertEqual(sorted(self.folder.iterdir()), [given, self.out, query])
+                self.assertEqual(self.out.read_bytes(), b"as it was")
 
     def test_a_full_disk(self) -> None:
         arguments = [*self.give(pack_tensors(input=ROW))[:-1], "/dev/full"]

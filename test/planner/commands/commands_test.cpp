@@ -40,6 +40,9 @@ TEST_CASE("the commands' answers and exit statuses") {
   // The model is missing, so that no failure of the guard could write over the cluster.
   check_command(R"("$S" plan missing.onnx --cluster 8_gpus.json --html ./8_gpus.json)", 2,
                 "would overwrite an input");
+  check_command(R"("$S" plan missing.onnx --cluster - --html 8_gpus.json <8_gpus.json)", 2,
+                "would overwrite an input");
+  check_command(R"("$S" check - --html 8_gpus.json <8_gpus.json)", 2, "would overwrite an input");
   check_command(R"("$S" check 8_gpus.json)", 2, "8_gpus.json: this is not a plan");
 }
 

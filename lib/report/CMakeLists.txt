@@ -1,0 +1,16 @@
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+shardwise_add_library(report ${sources})
+shardwise_compile_target_quickly(shardwise-report)
+shardwise_compile_together(shardwise-report all ${sources})
+target_link_libraries(shardwise-report PUBLIC shardwise::op-attrs)
+
+# Reports on another component are a library of their own, so that answering a query needs none of them.
+foreach(component reference targets planner)
+  if(TARGET shardwise::${component})
+    file(GLOB sources CONFIGURE_DEPENDS src/${component}/*.cpp)
+    shardwise_add_library(report-${component} ${sources})
+    shardwise_compile_target_quickly(shardwise-report-${component})
+    shardwise_compile_together(shardwise-report-${component} all ${sources})
+    target_link_libraries(shardwise-report-${component} PUBLIC shardwise::report shardwise::${component})
+  endif()
+endforeach()

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <shardwise/planner/plan.h>
+#include <shardwise/report/text.h>
+
+// Link shardwise::report-planner.
+
+namespace shardwise::report {
+
+/// A summary for people, or the whole plan as `write_plan` gives it.
+std::string report_plan(Plan const& plan, Format format = Format::TEXT);
+
+/// One self-contained HTML page.
+std::string make_page(Plan const& plan, std::string const& title);
+
+}  // namespace shardwise::report
