@@ -16,6 +16,9 @@ option(SHARDWISE_WITH_MPI "Build the MPI transport if MPI is found" ON)
 option(SHARDWISE_WITH_ONNX "Build the ONNX reader with the planner if ONNX is found" ON)
 option(SHARDWISE_UNITY "Compile groups of small files as one" ON)
 option(SHARDWISE_WERROR "Treat warnings as errors" OFF)
+set(SHARDWISE_UNOPTIMIZED
+    ""
+    CACHE STRING "A regular expression for the targets that take longer to optimise than to run")
 set(SHARDWISE_SANITIZE
     ""
     CACHE STRING "A value for -fsanitize, such as address,undefined")

@@ -10,15 +10,21 @@ function(shardwise_configure_target target)
     list(APPEND flags -fsanitize=${SHARDWISE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     target_link_options(${target} PUBLIC -fsanitize=${SHARDWISE_SANITIZE})
   endif()
-  if(SHARDWISE_BUILD_FUZZERS)
+  if(SHARDWISE_BUILD_FUZZERS AND NOT target MATCHES "^(test|example)-")
     list(APPEND flags -fsanitize=fuzzer-no-link)
+  endif()
+  if(SHARDWISE_UNOPTIMIZED AND target MATCHES "${SHARDWISE_UNOPTIMIZED}")
+    list(APPEND flags -O0)
+    set_target_properties(${target} PROPERTIES SHARDWISE_IS_UNOPTIMIZED ON)
   endif()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 endfunction()
 
+set(shardwise_quick_flag "$<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:$<TARGET_PROPERTY:SHARDWISE_IS_UNOPTIMIZED>>>>:-O1>")
+
 # For code that is never hot, such as JSON and printing: it compiles in half the time.
 function(shardwise_compile_quickly)
-  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O1>")
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "${shardwise_quick_flag}")
 endfunction()
 
 # shardwise_compile_together(TARGET GROUP FILES...) compiles small files as one, to parse their headers once.
@@ -32,7 +38,7 @@ endfunction()
 
 # The same as shardwise_compile_quickly, for a whole target. Its files can still be compiled together.
 function(shardwise_compile_target_quickly target)
-  target_compile_options(${target} PRIVATE "$<$<CONFIG:Release>:-O1>")
+  target_compile_options(${target} PRIVATE "${shardwise_quick_flag}")
 endfunction()
 
 # shardwise_add_library(NAME SOURCES...) makes shardwise::NAME from this folder's include/ and src/.
