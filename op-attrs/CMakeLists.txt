@@ -19,7 +19,4 @@ shardwise_compile_together(shardwise-op-attrs mesh ${mesh})
 file(GLOB json src/json/*.cpp)
 shardwise_compile_together(shardwise-op-attrs json ${json})
 
-target_link_libraries(
-  shardwise-op-attrs
-  PUBLIC tl::expected nlohmann_json::nlohmann_json
-  PRIVATE fmt::fmt)
+target_link_libraries(shardwise-op-attrs PUBLIC tl::expected nlohmann_json::nlohmann_json fmt::fmt)

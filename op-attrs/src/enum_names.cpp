@@ -1,5 +1,8 @@
 #include <shardwise/op-attrs/enum_names.h>
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 namespace shardwise {
@@ -13,6 +16,10 @@ std::optional<std::size_t> find_name(std::span<std::string_view const> names, st
     }
   }
   return std::nullopt;
+}
+
+std::string join_names(std::span<std::string_view const> names) {
+  return fmt::format("{}", fmt::join(names, ", "));
 }
 
 }  // namespace shardwise

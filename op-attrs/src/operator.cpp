@@ -44,17 +44,18 @@ Operator& Operator::operator=(Operator const& other) {
 }
 
 bool Operator::operator==(Operator const& other) const {
-  return std::is_eq(*this <=> other);
+  // Custom operators can be told apart more cheaply than they are ordered.
+  auto const* const custom = std::get_if<CustomOperator>(this);
+  return index() == other.index() &&
+         (custom != nullptr ? *custom == *std::get_if<CustomOperator>(&other) : std::is_eq(*this <=> other));
 }
 
-std::partial_ordering Operator::operator<=>(Operator const& other) const {
+std::weak_ordering Operator::operator<=>(Operator const& other) const {
   if (index() != other.index()) {
     return index() <=> other.index();
   }
   return std::visit(
-      [&]<typename Attrs>(Attrs const& attrs) -> std::partial_ordering {
-        return attrs <=> *std::get_if<Attrs>(&other);
-      },
+      [&]<typename Attrs>(Attrs const& attrs) { return compare_values(attrs, *std::get_if<Attrs>(&other)); },
       *this);
 }
 
@@ -82,6 +83,28 @@ Result<ParallelTensorShape> get_output_shape(Operator const& op, ParallelShapes 
 Operator get_local_operator(Operator const& op, InputShapes whole, TaskPieces const& task) {
   return std::visit([&](auto const& attrs) -> Operator { return get_local_operator(attrs, whole, task); },
                     op);
+}
+
+Operator with_seed(Operator const& op, std::int64_t seed) {
+  Operator seeded = op;
+  std::visit(
+      [&]<typename Attrs>(Attrs& attrs) {
+        if constexpr (std::is_same_v<Attrs, CustomOperator>) {
+          attrs = with_seed(attrs, seed);
+        } else if constexpr (requires { attrs.seed; }) {
+          attrs.seed = seed;
+        }
+      },
+      seeded);
+  return seeded;
+}
+
+std::string to_string(Operator const& op) {
+  return std::visit([](auto const& attrs) { return to_string(attrs); }, op);
+}
+
+std::string to_string(AnyPoolAttrs const& pool) {
+  return std::visit([](auto const& attrs) { return to_string(attrs); }, pool);
 }
 
 std::optional<AnyPoolAttrs> as_pool(Operator const& op) {

@@ -3,7 +3,7 @@
 #include <charconv>
 #include <string>
 
-#include <shardwise/op-attrs/shape_error.h>
+#include <shardwise/op-attrs/error.h>
 
 namespace shardwise {
 

@@ -53,6 +53,10 @@ std::int64_t first_tap_from_zero(Window window, std::int64_t start, std::int64_t
 
 }  // namespace
 
+std::string to_string(Padding padding) {
+  return fmt::format("[{},{}]", padding.before, padding.after);
+}
+
 ShapeError diagnose_window(Window window, std::int64_t input_size, Label const& name) {
   struct Bound {
     Label attribute;

@@ -3,14 +3,6 @@
 namespace shardwise {
 namespace {
 
-std::string join(std::span<std::string_view const> names) {
-  std::string list;
-  for (std::string_view const name : names) {
-    list += (list.empty() ? "" : ", ") + std::string{name};
-  }
-  return list;
-}
-
 /// A short rendering, whatever the value's size and depth.
 std::string sketch(Json const& json) {
   constexpr std::size_t LONGEST = 60;
@@ -34,7 +26,7 @@ Parsed<void> JsonInput::check_keys(std::span<std::string_view const> known) cons
   }
   for (auto item = json_.begin(); item != json_.end(); ++item) {
     if (std::find(known.begin(), known.end(), item.key()) == known.end()) {
-      return fail("unknown field " + sketch(item.key()) + "; the fields are " + join(known));
+      return fail("unknown field " + sketch(item.key()) + "; the fields are " + join_names(known));
     }
   }
   return {};
@@ -49,19 +41,19 @@ std::string JsonInput::path() const {
                                    : above + (above.empty() ? "" : ".") + std::string{key_};
 }
 
-tl::unexpected<std::string> JsonInput::fail(std::string const& cause) const {
-  return tl::unexpected<std::string>{parent_ == nullptr ? cause : path() + ": " + cause};
+tl::unexpected<Error> JsonInput::fail(std::string const& cause) const {
+  return failure(ErrorCode::UNREADABLE, parent_ == nullptr ? cause : path() + ": " + cause);
 }
 
-tl::unexpected<std::string> JsonInput::expected(std::string const& what) const {
+tl::unexpected<Error> JsonInput::expected(std::string const& what) const {
   return fail("expected " + what + ", but got " + sketch(json_));
 }
 
-tl::unexpected<std::string> JsonInput::expected_one_of(std::span<std::string_view const> names) const {
-  return fail(sketch(json_) + " is not one of " + join(names));
+tl::unexpected<Error> JsonInput::expected_one_of(std::span<std::string_view const> names) const {
+  return fail(sketch(json_) + " is not one of " + join_names(names));
 }
 
-tl::unexpected<std::string> JsonInput::missing(std::string_view key) const {
+tl::unexpected<Error> JsonInput::missing(std::string_view key) const {
   return fail("the field \"" + std::string{key} + "\" is missing");
 }
 

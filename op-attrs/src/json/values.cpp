@@ -14,6 +14,17 @@ Parsed<void> read_pair(JsonInput const& input, char const* form, T& first, T& se
   return read_json(input.element(1), second);
 }
 
+template <typename Integer>
+Parsed<void> read_narrow(JsonInput const& input, Integer& value) {
+  std::int64_t wide = 0;
+  SHARDWISE_TRY(read_json(input, wide));
+  if (!std::in_range<Integer>(wide)) {
+    return input.expected(fmt::format("a number below 2^{}", std::numeric_limits<Integer>::digits));
+  }
+  value = static_cast<Integer>(wide);
+  return {};
+}
+
 /// A shape as JSON spells it, with the degrees beside the sizes.
 struct ShapeObject {
   Dims dims{};
@@ -70,13 +81,29 @@ Json JsonCodec<int>::write(int const& value) {
 }
 
 Parsed<void> JsonCodec<int>::read(JsonInput const& input, int& value) {
-  std::int64_t wide = 0;
-  SHARDWISE_TRY(read_json(input, wide));
-  if (wide < std::numeric_limits<int>::min() || wide > std::numeric_limits<int>::max()) {
-    return input.expected("a number below 2^31");
-  }
-  value = static_cast<int>(wide);
-  return {};
+  return read_narrow(input, value);
+}
+
+Json JsonCodec<std::int8_t>::write(std::int8_t const& value) {
+  return value;
+}
+
+Parsed<void> JsonCodec<std::int8_t>::read(JsonInput const& input, std::int8_t& value) {
+  return read_narrow(input, value);
+}
+
+Json JsonCodec<IndexSet>::write(IndexSet const& value) {
+  return write_json(value.list());
+}
+
+Parsed<void> JsonCodec<IndexSet>::read(JsonInput const& input, IndexSet& value) {
+  value = {};
+  return detail::read_list(input, [&](JsonInput const& element) -> Parsed<void> {
+    int index = 0;
+    SHARDWISE_TRY(read_json(element, index));
+    value.insert(index);
+    return value.contains(index) ? Parsed<void>{} : element.expected("a number from 0 to 31");
+  });
 }
 
 Json JsonCodec<double>::write(double const& value) {
@@ -171,7 +198,7 @@ Parsed<void> JsonCodec<ParallelTensorShape>::read(JsonInput const& input, Parall
   if (auto const* const text = input.json().get_ptr<std::string const*>()) {
     Parsed<ParallelTensorShape> const shape = parse_shape(*text);
     if (!shape) {
-      return input.fail(shape.error());
+      return input.fail(shape.error().message);
     }
     value = *shape;
     return {};

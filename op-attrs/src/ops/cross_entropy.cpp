@@ -26,6 +26,7 @@ Status describe(CrossEntropyAttrs const& attrs, InputShapes inputs, Signature& s
     }
   }
   signature.output("loss", logits.dtype()).append(is_reduced ? Axes{} : samples);
+  signature.holds_indices(1, logits.size(classes));
   signature.operations_per_point = 4;
   return {};
 }

@@ -20,6 +20,7 @@ Status describe(DropoutAttrs const& attrs, InputShapes inputs, Signature& signat
 
   add_same_shaped_operands(signature, x, x.dtype());
   signature.linear_in({0});
+  signature.is_random = true;
   signature.operations_per_point = 2;
   return {};
 }

@@ -11,12 +11,34 @@ using enum BinaryOp;
 
 Result<DataType> get_result_type(BinaryOp function, InputShape a, Label const& name) {
   SHARDWISE_TRY(require_known("function", function));
-  if (function >= AND) {
-    SHARDWISE_TRY(require_bool(a, name));
-  } else if (function != EQUAL && function != NOT_EQUAL) {
-    SHARDWISE_TRY(require_numeric(a, name));
+  switch (function) {
+    case AND:
+    case OR:
+    case XOR:
+      SHARDWISE_TRY(require_bool(a, name));
+      return DataType::BOOL;
+    case EQUAL:
+    case NOT_EQUAL:
+      return DataType::BOOL;
+    case LESS:
+    case LESS_EQUAL:
+    case GREATER:
+    case GREATER_EQUAL:
+      SHARDWISE_TRY(require_numeric(a, name));
+      return DataType::BOOL;
+    case ADD:
+    case SUB:
+    case MUL:
+    case DIV:
+    case MOD:
+    case POW:
+    case MAX:
+    case MIN:
+    case PRELU:
+      SHARDWISE_TRY(require_numeric(a, name));
+      return a.dtype();
   }
-  return function >= EQUAL ? DataType::BOOL : a.dtype();
+  __builtin_unreachable();
 }
 
 }  // namespace
@@ -45,6 +67,9 @@ Status describe(ElementBinaryAttrs const& attrs, InputShapes inputs, Signature& 
     signature.nonlinearity =
         attrs.function == DIV ? Label{"integer rounding"} : Label{to_string(attrs.function)};
   }
+  if (attrs.function == POW) {
+    signature.inputs[0].domain = signature.inputs[1].domain = Domain::POSITIVE;
+  }
   signature.operations_per_point = 1;
   return {};
 }
@@ -62,6 +87,11 @@ Status describe(ElementScalarAttrs const& attrs, InputShapes inputs, Signature& 
     signature.linear_in({0});
   } else {
     signature.nonlinearity = Label{to_string(attrs.function)};
+  }
+  if (attrs.function == POW) {
+    signature.inputs[0].domain = Domain::POSITIVE;
+  } else if (attrs.function == ADD || attrs.function == SUB) {
+    signature.gradient_source = GradientSource::NOTHING;
   }
   signature.operations_per_point = 1;
   return {};

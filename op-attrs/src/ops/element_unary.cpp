@@ -6,26 +6,89 @@
 
 namespace shardwise {
 
-Status describe(ElementUnaryAttrs const& attrs, InputShapes inputs, Signature& signature) {
+namespace {
+
+enum class Takes : std::uint8_t { ANY_TYPE, NUMBERS, FLOATS, BOOLEANS };
+
+struct UnaryFacts {
+  Takes takes;
+  GradientSource gradient_source = GradientSource::INPUTS;  ///< As in PyTorch.
+  Domain domain = Domain::ANY;
+  bool gives_bool = false;
+};
+
+UnaryFacts get_facts(UnaryOp function) {
   using enum UnaryOp;
+  using enum Takes;
+  switch (function) {
+    case IDENTITY:
+      return {ANY_TYPE};
+    case NEG:
+    case ABS:
+    case SQUARE:
+      return {NUMBERS};
+    case SIGN:
+    case FLOOR:
+    case CEIL:
+    case ROUND:
+      return {NUMBERS, GradientSource::NOTHING};
+    case RELU:
+      return {NUMBERS, GradientSource::OUTPUT};
+    case SIGMOID:
+    case TANH:
+    case EXP:
+    case RECIPROCAL:
+      return {FLOATS, GradientSource::OUTPUT};
+    case SQRT:
+    case RSQRT:
+      return {FLOATS, GradientSource::OUTPUT, Domain::POSITIVE};
+    case LOG:
+      return {FLOATS, GradientSource::INPUTS, Domain::POSITIVE};
+    case GELU:
+    case GELU_TANH:
+    case SILU:
+    case ELU:
+    case MISH:
+    case SOFTPLUS:
+    case HARD_SIGMOID:
+    case HARD_SWISH:
+    case SIN:
+    case COS:
+    case ERF:
+      return {FLOATS};
+    case IS_NAN:
+    case IS_INF:
+      return {.takes = FLOATS, .gives_bool = true};
+    case NOT:
+      return {BOOLEANS};
+  }
+  __builtin_unreachable();
+}
+
+}  // namespace
+
+Status describe(ElementUnaryAttrs const& attrs, InputShapes inputs, Signature& signature) {
   InputShape const x = inputs[0];
   SHARDWISE_TRY(require_inputs(inputs, 1));
   SHARDWISE_TRY(require_known("function", attrs.function));
-  if (attrs.function == NOT) {
+  UnaryFacts const facts = get_facts(attrs.function);
+  if (facts.takes == Takes::BOOLEANS) {
     SHARDWISE_TRY(require_bool(x, "x"));
-  } else if (attrs.function >= SIGMOID) {
+  } else if (facts.takes == Takes::FLOATS) {
     SHARDWISE_TRY(require_floating(x, "x"));
-  } else if (attrs.function != IDENTITY) {
+  } else if (facts.takes == Takes::NUMBERS) {
     SHARDWISE_TRY(require_numeric(x, "x"));
   }
 
-  add_same_shaped_operands(signature, x, attrs.function >= IS_NAN ? DataType::BOOL : x.dtype());
-  if (attrs.function == IDENTITY || attrs.function == NEG) {
+  add_same_shaped_operands(signature, x, facts.gives_bool ? DataType::BOOL : x.dtype());
+  if (attrs.function == UnaryOp::IDENTITY || attrs.function == UnaryOp::NEG) {
     signature.linear_in({0});
   } else {
     signature.nonlinearity = Label{to_string(attrs.function)};
   }
-  signature.operations_per_point = attrs.function == IDENTITY ? 0 : 1;
+  signature.inputs[0].domain = facts.domain;
+  signature.gradient_source = facts.gradient_source;
+  signature.operations_per_point = attrs.function == UnaryOp::IDENTITY ? 0 : 1;
   return {};
 }
 
@@ -33,7 +96,9 @@ Status describe(ActivationAttrs const& attrs, InputShapes inputs, Signature& sig
   SHARDWISE_TRY(require_inputs(inputs, 1));
   add_same_shaped_operands(signature, inputs[0], inputs[0].dtype());
   signature.operations_per_point = 1;
-  return fuse_activation(signature, attrs.activation, inputs[0].dtype());
+  signature.nonlinearity = "the activation";
+  signature.gradient_source = get_gradient_source(attrs.activation.kind);
+  return validate(attrs.activation, inputs[0].dtype());
 }
 
 Status describe(ScaleAttrs const& attrs, InputShapes inputs, Signature& signature) {

@@ -34,6 +34,8 @@ Status describe(EmbeddingAttrs const& attrs, InputShapes inputs, Signature& sign
   signature.output("y", dtype).append(rows).append({channels});
 
   signature.linear_in({TABLE});
+  signature.holds_indices(INDICES, attrs.num_entries, attrs.first_entry.has_value());
+  signature.inputs[TABLE].reading = attrs.aggr ? Reading::ALL : Reading::SAMPLE;
   signature.copies_become = channels.factor;
   if (attrs.aggr == AggregateOp::AVG && is_integer(dtype)) {
     signature.nonlinearity = "integer rounding";

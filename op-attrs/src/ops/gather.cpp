@@ -6,15 +6,22 @@ namespace shardwise {
 namespace {
 
 template <typename Attrs>
-Result<int> check_gather(Attrs const& attrs, InputShapes inputs, Signature& signature) {
+Result<int> check_gather(Attrs const& attrs, InputShapes inputs) {
   SHARDWISE_TRY(require_inputs(inputs, 2));
   SHARDWISE_TRY(require_integer(inputs[1], "indices"));
   SHARDWISE_TRY(require_at_least("first_index", attrs.first_index.value_or(0), 0));
+  return resolve_dim("dim", attrs.dim, inputs[0].rank());
+}
+
+/// Once the operands are there.
+void describe_lookup(Signature& signature, int gathered, std::optional<std::int64_t> first_index) {
+  Operand& x = signature.inputs[0];
+  x.reading = Reading::SAMPLE;
+  signature.holds_indices(1, x.axes[gathered].size, first_index.has_value());
   signature.linear_in({0});
-  if (inputs[0].dtype() == DataType::BOOL) {
+  if (x.dtype == DataType::BOOL) {
     signature.nonlinearity = "the type bool";
   }
-  return resolve_dim("dim", attrs.dim, inputs[0].rank());
 }
 
 template <typename Attrs>
@@ -31,7 +38,7 @@ Status describe(GatherAttrs const& attrs, InputShapes inputs, Signature& signatu
   constexpr std::array<Label, MAX_RANK> INDEX_NAMES{"i0", "i1", "i2", "i3", "i4", "i5", "i6", "i7"};
   InputShape const x = inputs[0];
   InputShape const indices = inputs[1];
-  SHARDWISE_ASSIGN(int const gathered, check_gather(attrs, inputs, signature));
+  SHARDWISE_ASSIGN(int const gathered, check_gather(attrs, inputs));
 
   Axes const& source =
       signature.input("x", x.dtype()).append(add_factors(signature, x, {gathered}, FactorKind::SUMMED));
@@ -43,13 +50,14 @@ Status describe(GatherAttrs const& attrs, InputShapes inputs, Signature& signatu
   for (int dim = 0; dim < x.rank(); ++dim) {
     result.append(dim == gathered ? positions : Axes{source[dim]});
   }
+  describe_lookup(signature, gathered, attrs.first_index);
   return {};
 }
 
 Status describe(GatherElementsAttrs const& attrs, InputShapes inputs, Signature& signature) {
   InputShape const x = inputs[0];
   InputShape const indices = inputs[1];
-  SHARDWISE_ASSIGN(int const gathered, check_gather(attrs, inputs, signature));
+  SHARDWISE_ASSIGN(int const gathered, check_gather(attrs, inputs));
   SHARDWISE_TRY(require_rank(indices, "indices", x.rank()));
 
   Axes& source = signature.input("x", x.dtype());
@@ -65,6 +73,7 @@ Status describe(GatherElementsAttrs const& attrs, InputShapes inputs, Signature&
                                      : positions.back().resized(x.size(dim)));
   }
   signature.output("y", x.dtype()).append(positions);
+  describe_lookup(signature, gathered, attrs.first_index);
   return {};
 }
 

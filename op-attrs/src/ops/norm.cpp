@@ -80,6 +80,7 @@ Status describe(BatchNormAttrs const& attrs, InputShapes inputs, Signature& sign
   if (!attrs.training) {
     signature.buffer("mean", x.dtype()).append({axes[1]});
     signature.buffer("variance", x.dtype()).append({axes[1]});
+    signature.inputs[VARIANCE].domain = Domain::POSITIVE;
     // Partial sums pass only if the mean is partial too, which a query has to say.
     if (inputs.size() > MEAN) {
       signature.linear_in({X, SHIFT, MEAN});

@@ -19,7 +19,8 @@ Status describe(ReduceAttrs const& attrs, InputShapes inputs, Signature& signatu
   Axes const& axes =
       signature.input("x", x.dtype())
           .append(add_factors(signature, x, reduced, adds ? FactorKind::SUMMED : FactorKind::WHOLE));
-  Axes& kept = signature.output("y", attrs.function >= ARG_MAX ? DataType::I64 : x.dtype());
+  Axes& kept = signature.output(
+      "y", attrs.function == ARG_MAX || attrs.function == ARG_MIN ? DataType::I64 : x.dtype());
   for (int dim = 0; dim < x.rank(); ++dim) {
     if (!reduced.contains(dim)) {
       kept.push_back(axes[dim]);
@@ -34,6 +35,7 @@ Status describe(ReduceAttrs const& attrs, InputShapes inputs, Signature& signatu
   } else if (attrs.function == MEAN && is_integer(x.dtype())) {
     signature.nonlinearity = "integer rounding";
   }
+  signature.inputs[0].domain = attrs.function == PROD ? Domain::NEAR_ONE : Domain::ANY;
   signature.operations_per_point = 1;
   return {};
 }

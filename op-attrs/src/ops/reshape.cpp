@@ -36,6 +36,7 @@ void add_runs(InputShape x, Dims const& sizes, Signature& signature) {
     signature.factors[run.factor].size = taken;
   }
   signature.linear_in({0});
+  signature.is_view = true;
 }
 
 Result<Dims> resolve_sizes(Dims sizes, std::int64_t elements) {

@@ -33,6 +33,7 @@ Status describe(SliceAttrs const& attrs, InputShapes inputs, Signature& signatur
     to.push_back(axes.output);
   }
   signature.linear_in({0});
+  signature.inputs[0].reading = Reading::SAMPLE;
   return {};
 }
 

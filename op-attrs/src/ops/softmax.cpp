@@ -9,6 +9,7 @@ Status describe(SoftmaxAttrs const& attrs, InputShapes inputs, Signature& signat
   SHARDWISE_TRY(require_floating(inputs[0], "x"));
   SHARDWISE_ASSIGN(int const dim, resolve_dim("dim", attrs.dim, inputs[0].rank()));
   add_same_shaped_operands(signature, inputs[0], inputs[0].dtype(), {dim});
+  signature.gradient_source = GradientSource::OUTPUT;
   signature.operations_per_point = 5;
   return {};
 }

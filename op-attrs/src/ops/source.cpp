@@ -28,6 +28,7 @@ Status describe(WeightAttrs const& attrs, InputShapes /*inputs*/, Signature& sig
 Status describe(NoopAttrs const& /*attrs*/, InputShapes inputs, Signature& signature) {
   add_same_shaped_operands(signature, inputs[0], inputs[0].dtype());
   signature.linear_in({0});
+  signature.is_view = true;
   return {};
 }
 

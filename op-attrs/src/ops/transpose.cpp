@@ -16,6 +16,7 @@ Status describe(TransposeAttrs const& attrs, InputShapes inputs, Signature& sign
     permuted.push_back(axes[*resolve_dim("permutation", dim, x.rank())]);
   }
   signature.linear_in({0});
+  signature.is_view = true;
   return {};
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include <shardwise/op-attrs/shape_error.h>
+#include <shardwise/op-attrs/error.h>
 
 #include "framework/command.h"
 

@@ -149,12 +149,19 @@ Axes add_broadcast_factors(Signature& signature, InputShapes inputs, int skipped
 /// The input's axes within that broadcast.
 Axes get_broadcast_axes(Axes const& result, InputShape input, int skipped = 0);
 
-/// Validates a fused activation, which keeps the output from being partial sums.
+/// As in PyTorch.
+constexpr GradientSource get_gradient_source(ActivationKind kind) {
+  return kind == ActivationKind::GELU || kind == ActivationKind::CLIP ? GradientSource::INPUTS
+                                                                      : GradientSource::OUTPUT;
+}
+
+/// Comes last. Validates a fused activation, which keeps the output from being partial sums.
 [[gnu::always_inline]] inline Status fuse_activation(Signature& signature,
                                                      std::optional<Activation> const& activation,
                                                      DataType dtype) {
   if (activation) {
     SHARDWISE_TRY(validate(*activation, dtype));
+    signature.fused_activation = {get_gradient_source(activation->kind), signature.nonlinearity.empty()};
     signature.nonlinearity = "the activation";
   }
   return {};

@@ -2,8 +2,10 @@
 
 #include <array>
 #include <cstddef>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace shardwise {
@@ -41,4 +43,30 @@ std::optional<E> parse_enum(std::string_view text) {
   return index ? std::optional{static_cast<E>(*index)} : std::nullopt;
 }
 
+/// `max, min, avg, sum`
+std::string join_names(std::span<std::string_view const> names);
+
 }  // namespace shardwise
+
+/// Here and not in json.h, since nlohmann_json would write a number wherever that header was left out.
+/// Numbers are read as well.
+template <shardwise::NamedEnum E>
+struct nlohmann::adl_serializer<E> {
+  template <typename Json>
+  static void to_json(Json& json, E value) {
+    json = shardwise::to_string(value);
+  }
+
+  template <typename Json>
+  static void from_json(Json const& json, E& value) {
+    auto const& names = shardwise::ENUM_NAMES<E>;
+    std::optional<std::size_t> const index =
+        json.is_number_integer() ? json.template get<std::size_t>()
+                                 : shardwise::find_name(names, json.template get<std::string>());
+    if (!index || *index >= names.size()) {
+      throw Json::type_error::create(
+          302, "expected one of " + shardwise::join_names(names) + ", but got " + json.dump(), &json);
+    }
+    value = static_cast<E>(*index);
+  }
+};

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -33,9 +36,14 @@ constexpr Field<Owner, Value> defaulted(std::string_view name, Value Owner::*mem
   return {name, member, false};
 }
 
+namespace detail {
+template <typename... Owners, typename... Values>
+void is_field_list(std::tuple<Field<Owners, Values>...> const& fields);
+}  // namespace detail
+
 template <typename T>
 concept Record = requires {
-  T::fields();
+  detail::is_field_list(T::fields());
 };
 
 template <Record T, typename Visitor>
@@ -70,6 +78,8 @@ std::uint64_t hash_value(T const& value, std::uint64_t seed = 0) {
     return hash_combine(seed, bits);
   } else if constexpr (std::is_scalar_v<T>) {
     return hash_combine(seed, static_cast<std::uint64_t>(value));
+  } else if constexpr (requires { value.second; }) {
+    return hash_value(value.second, hash_value(value.first, seed));
   } else if constexpr (!requires { value.size(); }) {
     return hash_combine(seed, std::hash<T>{}(value));
   } else {
@@ -80,9 +90,41 @@ std::uint64_t hash_value(T const& value, std::uint64_t seed = 0) {
   }
 }
 
+struct ValueHash {
+  template <typename T>
+  std::size_t operator()(T const& value) const noexcept {
+    return hash_value(value);
+  }
+};
+
+/// Orders records field by field. Unlike `<=>` it orders NaN too, last, so that a map keeps such keys apart.
+template <typename T>
+std::weak_ordering compare_values(T const& a, T const& b) {
+  if constexpr (Record<T>) {
+    std::weak_ordering order = std::weak_ordering::equivalent;
+    for_each_field<T>([&](auto const& field) {
+      if (std::is_eq(order)) {
+        order = compare_values(a.*field.member, b.*field.member);
+      }
+    });
+    return order;
+  } else if constexpr (IS_OPTIONAL<T>) {
+    return a && b ? compare_values(*a, *b) : a.has_value() <=> b.has_value();
+  } else if constexpr (std::is_floating_point_v<T>) {
+    return std::isnan(a) || std::isnan(b) ? std::isnan(a) <=> std::isnan(b) : (a > b) <=> (a < b);
+  } else if constexpr (std::three_way_comparable<T, std::weak_ordering>) {
+    return a <=> b;
+  } else {
+    return std::lexicographical_compare_three_way(
+        a.begin(), a.end(), b.begin(), b.end(),
+        [](auto const& left, auto const& right) { return compare_values(left, right); });
+  }
+}
+
 }  // namespace shardwise
 
 template <shardwise::Record T>
-struct std::hash<T> {
-  std::size_t operator()(T const& value) const noexcept { return shardwise::hash_value(value); }
-};
+struct std::hash<T> : shardwise::ValueHash {};
+
+template <>
+struct std::hash<shardwise::Label> : shardwise::ValueHash {};

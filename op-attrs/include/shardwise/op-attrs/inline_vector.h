@@ -6,6 +6,8 @@
 #include <new>
 #include <type_traits>
 
+#include <shardwise/op-attrs/printing.h>
+
 namespace shardwise {
 
 namespace detail {
@@ -116,9 +118,9 @@ class InlineVector {
     return a.overflowed_ == b.overflowed_ && std::equal(a.begin(), a.end(), b.begin(), b.end());
   }
 
-  friend std::strong_ordering operator<=>(InlineVector const& a, InlineVector const& b) noexcept {
-    auto const order = std::lexicographical_compare_three_way(a.begin(), a.end(), b.begin(), b.end());
-    return std::is_neq(order) ? order : a.overflowed_ <=> b.overflowed_;
+  auto operator<=>(InlineVector const& other) const noexcept requires std::three_way_comparable<T> {
+    auto const order = std::lexicographical_compare_three_way(begin(), end(), other.begin(), other.end());
+    return std::is_neq(order) ? order : overflowed_ <=> other.overflowed_;
   }
 
  private:
@@ -145,4 +147,15 @@ class InlineVector {
   };
 };
 
+template <typename T, int Capacity>
+inline constexpr bool IS_PRINTABLE<InlineVector<T, Capacity>> = true;
+
+template <typename T, int Capacity>
+std::string to_string(InlineVector<T, Capacity> const& list) {
+  return detail::print_list(list);
+}
+
 }  // namespace shardwise
+
+template <typename T, int Capacity>
+struct std::hash<shardwise::InlineVector<T, Capacity>> : shardwise::ValueHash {};

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <nlohmann/json.hpp>
+#include <typeindex>
 
 #include <shardwise/op-attrs/operator.h>
 
 // JSON for every value of the library, and for any record of your own that lists its `fields()`.
-// This is the only header that includes nlohmann_json.
+// This is the only header that includes all of nlohmann_json.
 
 namespace shardwise {
 
@@ -17,6 +19,11 @@ inline constexpr int MAX_JSON_DEPTH = 64;
 struct TextPosition {
   std::int64_t line = 1;
   std::int64_t column = 1;
+
+  auto operator<=>(TextPosition const&) const = default;
+  static constexpr auto fields() {
+    return std::tuple{required("line", &TextPosition::line), required("column", &TextPosition::column)};
+  }
 };
 
 /// Parses one JSON value. Duplicate keys and nesting past `MAX_JSON_DEPTH` are errors too.
@@ -41,11 +48,11 @@ class JsonInput {
   Parsed<void> check_keys(std::span<std::string_view const> known) const;
 
   /// `op.kernel[1]: <cause>`
-  tl::unexpected<std::string> fail(std::string const& cause) const;
+  tl::unexpected<Error> fail(std::string const& cause) const;
   /// `op.kernel[1]: expected <what>, but got 2.5`
-  tl::unexpected<std::string> expected(std::string const& what) const;
-  tl::unexpected<std::string> expected_one_of(std::span<std::string_view const> names) const;
-  tl::unexpected<std::string> missing(std::string_view key) const;
+  tl::unexpected<Error> expected(std::string const& what) const;
+  tl::unexpected<Error> expected_one_of(std::span<std::string_view const> names) const;
+  tl::unexpected<Error> missing(std::string_view key) const;
 
  private:
   JsonInput(Json const& json, JsonInput const* parent, std::string_view key, std::size_t index)
@@ -81,38 +88,68 @@ Parsed<T> read_json(Json const& json) {
   return value;
 }
 
-/// Lets nlohmann_json convert the library's values: `Json json = shape;`.
-template <Record T>
-void to_json(Json& json, T const& value) {
-  json = write_json(value);
+namespace detail {
+
+/// A member of a record with its type erased, so that objects are written and read by compiled code.
+struct MemberToWrite {
+  std::string_view name;
+  void const* value;
+  Json (*write)(void const*);
+};
+
+struct MemberToRead {
+  std::string_view name;
+  bool is_required;
+  void* value;
+  Parsed<void> (*read)(JsonInput const&, void*);
+};
+
+template <typename Value>
+Json write_erased(void const* value) {
+  return write_json(*static_cast<Value const*>(value));
 }
+
+template <typename Value>
+Parsed<void> read_erased(JsonInput const& input, void* value) {
+  return read_json(input, *static_cast<Value*>(value));
+}
+
+Json write_members(std::initializer_list<MemberToWrite> members);
+Parsed<void> read_members(JsonInput const& input, std::initializer_list<MemberToRead> members,
+                          std::string_view ignored);
+
+Json write_list(std::size_t size, std::function<Json(std::size_t)> const& write_element);
+Parsed<void> read_list(JsonInput const& input,
+                       std::function<Parsed<void>(JsonInput const&)> const& read_element);
+
+/// A value for each axis, or one for all.
+Parsed<void> read_per_axis(JsonInput const& input, std::span<std::int64_t> values);
+Parsed<void> read_per_axis(JsonInput const& input, std::span<Padding> values);
+
+/// Throws nlohmann's `type_error`, with the error's message.
+void throw_if_failed(Parsed<void> const& status);
+
+}  // namespace detail
 
 template <Record T>
 Json write_fields(T const& value) {
-  Json object = Json::object();
-  for_each_field<T>([&](auto const& field) { object[field.name] = write_json(value.*field.member); });
-  return object;
+  return std::apply(
+      [&]<typename... Owners, typename... Values>(Field<Owners, Values>... field) {
+        return detail::write_members({{field.name, &(value.*field.member), detail::write_erased<Values>}...});
+      },
+      T::fields());
 }
 
 /// `ignored` names one more key that the object may have.
 template <Record T>
 Parsed<void> read_fields(JsonInput const& input, T& value, std::string_view ignored = {}) {
-  std::vector<std::string_view> known;
-  for_each_field<T>([&](auto const& field) { known.push_back(field.name); });
-  if (!ignored.empty()) {
-    known.push_back(ignored);
-  }
-  Parsed<void> status = input.check_keys(known);
-  for_each_field<T>([&](auto const& field) {
-    if (status) {
-      if (std::optional<JsonInput> const member = input.field(field.name)) {
-        status = read_json(*member, value.*field.member);
-      } else if (field.is_required) {
-        status = input.missing(field.name);
-      }
-    }
-  });
-  return status;
+  return std::apply(
+      [&]<typename... Owners, typename... Values>(Field<Owners, Values>... field) {
+        return detail::read_members(
+            input, {{field.name, field.is_required, &(value.*field.member), detail::read_erased<Values>}...},
+            ignored);
+      },
+      T::fields());
 }
 
 template <Record T>
@@ -130,6 +167,7 @@ struct JsonCodec<T> {
   }
 
 SHARDWISE_DECLARE_JSON_CODEC(bool);
+SHARDWISE_DECLARE_JSON_CODEC(std::int8_t);
 SHARDWISE_DECLARE_JSON_CODEC(int);
 SHARDWISE_DECLARE_JSON_CODEC(std::int64_t);
 SHARDWISE_DECLARE_JSON_CODEC(double);
@@ -144,7 +182,9 @@ SHARDWISE_DECLARE_JSON_CODEC(Problem);
 SHARDWISE_DECLARE_JSON_CODEC(ShapeError);
 SHARDWISE_DECLARE_JSON_CODEC(HaloPlan);
 SHARDWISE_DECLARE_JSON_CODEC(Operator);
+SHARDWISE_DECLARE_JSON_CODEC(AnyPoolAttrs);
 SHARDWISE_DECLARE_JSON_CODEC(Query);
+SHARDWISE_DECLARE_JSON_CODEC(IndexSet);
 
 /// Attributes have the JSON of an `Operator` that holds them.
 template <Record Attrs>
@@ -188,21 +228,12 @@ struct JsonCodec<std::optional<T>> {
 template <typename List>
 struct JsonListCodec {
   static Json write(List const& list) {
-    Json array = Json::array();
-    for (auto const& item : list) {
-      array.push_back(write_json(item));
-    }
-    return array;
+    return detail::write_list(list.size(), [&](std::size_t index) { return write_json(list.data()[index]); });
   }
   static Parsed<void> read(JsonInput const& input, List& list) {
-    if (!input.json().is_array()) {
-      return input.expected("a list");
-    }
-    list = {};
-    for (std::size_t index = 0; index < input.json().size(); ++index) {
-      SHARDWISE_TRY(read_json(input.element(index), list.emplace_back()));
-    }
-    return {};
+    list = List{};
+    return detail::read_list(
+        input, [&](JsonInput const& element) { return read_json(element, list.emplace_back()); });
   }
 };
 
@@ -212,37 +243,87 @@ struct JsonCodec<std::vector<T>> : JsonListCodec<std::vector<T>> {};
 template <typename T, int Capacity>
 struct JsonCodec<InlineVector<T, Capacity>> : JsonListCodec<InlineVector<T, Capacity>> {};
 
-/// A value for each axis, or one number for all.
-template <typename T, std::size_t Rank>
-struct JsonCodec<std::array<T, Rank>> : JsonListCodec<std::array<T, Rank>> {
-  static Parsed<void> read(JsonInput const& input, std::array<T, Rank>& values) {
-    Json const& json = input.json();
-    constexpr bool IS_PADDING = std::is_same_v<T, Padding>;
-    bool const is_flat_pair =
-        IS_PADDING && json.is_array() && json.size() == 2 && json[0].is_number() && json[1].is_number();
-    if (is_flat_pair && Rank == 2 && json[0] != json[1]) {
-      return input.fail(
-          dump_json(json) +
-          " could be one [before, after] or a number for each axis; write a [before, after] for each axis");
-    }
-    bool const is_one_for_all = json.is_number() || (is_flat_pair && Rank == 1);
-    if (!is_one_for_all && !(json.is_array() && json.size() == Rank)) {
-      return input.expected("one number, or a list of " + std::to_string(Rank) +
-                            (IS_PADDING ? " [before, after] pairs" : ""));
-    }
-    for (std::size_t axis = 0; axis < Rank; ++axis) {
-      JsonInput const given = is_one_for_all ? input : input.element(axis);
-      if constexpr (IS_PADDING) {
-        if (given.json().is_number()) {
-          SHARDWISE_TRY(read_json(given, values[axis].before));
-          values[axis].after = values[axis].before;
-          continue;
-        }
-      }
-      SHARDWISE_TRY(read_json(given, values[axis]));
-    }
-    return {};
+template <typename List>
+struct JsonPerAxisCodec : JsonListCodec<List> {
+  static Parsed<void> read(JsonInput const& input, List& values) {
+    return detail::read_per_axis(input, values);
   }
 };
 
+template <typename T, std::size_t Rank>
+struct JsonCodec<std::array<T, Rank>> : JsonPerAxisCodec<std::array<T, Rank>> {};
+
+template <int Rank>
+struct JsonCodec<PerAxis<Rank>> : JsonPerAxisCodec<PerAxis<Rank>> {};
+
+template <int Rank>
+struct JsonCodec<Paddings<Rank>> : JsonPerAxisCodec<Paddings<Rank>> {};
+
+namespace detail {
+
+struct CustomCodec {
+  std::type_index type;
+  Json (*write)(CustomOperator const&);
+  Parsed<CustomOperator> (*read)(JsonInput const&, Label const& name);
+};
+
+Parsed<void> register_codec(Label const& name, CustomCodec const& codec);
+
+}  // namespace detail
+
+/// From now on, a `CustomOperator` of this name is written with its attributes, and can be read back. They
+/// are a record, or convert to and from an object in nlohmann's way. It is an error if the name is one of the
+/// library's, or is taken by another type.
+template <typename Attrs>
+Parsed<void> register_operator(Label const& name) {
+  auto const write = [](CustomOperator const& op) {
+    if constexpr (Record<Attrs>) {
+      return write_json(*op.get_if<Attrs>());
+    } else {
+      return Json(*op.get_if<Attrs>());
+    }
+  };
+  auto const read = [](JsonInput const& input, Label const& type) -> Parsed<CustomOperator> {
+    if constexpr (Record<Attrs>) {
+      Attrs attrs{};
+      SHARDWISE_TRY(read_json(input, attrs));
+      return CustomOperator{type, std::move(attrs)};
+    } else {
+      return CustomOperator{type, input.json().get<Attrs>()};
+    }
+  };
+  return detail::register_codec(name, {typeid(Attrs), write, read});
+}
+
+/// Named enumerations convert without this header.
+template <typename T>
+concept JsonValue = Printable<T> && !NamedEnum<T> && requires(T const& value) {
+  JsonCodec<T>::write(value);
+};
+
 }  // namespace shardwise
+
+/// `Json json = shape;` and `json.get<Pool2DAttrs>()`, which throws where `read_json` gives an error.
+template <shardwise::JsonValue T>
+struct nlohmann::adl_serializer<T> {
+  template <typename AnyJson>
+  static void to_json(AnyJson& json, T const& value) {
+    json = shardwise::write_json(value);
+  }
+
+  template <typename AnyJson>
+  static void from_json(AnyJson const& json, T& value) {
+    // A copy only if it is another kind, such as `ordered_json`.
+    shardwise::Json const& plain = json;
+    T read{};
+    shardwise::detail::throw_if_failed(shardwise::read_json(shardwise::JsonInput{plain}, read));
+    value = std::move(read);
+  }
+};
+
+/// It has no default constructor.
+template <>
+struct nlohmann::adl_serializer<shardwise::CustomOperator> {
+  static void to_json(shardwise::Json& json, shardwise::CustomOperator const& op);
+  static shardwise::CustomOperator from_json(shardwise::Json const& json);
+};

@@ -72,7 +72,7 @@ struct Operator : OperatorVariant {
   ~Operator();
 
   bool operator==(Operator const& other) const;
-  std::partial_ordering operator<=>(Operator const& other) const;
+  std::weak_ordering operator<=>(Operator const& other) const;
 
  private:
   Operator(std::size_t index, void const* attrs);
@@ -87,6 +87,9 @@ Result<ParallelTensorShape> get_output_shape(Operator const& op, ParallelShapes 
                                              Halos halos = Halos::FORBID);
 Operator get_local_operator(Operator const& op, InputShapes whole, TaskPieces const& task);
 
+/// A random operator with this seed; any other as it is.
+Operator with_seed(Operator const& op, std::int64_t seed);
+
 /// Empty if `op` is not a pool.
 std::optional<AnyPoolAttrs> as_pool(Operator const& op);
 
@@ -95,6 +98,9 @@ std::vector<Operator> const& get_operator_prototypes();
 
 /// The type, and the attributes that are required or differ from their defaults: `softmax(dim=1)`.
 std::string to_string(Operator const& op);
+
+template <>
+inline constexpr bool IS_PRINTABLE<Operator> = true;
 
 /// An operator and its inputs, as the command line reads them.
 struct Query {
@@ -105,7 +111,7 @@ struct Query {
 
   Halos halos() const { return halo ? Halos::ALLOW : Halos::FORBID; }
 
-  bool operator==(Query const&) const = default;
+  auto operator<=>(Query const&) const = default;
   static constexpr auto fields() {
     return std::tuple{required("op", &Query::op), required("inputs", &Query::inputs),
                       defaulted("halo", &Query::halo), defaulted("name", &Query::name)};

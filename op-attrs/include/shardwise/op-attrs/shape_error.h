@@ -5,9 +5,7 @@
 #include <string>
 #include <tl/expected.hpp>
 
-#include <shardwise/op-attrs/enum_names.h>
-#include <shardwise/op-attrs/fields.h>
-#include <shardwise/op-attrs/label.h>
+#include <shardwise/op-attrs/printing.h>
 
 namespace shardwise {
 
@@ -23,11 +21,14 @@ enum class ErrorCode : std::uint8_t {
   CANNOT_SHARD,
   DEGREE_MISMATCH,
   DOES_NOT_FIT,
+  UNREADABLE,  ///< Text or a file is not in its format.
+  FAILED,      ///< Memory, a file, the GPU or MPI failed, or running showed a fault.
 };
 
 constexpr auto enum_names(ErrorCode) {
   return make_names("invalid_attrs", "invalid_shape", "empty_window", "too_large", "empty_shard",
-                    "needs_halo", "not_linear", "cannot_shard", "degree_mismatch", "does_not_fit");
+                    "needs_halo", "not_linear", "cannot_shard", "degree_mismatch", "does_not_fit",
+                    "unreadable", "failed");
 }
 
 inline constexpr int PROBLEMS_PER_CODE = 32;
@@ -102,6 +103,9 @@ enum class Problem : std::uint16_t {
   LAYOUT_AXIS_COUNT,  // roles, mesh axes
 };
 
+template <>
+inline constexpr bool IS_PRINTABLE<Problem> = true;
+
 /// Why a query was refused. It holds only facts; `message()` makes the sentence.
 struct ShapeError {
   ErrorCode code = ErrorCode::INVALID_ATTRS;
@@ -133,10 +137,6 @@ template <typename T>
 using Result = tl::expected<T, ShapeError>;
 using Status = Result<void>;
 
-/// The result of reading text. The error names the place and the cause.
-template <typename T>
-using Parsed = tl::expected<T, std::string>;
-
 /// Where in a query a problem lies.
 struct Place {
   Label operand_name{};
@@ -167,6 +167,21 @@ extern ShapeError const NEW_ERROR;
 [[gnu::cold, gnu::pure]] tl::unexpected<ShapeError> make_refusal(Place const& place, Problem problem,
                                                                  Label const& subject,
                                                                  std::initializer_list<std::int64_t> values);
+
+/// What `.value()` throws for a failed result. Unlike tl::expected's own, its `what()` says why.
+template <typename E>
+class FailedAccess : public std::exception {
+ public:
+  explicit FailedAccess(E error) : error_(std::move(error)), text_(to_string(error_)) {}
+
+  char const* what() const noexcept override { return text_.c_str(); }
+  E const& error() const { return error_; }
+  E& error() { return error_; }
+
+ private:
+  E error_;
+  std::string text_;
+};
 }  // namespace detail
 
 template <typename... Values>
@@ -183,6 +198,12 @@ template <typename... Values>
 }
 
 }  // namespace shardwise
+
+template <>
+class tl::bad_expected_access<shardwise::ShapeError>
+    : public shardwise::detail::FailedAccess<shardwise::ShapeError> {
+  using FailedAccess::FailedAccess;
+};
 
 /// Returns from the calling function with the error of a failed `tl::expected`.
 #define SHARDWISE_TRY(...)                                                       \

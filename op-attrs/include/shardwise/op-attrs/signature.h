@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include <shardwise/op-attrs/index_set.h>
 #include <shardwise/op-attrs/parallel_tensor_shape.h>
 #include <shardwise/op-attrs/window.h>
 
@@ -14,30 +15,6 @@ inline constexpr int MAX_INPUTS = 12;
 inline constexpr int MAX_OUTPUTS = 4;
 inline constexpr int MAX_LINEAR_SETS = 4;
 inline constexpr int NO_FACTOR = -1;
-
-/// A set of small indices: inputs, or factors.
-class IndexSet {
- public:
-  constexpr IndexSet() = default;
-  constexpr IndexSet(std::initializer_list<int> indices) {
-    for (int const index : indices) {
-      insert(index);
-    }
-  }
-
-  constexpr void insert(int index) { bits_ |= bit(index); }
-  constexpr bool contains(int index) const { return (bits_ & bit(index)) != 0; }
-  constexpr bool empty() const { return bits_ == 0; }
-  /// Of a set that is not empty.
-  constexpr int first() const { return __builtin_ctz(bits_); }
-
- private:
-  static constexpr std::uint32_t bit(int index) {
-    return static_cast<unsigned>(index) < 32 ? 1U << static_cast<unsigned>(index) : 0;
-  }
-
-  std::uint32_t bits_ = 0;
-};
 
 /// What happens when a factor is split among tasks.
 enum class FactorKind : std::uint8_t {
@@ -79,10 +56,53 @@ inline constexpr Axis UNIT_AXIS{};
 /// Marks the dimension whose size is `Signature::parts[i]` in the operand's i-th repetition.
 inline constexpr std::int64_t PART_SIZE = -1;
 
+/// The values of an input on which the operator is defined, for tests and tools that make inputs up.
+enum class Domain : std::uint8_t {
+  ANY,
+  POSITIVE,
+  NEAR_ONE,   ///< Any, but a long product of others would vanish or overflow.
+  INDEX,      ///< From 0 to below `Signature::index_count`.
+  ANY_INDEX,  ///< As `INDEX`, but others are allowed, and stand for nothing.
+};
+
+constexpr auto enum_names(Domain) {
+  return make_names("any", "positive", "near_one", "index", "any_index");
+}
+
+/// How much of an input the operator reads from memory.
+enum class Reading : std::uint8_t {
+  ALL,
+  SAMPLE,   ///< No more than it writes, as a lookup does.
+  NOTHING,  ///< Only the shape.
+};
+
+constexpr auto enum_names(Reading) {
+  return make_names("all", "sample", "nothing");
+}
+
 struct Operand {
   Label name;
   DataType dtype;
+  Domain domain = Domain::ANY;
+  Reading reading = Reading::ALL;
   Axes axes{};
+};
+
+/// The values that a gradient is computed from, besides the output's gradient.
+enum class GradientSource : std::uint8_t {
+  INPUTS,  ///< All but those with which the operator is jointly linear in the differentiated input.
+  OUTPUT,
+  NOTHING,
+};
+
+constexpr auto enum_names(GradientSource) {
+  return make_names("inputs", "output", "nothing");
+}
+
+/// An activation that the operator applies to its result.
+struct FusedActivation {
+  GradientSource gradient_source = GradientSource::NOTHING;  ///< `NOTHING` where there is none.
+  bool is_only_nonlinearity = false;
 };
 
 struct WindowedAxes {
@@ -142,6 +162,14 @@ struct Signature {
 
   DegreeChange degree_change;
 
+  /// The output is the first input's memory, seen another way.
+  bool is_view = false;
+  /// The result depends on a seed.
+  bool is_random = false;
+  GradientSource gradient_source = GradientSource::INPUTS;
+  FusedActivation fused_activation;
+  std::int64_t index_count = 0;  ///< Bounds the input that holds indices.
+
   // Not defaulted, for the same reason as InlineVector's.
   Signature() noexcept {}
 
@@ -194,6 +222,12 @@ struct Signature {
 
   void linear_in(IndexSet set) { linear_sets.push_back(set); }
 
+  /// Says that an input holds indices below `count`; with `others_allowed`, any that are not are skipped.
+  void holds_indices(int input_index, std::int64_t count, bool others_allowed = false) {
+    inputs[input_index].domain = others_allowed ? Domain::ANY_INDEX : Domain::INDEX;
+    index_count = count;
+  }
+
   /// Counts `operations` for each combination of the factors of these axes.
   void count_work(double operations, Axes const& over, Axes const& and_over = {}) {
     IndexSet& set = extra_work.emplace_back(operations, IndexSet{}).over;
@@ -218,6 +252,16 @@ Status validate(Signature const& signature);
 
 /// The operands in einsum's manner, then a line for each kind of factor and for the linear sets.
 std::string to_string(Signature const& signature);
+
+/// What a node keeps from its forward pass for its backward pass.
+struct BackwardReads {
+  IndexSet inputs{};  ///< Places in `Signature::inputs`, so 0 for each repetition of an input.
+  bool outputs = false;
+  bool preactivation = false;  ///< What goes into its fused activation.
+};
+
+/// For the gradients of the inputs in `differentiated`, which are places in `Signature::inputs` too.
+BackwardReads get_backward_reads(Signature const& signature, IndexSet differentiated);
 
 /// What an operator sees of an input: sizes and type, never degrees.
 class InputShape {

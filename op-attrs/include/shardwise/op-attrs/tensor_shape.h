@@ -1,8 +1,8 @@
 #pragma once
 
 #include <shardwise/op-attrs/data_type.h>
+#include <shardwise/op-attrs/error.h>
 #include <shardwise/op-attrs/range.h>
-#include <shardwise/op-attrs/shape_error.h>
 
 namespace shardwise {
 

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <array>
-
+#include <shardwise/op-attrs/per_axis.h>
 #include <shardwise/op-attrs/range.h>
 #include <shardwise/op-attrs/shape_error.h>
 
@@ -12,27 +11,6 @@ inline constexpr std::int64_t MAX_WINDOW_SPAN = std::int64_t{1} << 60;
 
 /// Pieces of an axis that is both dilated and padded may have to be examined one by one, up to this many.
 inline constexpr std::int64_t MAX_EXAMINED_PIECES = std::int64_t{1} << 16;
-
-struct Padding {
-  std::int64_t before = 0;
-  std::int64_t after = 0;
-
-  auto operator<=>(Padding const&) const = default;
-  static constexpr auto fields() {
-    return std::tuple{required("before", &Padding::before), required("after", &Padding::after)};
-  }
-};
-
-/// One number for each spatial axis.
-template <int Rank>
-using PerAxis = std::array<std::int64_t, Rank>;
-
-template <int Rank>
-constexpr PerAxis<Rank> on_every_axis(std::int64_t value) {
-  PerAxis<Rank> result{};
-  result.fill(value);
-  return result;
-}
 
 /// A window that slides along one axis: output `o` reads input `o * stride - padding.before + j * dilation`
 /// for each `j` below `kernel`. In a transposed window, input and output swap roles.
@@ -59,6 +37,12 @@ struct Window {
   }
 
   auto operator<=>(Window const&) const = default;
+  static constexpr auto fields() {
+    using A = Window;
+    return std::tuple{required("kernel", &A::kernel),        required("stride", &A::stride),
+                      defaulted("dilation", &A::dilation),   defaulted("padding", &A::padding),
+                      defaulted("ceil_mode", &A::ceil_mode), defaulted("transposed", &A::transposed)};
+  }
 };
 
 /// Validates the window and counts its outputs. Errors call the axis `name`.
@@ -89,6 +73,10 @@ Window get_local_window(Window const& window, std::int64_t input_size, Range out
 /// Which side gets the odd element of SAME padding: ONNX's `SAME_UPPER` (TensorFlow's `SAME`) or
 /// `SAME_LOWER`.
 enum class SamePadding : std::uint8_t { UPPER, LOWER };
+
+constexpr auto enum_names(SamePadding) {
+  return make_names("upper", "lower");
+}
 
 /// The padding that gives `ceil(input_size / stride)` outputs. The window's own padding is ignored.
 Result<Padding> get_same_padding(Window window, std::int64_t input_size,

@@ -12,9 +12,9 @@ struct ConvAttrs {
 
   std::int64_t out_channels = 0;
   PerAxis<Rank> kernel{};
-  PerAxis<Rank> stride = on_every_axis<Rank>(1);
-  std::array<Padding, Rank> padding{};
-  PerAxis<Rank> dilation = on_every_axis<Rank>(1);
+  PerAxis<Rank> stride = 1;
+  Paddings<Rank> padding{};
+  PerAxis<Rank> dilation = 1;
   std::int64_t groups = 1;  ///< Equal to the input's channels in a depthwise convolution.
   bool use_bias = false;
   std::optional<Activation> activation{};
@@ -55,11 +55,11 @@ struct ConvTransposeAttrs {
 
   std::int64_t out_channels = 0;
   PerAxis<Rank> kernel{};
-  PerAxis<Rank> stride = on_every_axis<Rank>(1);
+  PerAxis<Rank> stride = 1;
   /// Cropped from the output. Negative padding adds outputs that hold only the bias.
-  std::array<Padding, Rank> padding{};
+  Paddings<Rank> padding{};
   PerAxis<Rank> output_padding{};  ///< Added at the end of the output.
-  PerAxis<Rank> dilation = on_every_axis<Rank>(1);
+  PerAxis<Rank> dilation = 1;
   std::int64_t groups = 1;  ///< Equal to the input's channels in a depthwise convolution.
   bool use_bias = false;
   std::optional<Activation> activation{};

@@ -4,7 +4,7 @@
 
 namespace shardwise {
 
-/// Those from `SIGMOID` to `IS_INF` take floating-point types only.
+/// Integers take `IDENTITY`, `NEG`, `ABS`, `SIGN`, `SQUARE`, `RELU` and the three roundings.
 enum class UnaryOp : std::uint8_t {
   IDENTITY,
   NEG,

@@ -37,8 +37,8 @@ struct PoolAttrs {
   PoolOp pool_type = PoolOp::MAX;
   PerAxis<Rank> kernel{};
   PerAxis<Rank> stride{};  ///< Has no default, because frameworks disagree on it.
-  std::array<Padding, Rank> padding{};
-  PerAxis<Rank> dilation = on_every_axis<Rank>(1);
+  Paddings<Rank> padding{};
+  PerAxis<Rank> dilation = 1;
   bool ceil_mode = false;
   bool count_include_pad = false;
   std::optional<std::int64_t> divisor_override{};
@@ -71,6 +71,11 @@ using Pool1DAttrs = PoolAttrs<1>;
 using Pool2DAttrs = PoolAttrs<2>;
 using Pool3DAttrs = PoolAttrs<3>;
 using AnyPoolAttrs = std::variant<Pool1DAttrs, Pool2DAttrs, Pool3DAttrs>;
+
+template <>
+inline constexpr bool IS_PRINTABLE<AnyPoolAttrs> = true;
+
+std::string to_string(AnyPoolAttrs const& pool);
 
 template <int Rank>
 Status describe(PoolAttrs<Rank> const& attrs, InputShapes inputs, Signature& signature);
