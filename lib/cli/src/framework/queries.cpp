@@ -70,7 +70,8 @@ Parsed<Query> read_one_query(std::string const& path, QueryKind kind) {
     if (!only || (*only && !query)) {
       only = query;
     } else if (*only) {
-      only = tl::unexpected{get_display_name(path) + ": it holds several queries, but this takes one"};
+      only = failure(ErrorCode::UNREADABLE,
+                     get_display_name(path) + ": it holds several queries, but this takes one");
     }
   }));
   return *only;

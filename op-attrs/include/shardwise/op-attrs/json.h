@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <typeindex>
 
@@ -242,6 +243,27 @@ struct JsonCodec<std::vector<T>> : JsonListCodec<std::vector<T>> {};
 
 template <typename T, int Capacity>
 struct JsonCodec<InlineVector<T, Capacity>> : JsonListCodec<InlineVector<T, Capacity>> {};
+
+template <typename T>
+struct JsonCodec<std::map<std::string, T>> {
+  static Json write(std::map<std::string, T> const& map) {
+    Json object = Json::object();
+    for (auto const& [key, value] : map) {
+      object[key] = write_json(value);
+    }
+    return object;
+  }
+  static Parsed<void> read(JsonInput const& input, std::map<std::string, T>& map) {
+    if (!input.json().is_object()) {
+      return input.expected("an object");
+    }
+    map.clear();
+    for (auto const& item : input.json().items()) {
+      SHARDWISE_TRY(read_json(*input.field(item.key()), map[item.key()]));
+    }
+    return {};
+  }
+};
 
 template <typename List>
 struct JsonPerAxisCodec : JsonListCodec<List> {
