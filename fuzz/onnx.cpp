@@ -10,7 +10,7 @@ extern "C" int LLVMFuzzerTestOneInput(std::uint8_t const* data, std::size_t size
   using namespace shardwise;
   std::string_view const bytes{reinterpret_cast<char const*>(data), size};
   Parsed<OnnxModel> const model =
-      read_onnx(bytes, {{{"batch", 2}}}).or_else([&](std::string const&) { return read_onnx(bytes); });
+      read_onnx(bytes, {{{"batch", 2}}}).or_else([&](Error const&) { return read_onnx(bytes); });
   if (!model || model->graph.nodes().size() > 200) {
     return 0;
   }

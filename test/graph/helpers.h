@@ -4,8 +4,7 @@
 #include <fstream>
 #include <sstream>
 
-#include <shardwise/graph/graph.h>
-#include <shardwise/reference/evaluate.h>
+#include <shardwise/graph/evaluate.h>
 
 #include "support/shapes.h"
 
@@ -29,8 +28,15 @@ T require_value(Parsed<T> result) {
 /// Whether `result` is an error that holds `text`.
 template <typename T>
 void check_refused(Parsed<T> const& result, std::string const& text) {
-  std::string const message = result ? "accepted" : result.error();
+  std::string const message = result ? "accepted" : result.error().message;
   CHECK_MESSAGE(message.find(text) != std::string::npos, message, " lacks ", text);
+}
+
+/// Whether `result` is an error with this code that holds `text`.
+template <typename T>
+void check_refused(Parsed<T> const& result, ErrorCode code, std::string const& text) {
+  check_refused(result, text);
+  CHECK_MESSAGE((result || result.error().code == code), text, " has the code ", result.error().code);
 }
 
 /// The values of an input or a weight, as in test/onnx/models/export.py.
@@ -51,8 +57,7 @@ inline reference::Tensors run_whole(Graph const& graph) {
   reference::Tensors values;
   for (GraphTensor const& tensor : graph.tensors()) {
     if (tensor.producer == NO_NODE) {
-      REQUIRE_MESSAGE(!tensor.values.empty(), tensor.name);
-      values.push_back({tensor.shape, tensor.values});
+      values.push_back(require_value(evaluate_constant(graph, static_cast<TensorId>(values.size()))));
     } else if (GraphNode const& node = graph.nodes()[tensor.producer]; is_source(node.role)) {
       values.push_back(fill(tensor));
     } else {

@@ -1,7 +1,8 @@
 #include <set>
 
+#include <shardwise/graph/json.h>
 #include <shardwise/graph/onnx.h>
-#include <shardwise/op-attrs/json.h>
+#include <shardwise/graph/passes.h>
 
 #include "graph/helpers.h"
 
@@ -46,6 +47,22 @@ TEST_CASE("no operator sees the batch merged with heads or with the sequence") {
       }
     }
     CHECK(products >= 7);
+  }
+}
+
+TEST_CASE("a model and its options have JSON, and its graph is as simple as it gets") {
+  OnnxOptions const options{{{"batch", 3}}, {"*"}};
+  CHECK(Json(options).get<OnnxOptions>() == options);
+  CHECK(to_string(options) == "{dims=[batch=3], frozen=[*]}");
+  for (std::string const name : {"encoder_17", "decoder_22", "images_21", "arithmetic_18"}) {
+    CAPTURE(name);
+    OnnxModel const model = read_model(name);
+    auto const copy = require_value(parse_json(dump_json(model))).get<OnnxModel>();
+    CHECK(copy == model);
+    CHECK(std::hash<OnnxModel>{}(copy) == std::hash<OnnxModel>{}(model));
+    Graph const simplified = require_value(simplify(model.graph));
+    CHECK(simplified.nodes().size() == model.graph.nodes().size());
+    CHECK(run_whole(simplified).back().values == run_whole(model.graph).back().values);
   }
 }
 

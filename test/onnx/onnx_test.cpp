@@ -104,12 +104,46 @@ TEST_CASE("arithmetic on shapes") {
   check_refused(read(x, "y = Gather(x, a)", "int64 a = {6}"), "index 6 is outside");
 }
 
-TEST_CASE("a huge constant has only its shape") {
+TEST_CASE("a huge constant is not computed") {
   CHECK(get_shape("float[1] x", "r = Range(a, b, c) s = Shape(r) m = ConstantOfShape(s) y = Add(x, m)",
                   "int64 a = {0}, int64 b = {1000000000000}, int64 c = {1}") == "f32[1000000000000]");
   check_refused(read("float[1] x", "y = ConstantOfShape(s)", "int64[2] s = {4000000000, 4000000000}"),
                 "2^52");
   check_refused(read("float[1] x", "y = Reshape(x, s)", "int64[9] s = {1,1,1,1,1,1,1,1,1}"), "rank 9");
+}
+
+TEST_CASE("a huge mask keeps how it is made") {
+  Graph const graph = require_value(read("float[100000, 100000] x",
+                                         "s = Shape(x) ones = ConstantOfShape<value = float[1] {3}>(s) "
+                                         "mask = Trilu<upper = 0>(ones, k) y = Add(x, mask)",
+                                         "int64 k = {1}"))
+                          .graph;
+  REQUIRE(graph.tensors()[1].name == "mask");
+  CHECK(require_value(evaluate_constant_piece(graph, 1, {{70000, 70002}, {70001, 70004}})).values ==
+        std::vector<double>{3, 0, 0, 3, 3, 0});
+}
+
+TEST_CASE("a large table of the file is stored under its name") {
+  ONNX_NAMESPACE::ModelProto model = parse("int64[2000] x", "y = Add(x, table)", "int64[1] table = {0}");
+  model.mutable_graph()->mutable_initializer(0)->set_dims(0, 2000);
+  model.mutable_graph()->mutable_initializer(0)->mutable_int64_data()->Resize(2000, 7);
+  CHECK(require_value(read_onnx(model.SerializeAsString())).graph.constant_steps() ==
+        std::vector{ConstantStep{.kind = ConstantKind::STORED, .shape = whole("i64[2000]"), .key = "table"}});
+}
+
+TEST_CASE("the reader's errors keep their code, their node and the refusal") {
+  using enum ErrorCode;
+  std::string const x = "float[1, 1, 4] x";
+  Error const error = read(x, "y = MaxPool<kernel_shape = [1], pads = [2, 2]>(x)").error();
+  CHECK(error.code == EMPTY_WINDOW);
+  CHECK(error.node == "y");
+  CHECK(error.refusal.value().problem == Problem::EMPTY_WINDOW);
+  check_refused(read_onnx("text"), UNREADABLE, "not an ONNX model");
+  check_refused(read(x, "y = Det(x)"), UNREADABLE, "not supported");
+  check_refused(read(x, "y = Softmax<axis = 3>(x)"), INVALID_SHAPE, "no axis 3");
+  check_refused(read(x, "y = Celu<alpha = 0.0>(x)"), INVALID_ATTRS, "alpha");
+  check_refused(read("float[n] x", "y = Relu(x)"), INVALID_ATTRS, "--dim n=SIZE");
+  check_refused(read("float[n] x", "y = Relu(x)", "", {{{"n", INT64_MAX}}}), TOO_LARGE, "input 'x'");
 }
 
 TEST_CASE("deep nesting and too many nodes are refused") {

@@ -4,27 +4,29 @@
 
 #include <shardwise/op-attrs/infer.h>
 
+#include "checks.h"
+
 namespace shardwise {
 namespace {
 
-tl::unexpected<std::string> fail(std::string const& name, std::string const& cause) {
-  return tl::unexpected{fmt::format("'{}': {}", name, cause)};
-}
-
-std::string get_unused_name(std::unordered_set<std::string> const& taken, std::string const& wanted) {
-  std::string name = wanted;
-  for (std::size_t suffix = taken.size(); taken.contains(name); ++suffix) {
-    name = fmt::format("{}#{}", wanted, suffix);
+template <typename T>
+Parsed<T> at(std::string const& name, Parsed<T> result) {
+  if (!result && !result.error().node) {
+    result.error() = graphs::place_at(name, result.error());
   }
-  return name;
+  return result;
 }
 
-Parsed<void> check_new(std::unordered_set<std::string> const& taken, std::vector<std::string> const& names,
+tl::unexpected<Error> fail_at(std::string const& name, ErrorCode code, std::string cause) {
+  return tl::unexpected{graphs::place_at(name, {code, std::move(cause)})};
+}
+
+Parsed<void> check_new(graphs::NameSet const& taken, std::vector<std::string> const& names,
                        std::string_view kind) {
   std::unordered_set<std::string_view> given;
   for (std::string const& name : names) {
     if (taken.contains(name) || !given.insert(name).second) {
-      return fail(name, fmt::format("another {} has this name", kind));
+      return fail_at(name, ErrorCode::INVALID_ATTRS, fmt::format("another {} has this name", kind));
     }
   }
   return {};
@@ -41,12 +43,7 @@ Parsed<TensorId> Graph::add_weight(std::string const& name, TensorShape const& s
 }
 
 Parsed<TensorId> Graph::add_source(NodeRole role, std::string const& name, TensorShape const& shape) {
-  if (!is_source(role)) {
-    return fail(name, "a source is an input or a weight");
-  }
-  if (Status const valid = validate(shape); !valid) {
-    return fail(name, valid.error().message());
-  }
+  SHARDWISE_TRY(at(name, graphs::check_source(role, shape)));
   SHARDWISE_TRY(check_room({name}, {name}));
   Operator const op = role == NodeRole::INPUT ? Operator{InputAttrs{shape}} : Operator{WeightAttrs{shape}};
   return append({name, role, op}, {name}, {shape})[0];
@@ -54,113 +51,131 @@ Parsed<TensorId> Graph::add_source(NodeRole role, std::string const& name, Tenso
 
 Parsed<TensorId> Graph::add_constant(std::string const& name, TensorShape const& shape,
                                      std::vector<double> values) {
-  if (Status const valid = validate(shape); !valid) {
-    return fail(name, valid.error().message());
+  SHARDWISE_TRY(check_room({}, {name}));
+  ConstantStep step{.kind = ConstantKind::STORED, .shape = shape, .key = name};
+  if (!values.empty()) {
+    step = {.kind = ConstantKind::VALUES, .shape = shape, .values = std::move(values)};
   }
-  if (!values.empty() && std::ssize(values) != get_num_elements(shape)) {
-    return fail(name, fmt::format("{} values do not fill {}", values.size(), to_string(shape)));
+  SHARDWISE_TRY(at(name, graphs::check_step({}, step)));
+  constant_steps_.push_back(std::move(step));
+  return add_constant_from(name, static_cast<StepId>(constant_steps_.size() - 1));
+}
+
+Parsed<StepId> Graph::add_constant_step(ConstantStep step) {
+  auto const id = static_cast<StepId>(constant_steps_.size());
+  if (Parsed<void> const valid = graphs::check_step(constant_steps_, step); !valid) {
+    return tl::unexpected{valid.error().within(fmt::format("constant step {}", id))};
+  }
+  constant_steps_.push_back(std::move(step));
+  return id;
+}
+
+Parsed<TensorId> Graph::add_constant_from(std::string const& name, StepId step) {
+  if (step < 0 || step >= std::ssize(constant_steps_)) {
+    return fail_at(name, ErrorCode::INVALID_ATTRS, fmt::format("the graph has no constant step {}", step));
   }
   SHARDWISE_TRY(check_room({}, {name}));
   tensor_names_.insert(name);
-  tensors_.push_back({.name = name, .shape = shape, .values = std::move(values)});
+  tensors_.push_back({.name = name, .shape = constant_steps_[step].shape, .step = step});
   return static_cast<TensorId>(tensors_.size() - 1);
 }
 
 Parsed<TensorId> Graph::add(std::string const& name, Operator const& op, std::vector<TensorId> inputs) {
+  return at(name, add_with_weights(name, op, std::move(inputs)));
+}
+
+Parsed<TensorId> Graph::add_with_weights(std::string const& name, Operator const& op,
+                                         std::vector<TensorId> inputs) {
   if (inputs.empty()) {
-    return fail(name, "without inputs it is a source, not an operator");
+    return failure(ErrorCode::INVALID_SHAPE, "without inputs it is a source, not an operator");
   }
-  SHARDWISE_ASSIGN(std::vector<TensorShape> const shapes, get_shapes(name, inputs));
+  SHARDWISE_ASSIGN(std::vector<TensorShape> shapes, get_shapes(inputs));
   Inference inference;
-  if (Status const valid = infer(op, lift_to_parallel(shapes), Halos::FORBID, inference); !valid) {
-    return fail(name, valid.error().message());
-  }
+  SHARDWISE_TRY(infer(op, lift_to_parallel(shapes), Halos::FORBID, inference));
   Signature const& signature = inference.signature;
   int const given = static_cast<int>(inputs.size());
-  if (given == signature.input_count() || signature.output_count() != 1) {
-    SHARDWISE_ASSIGN(std::vector<TensorId> const outputs, add_node(name, op, inputs, {name}));
-    return outputs[0];
-  }
-
   std::vector<std::string> names{name};
   for (int index = given; index < signature.input_count(); ++index) {
-    names.push_back(fmt::format("{}.{}", name, signature.input_at(index).name.view()));
+    names.push_back(fmt::format("{}.{}", name, signature.input_at(index).name));
+    shapes.push_back(get_reduced_shape(get_input_shape(signature, inference.grid, index)));
   }
-  SHARDWISE_TRY(check_room(names, names));
-  std::vector<TensorShape> complete = shapes;
-  for (int index = given; index < signature.input_count(); ++index) {
-    complete.push_back(get_reduced_shape(get_input_shape(signature, inference.grid, index)));
+  // Whatever `add_node` could refuse is checked before a weight is added.
+  SHARDWISE_TRY(graphs::check_application(op, shapes));
+  if (signature.output_count() == 1) {
+    SHARDWISE_TRY(check_room(names, names));
+    for (int index = given; index < signature.input_count(); ++index) {
+      NodeRole const role = index < signature.first_buffer ? NodeRole::WEIGHT : NodeRole::FROZEN_WEIGHT;
+      SHARDWISE_ASSIGN(inputs.emplace_back(), add_source(role, names[1 + index - given], shapes[index]));
+    }
+    return add_node(name, op, inputs, {name}).map([](std::vector<TensorId> const& made) { return made[0]; });
   }
-  Result<TensorShape> const output = get_output_shape(op, std::span<TensorShape const>{complete});
-  if (!output) {
-    return fail(name, output.error().message());
-  }
-  for (int index = given; index < signature.input_count(); ++index) {
-    NodeRole const role = index < signature.first_buffer ? NodeRole::WEIGHT : NodeRole::FROZEN_WEIGHT;
-    SHARDWISE_ASSIGN(inputs.emplace_back(), add_source(role, names[1 + index - given], complete[index]));
-  }
-  return append({name, NodeRole::OPERATOR, op, inputs}, {name}, {*output})[0];
+  return failure(ErrorCode::INVALID_SHAPE, fmt::format("{} has {} outputs, which add_node can name",
+                                                       signature.name, signature.output_count()));
 }
 
 Parsed<std::vector<TensorId>> Graph::add_node(std::string const& name, Operator const& op,
                                               std::vector<TensorId> const& inputs,
                                               std::vector<std::string> const& output_names,
                                               std::vector<std::string> covers) {
-  SHARDWISE_ASSIGN(std::vector<TensorShape> const shapes, get_shapes(name, inputs));
-  if (output_names.size() > MAX_NODE_OPERANDS) {
-    return fail(name, fmt::format("a node has at most {} outputs", MAX_NODE_OPERANDS));
-  }
-  Result<Signature> const signature = get_signature(op, shapes);
-  if (!signature) {
-    return fail(name, signature.error().message());
-  }
-  if (signature->degree_change.target != DegreeChange::Target::NONE) {
-    return fail(name, "a graph holds no parallel operators: the planner chooses the communication");
-  }
-  if (signature->input_count() != std::ssize(inputs) ||
-      signature->output_count() != std::ssize(output_names)) {
-    return fail(name, fmt::format("{} has {} inputs and {} outputs, but got {} and {}",
-                                  signature->name.view(), signature->input_count(), signature->output_count(),
-                                  inputs.size(), output_names.size()));
-  }
-  Result<std::vector<TensorShape>> const outputs =
-      get_output_shapes(op, std::span<TensorShape const>{shapes});
-  if (!outputs) {
-    return fail(name, outputs.error().message());
+  SHARDWISE_ASSIGN(std::vector<TensorShape> const shapes, at(name, get_shapes(inputs)));
+  SHARDWISE_ASSIGN(graphs::Application const applied, at(name, graphs::check_application(op, shapes)));
+  if (applied.outputs.size() != output_names.size()) {
+    return fail_at(name, ErrorCode::INVALID_SHAPE,
+                   fmt::format("{} has {} outputs, but got {} names", applied.signature.name,
+                               applied.outputs.size(), output_names.size()));
   }
   SHARDWISE_TRY(check_room({name}, output_names));
-  return append({name, NodeRole::OPERATOR, op, inputs, {}, std::move(covers)}, output_names, *outputs);
+  return append({name, NodeRole::OPERATOR, op, inputs, {}, std::move(covers)}, output_names, applied.outputs);
 }
 
 Parsed<TensorId> Graph::add_output(TensorId tensor, std::string const& name) {
-  SHARDWISE_ASSIGN(std::vector<TensorShape> const shapes, get_shapes("output", {tensor}));
+  SHARDWISE_ASSIGN(std::vector<TensorShape> const shapes,
+                   at(name.empty() ? "output" : name, get_shapes({tensor})));
   std::string const own = name.empty() ? tensors_[tensor].name + ":output" : name;
   SHARDWISE_TRY(check_room({own}, {own}));
   return append({own, NodeRole::OUTPUT, NoopAttrs{}, {tensor}}, {own}, shapes)[0];
 }
 
+ConstantRecipes Graph::get_constant_recipes() const {
+  ConstantRecipes recipes{constant_steps_};
+  for (GraphTensor const& tensor : tensors_) {
+    if (tensor.producer == NO_NODE) {
+      recipes.tensors.push_back({tensor.name, tensor.step});
+    }
+  }
+  return recipes;
+}
+
 std::vector<TensorShape> Graph::get_operand_shapes(GraphNode const& node) const {
-  return get_shapes(node.name, is_source(node.role) ? node.outputs : node.inputs)
-      .value_or(std::vector<TensorShape>{});
+  return get_shapes(is_source(node.role) ? node.outputs : node.inputs).value_or(std::vector<TensorShape>{});
+}
+
+Result<Signature> Graph::get_signature(GraphNode const& node) const {
+  return shardwise::get_signature(node.op, get_operand_shapes(node));
+}
+
+bool Graph::is_view(GraphNode const& node) const {
+  Result<Signature> const signature = get_signature(node);
+  return signature && signature->is_view;
 }
 
 std::string Graph::get_unused_node_name(std::string const& wanted) const {
-  return get_unused_name(node_names_, wanted);
+  return graphs::get_unused_name(node_names_, wanted);
 }
 
 std::string Graph::get_unused_tensor_name(std::string const& wanted) const {
-  return get_unused_name(tensor_names_, wanted);
+  return graphs::get_unused_name(tensor_names_, wanted);
 }
 
-Parsed<std::vector<TensorShape>> Graph::get_shapes(std::string const& node,
-                                                   std::vector<TensorId> const& ids) const {
-  if (ids.size() > MAX_NODE_OPERANDS) {
-    return fail(node, fmt::format("a node has at most {} inputs", MAX_NODE_OPERANDS));
-  }
+bool Graph::operator==(Graph const& other) const {
+  return nodes_ == other.nodes_ && tensors_ == other.tensors_ && constant_steps_ == other.constant_steps_;
+}
+
+Parsed<std::vector<TensorShape>> Graph::get_shapes(std::vector<TensorId> const& ids) const {
   std::vector<TensorShape> shapes;
   for (TensorId const id : ids) {
     if (id < 0 || id >= std::ssize(tensors_)) {
-      return fail(node, fmt::format("the graph has no tensor {}", id));
+      return failure(ErrorCode::INVALID_ATTRS, fmt::format("the graph has no tensor {}", id));
     }
     shapes.push_back(tensors_[id].shape);
   }
@@ -170,7 +185,7 @@ Parsed<std::vector<TensorShape>> Graph::get_shapes(std::string const& node,
 Parsed<void> Graph::check_room(std::vector<std::string> const& node_names,
                                std::vector<std::string> const& tensor_names) const {
   if (nodes_.size() + node_names.size() > MAX_GRAPH_NODES) {
-    return tl::unexpected{fmt::format("a graph has at most {} nodes", MAX_GRAPH_NODES)};
+    return failure(ErrorCode::TOO_LARGE, fmt::format("a graph has at most {} nodes", MAX_GRAPH_NODES));
   }
   SHARDWISE_TRY(check_new(node_names_, node_names, "node"));
   return check_new(tensor_names_, tensor_names, "tensor");
@@ -187,9 +202,32 @@ std::vector<TensorId> Graph::append(GraphNode node, std::vector<std::string> con
   return nodes_.emplace_back(std::move(node)).outputs;
 }
 
-bool is_view(Operator const& op) {
-  return std::holds_alternative<ReshapeAttrs>(op) || std::holds_alternative<FlatAttrs>(op) ||
-         std::holds_alternative<TransposeAttrs>(op) || std::holds_alternative<NoopAttrs>(op);
+std::string to_string(Graph const& graph) {
+  auto const list = [&](std::vector<TensorId> const& ids, bool with_shapes) {
+    std::string text;
+    for (TensorId const id : ids) {
+      GraphTensor const& tensor = graph.tensors()[id];
+      text += (text.empty() ? "" : ", ") + tensor.name + (with_shapes ? ": " + to_string(tensor.shape) : "");
+    }
+    return text;
+  };
+  std::string text;
+  for (TensorId id = 0; id < std::ssize(graph.tensors()); ++id) {
+    if (GraphTensor const& tensor = graph.tensors()[id]; tensor.producer == NO_NODE) {
+      text += fmt::format("{} = constant\n", list({id}, true));
+    } else if (GraphNode const& node = graph.nodes()[tensor.producer]; tensor.index == 0) {
+      text += fmt::format(
+          "{} = {}{}{}\n", list(node.outputs, true),
+          node.role == NodeRole::OPERATOR ? to_string(node.op) : std::string{to_string(node.role)},
+          node.inputs.empty() ? "" : " ", list(node.inputs, false));
+    }
+  }
+  return text;
 }
 
 }  // namespace shardwise
+
+std::size_t std::hash<shardwise::Graph>::operator()(shardwise::Graph const& graph) const {
+  using shardwise::hash_value;
+  return hash_value(graph.nodes(), hash_value(graph.tensors(), hash_value(graph.constant_steps())));
+}

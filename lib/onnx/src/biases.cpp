@@ -12,7 +12,7 @@ void fuse_biases(File& file) {
   }
   for (FileNode& node : file.nodes) {
     if (node.type == "MatMul" && node.inputs.size() > 2) {
-      reject("node '" + node.name + "' (MatMul): it takes only two inputs");
+      reject_shape("node '" + node.name + "' (MatMul): it takes only two inputs");
     }
     for (std::string const& input : node.inputs) {
       ++readers[input];

@@ -47,8 +47,9 @@ class Inliner {
   void append(FileNode node) {
     outputs_ += std::ssize(node.outputs);
     if (file_.nodes.size() == MAX_GRAPH_NODES || outputs_ > MAX_ONNX_OPERANDS) {
-      reject(fmt::format("a model has at most {} nodes and {} node outputs, those of its branches included",
-                         MAX_GRAPH_NODES, MAX_ONNX_OPERANDS));
+      reject_size(
+          fmt::format("a model has at most {} nodes and {} node outputs, those of its branches included",
+                      MAX_GRAPH_NODES, MAX_ONNX_OPERANDS));
     }
     file_.nodes.push_back(std::move(node));
   }

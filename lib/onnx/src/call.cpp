@@ -4,10 +4,8 @@
 
 #include <cmath>
 #include <numeric>
-#include <utility>
 
 #include <shardwise/graph/onnx.h>
-#include <shardwise/op-attrs/infer.h>
 
 namespace shardwise::onnx_reader {
 namespace {
@@ -15,7 +13,7 @@ namespace {
 template <typename T>
 T const& require_kind(std::optional<T> const& value, std::string_view name, std::string_view kind) {
   if (!value) {
-    reject(fmt::format("the attribute {} must be {}", name, kind));
+    reject_attribute(fmt::format("the attribute {} must be {}", name, kind));
   }
   return *value;
 }
@@ -23,28 +21,9 @@ T const& require_kind(std::optional<T> const& value, std::string_view name, std:
 template <typename T>
 T get_only(std::vector<T> const& values, std::string_view name) {
   if (values.size() != 1) {
-    reject(fmt::format("'{}' must be one number, but holds {}", name, values.size()));
+    reject_attribute(fmt::format("'{}' must be one number, but holds {}", name, values.size()));
   }
   return values[0];
-}
-
-/// The library's shapes are never empty, so an elementwise operator is asked about sizes of 1 instead.
-Value apply_to_empty(Builder& builder, Operator const& op, Values const& inputs) {
-  Values filled;
-  for (Value const& input : inputs) {
-    Dims& dims = filled.emplace_back(Value{input.shape}).shape.dims;
-    std::replace(dims.begin(), dims.end(), 0, 1);
-  }
-  TensorShape shape = builder.apply(op, filled).shape;
-  for (Value const& input : inputs) {
-    for (int dim = 0; dim < input.rank(); ++dim) {
-      std::int64_t& size = shape.dims[shape.rank() - input.rank() + dim];
-      if (input.size(dim) == 0 && std::exchange(size, 0) > 1) {
-        reject(fmt::format("{} cannot be broadcast", to_string(input.shape)));
-      }
-    }
-  }
-  return builder.make_constant(shape);
 }
 
 }  // namespace
@@ -57,14 +36,14 @@ bool Call::has_input(int index) const {
 void Call::check_no_input_is_left() const {
   for (int index = inputs_asked_; index < std::ssize(inputs_); ++index) {
     if (inputs_[index] != nullptr) {
-      reject(fmt::format("it takes no input {}, but got '{}'", index, node_.inputs[index]));
+      reject_shape(fmt::format("it takes no input {}, but got '{}'", index, node_.inputs[index]));
     }
   }
 }
 
 Value const& Call::input(int index) const {
   if (!has_input(index)) {
-    reject(fmt::format("input {} is missing", index));
+    reject_shape(fmt::format("input {} is missing", index));
   }
   return *inputs_[index];
 }
@@ -83,13 +62,13 @@ std::vector<double> const& Call::input_values(int index) const {
     reject(fmt::format("'{}' depends on an input's or a weight's values, but must be a constant",
                        node_.inputs[index]));
   }
-  if (value.values == nullptr) {
+  if (value.values() == nullptr) {
     reject(fmt::format(
         "the values of '{}' are needed, but it comes from external data, from a constant of more than {} "
         "elements, or from arithmetic that overflows",
         node_.inputs[index], MAX_FOLDED_ELEMENTS));
   }
-  return *value.values;
+  return *value.values();
 }
 
 Integers Call::input_integers(int index) const {
@@ -138,7 +117,7 @@ std::string Call::text(std::string_view name, std::string const& fallback) const
 
 std::int64_t to_integer(double value) {
   if (value != std::trunc(value)) {
-    reject(fmt::format("{} is not a whole number", value));
+    reject_attribute(fmt::format("{} is not a whole number", value));
   }
   constexpr double FAR = 0x1p62;
   return static_cast<std::int64_t>(std::clamp(value, -FAR, FAR));
@@ -146,7 +125,7 @@ std::int64_t to_integer(double value) {
 
 int resolve_axis(std::int64_t axis, int rank) {
   if (axis < -rank || axis >= rank) {
-    reject(fmt::format("there is no axis {} at rank {}", axis, rank));
+    reject_shape(fmt::format("there is no axis {} at rank {}", axis, rank));
   }
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
@@ -155,7 +134,7 @@ IndexSet resolve_axes(Integers const& axes, int rank) {
   IndexSet set;
   for (std::int64_t const axis : axes) {
     if (set.contains(resolve_axis(axis, rank))) {
-      reject(fmt::format("axis {} is given twice", axis));
+      reject_attribute(fmt::format("axis {} is given twice", axis));
     }
     set.insert(resolve_axis(axis, rank));
   }
@@ -176,73 +155,28 @@ Dims get_dims_from(int first, int rank) {
   return dims;
 }
 
-Value make_constant(Builder& builder, FileTensor const& tensor) {
-  return builder.make_constant(make_shape(tensor.dims, get_data_type(tensor.element_type)), tensor.values);
+Value make_constant(Builder& builder, FileTensor const& tensor, std::string const& name) {
+  TensorShape const shape = make_shape(tensor.dims, get_data_type(tensor.element_type));
+  return tensor.values.empty() ? unwrap(builder.graph.make_stored(shape, name))
+                               : builder.make_constant(shape, tensor.values);
 }
 
 Value make_scalar(Builder& builder, double value, DataType dtype) {
   return builder.make_constant({{}, dtype}, {value});
 }
 
-Value make_side_output(TensorShape const& shape) {
-  return {shape, Value::Kind::SHAPE_ONLY};
-}
-
-Value apply_unmerged(Builder& builder, Operator const& op, Values inputs, int kept_rank) {
-  if (kept_rank == 0 && std::any_of(inputs.begin(), inputs.end(), std::mem_fn(&Value::is_empty))) {
-    return apply_to_empty(builder, op, inputs);
-  }
-  int rank = 0;
-  for (Value const& input : inputs) {
-    rank = std::max(rank, input.rank());
-  }
-  Dims merged;
-  std::int64_t size = 1;
-  for (Value const& input : inputs) {
-    if (input.rank() == rank && input.kind == Value::Kind::COMPUTED && merged.empty()) {
-      merged = input.view.get_merged_leading_sizes();
-      size = merged.empty() ? 1 : input.size(0);
-    }
-  }
-  bool const broadcasts = std::all_of(inputs.begin(), inputs.end(), [&](Value const& input) {
-    return input.rank() < rank || rank == 0 || input.size(0) == size || input.size(0) == 1;
-  });
-  if (merged.empty() || !broadcasts || rank <= kept_rank || rank + merged.size() - 1 > MAX_UNMERGED_RANK) {
-    return builder.apply(op, inputs);
-  }
-
-  for (Value& input : inputs) {
-    if (input.rank() == rank) {
-      Integers dims = input.size(0) == 1 ? Integers(merged.size(), 1) : to_integers(merged);
-      dims.insert(dims.end(), input.shape.dims.begin() + 1, input.shape.dims.end());
-      input = builder.reshape(input, dims);
-    }
-  }
-  Value const result = builder.apply(op, inputs);
-  Integers dims{size};
-  dims.insert(dims.end(), result.shape.dims.begin() + merged.size(), result.shape.dims.end());
-  return builder.reshape(result, dims);
+Value apply_unmerged(Builder& builder, Operator const& op, Values const& inputs, int kept_rank) {
+  return unwrap(shardwise::apply_unmerged(builder.graph, op, inputs, kept_rank));
 }
 
 Value apply_binary(Builder& builder, BinaryOp function, Value const& a, Value const& b) {
-  for (bool const scalar_first : {false, true}) {
-    Value const& x = scalar_first ? b : a;
-    Value const& scalar = scalar_first ? a : b;
-    if (!x.is_constant() && scalar.values != nullptr && scalar.values->size() == 1 &&
-        scalar.rank() <= x.rank() && scalar.dtype() == x.dtype()) {
-      ElementScalarAttrs const attrs{function, scalar.values->front(), scalar_first};
-      if (get_output_shape(attrs, x.shape)) {
-        return apply_unmerged(builder, attrs, {x});
-      }
-    }
-  }
-  return apply_unmerged(builder, ElementBinaryAttrs{function}, {a, b});
+  return unwrap(shardwise::apply_binary(builder.graph, function, a, b));
 }
 
 Value apply_to_each(Builder& builder, BinaryOp function, Value const& x, Value const& other) {
   Value y = apply_binary(builder, function, x, other);
-  if (y.shape.dims != x.shape.dims) {
-    reject(fmt::format("{} cannot be broadcast to {}", to_string(other.shape), to_string(x.shape)));
+  if (y.shape().dims != x.shape().dims) {
+    reject_shape(fmt::format("{} cannot be broadcast to {}", to_string(other.shape()), to_string(x.shape())));
   }
   return y;
 }

@@ -18,6 +18,7 @@ class Call {
   std::string const& type() const { return node_.type; }
   int output_count() const { return static_cast<int>(node_.outputs.size()); }
 
+  std::string get_output_name() const { return node_.outputs.empty() ? "" : node_.outputs[0]; }
   bool has_output(int index) const { return index < output_count() && !node_.outputs[index].empty(); }
 
   bool has_input(int index) const;
@@ -66,9 +67,6 @@ std::span<Rule const> get_constant_rules();
 
 // What the rules share.
 
-/// Each dimension multiplies an operator's layouts, so none are unmerged past this rank.
-inline constexpr int MAX_UNMERGED_RANK = 5;
-
 /// Saturates, as ONNX writes "to the end" as the largest integer.
 std::int64_t to_integer(double value);
 /// A negative axis counts from the end.
@@ -78,27 +76,12 @@ IndexSet resolve_axes(Integers const& axes, int rank);
 Integers get_all_axes(std::size_t count);
 /// The dimensions from `first` on.
 Dims get_dims_from(int first, int rank);
-Value make_constant(Builder& builder, FileTensor const& tensor);
+/// `name` is the key of a tensor whose values were not decoded.
+Value make_constant(Builder& builder, FileTensor const& tensor, std::string const& name);
 Value make_scalar(Builder& builder, double value, DataType dtype);
-Value make_side_output(TensorShape const& shape);
 
-/// Makes each element from its row-major index, if there are few enough to fold.
-template <typename Element>
-Value generate(Builder& builder, TensorShape const& shape, Element const& element) {
-  std::vector<double> values;
-  if (std::int64_t const count = get_num_elements(shape); count <= MAX_FOLDED_ELEMENTS) {
-    for (std::int64_t index = 0; index < count; ++index) {
-      values.push_back(element(index));
-    }
-  }
-  return builder.make_constant(shape, std::move(values));
-}
-
-/// Applies an operator that works on each index of the first dimension alone, or broadcasts along it. Where
-/// an exporter merged that dimension out of several, the operator runs on them unmerged. `kept_rank` counts
-/// the last dimensions, which must stay as they are.
-Value apply_unmerged(Builder& builder, Operator const& op, Values inputs, int kept_rank = 0);
-
+/// These two are those of idioms.h.
+Value apply_unmerged(Builder& builder, Operator const& op, Values const& inputs, int kept_rank = 0);
 Value apply_binary(Builder& builder, BinaryOp function, Value const& a, Value const& b);
 /// ONNX's unidirectional broadcasting: the result must have the dimensions of `x`.
 Value apply_to_each(Builder& builder, BinaryOp function, Value const& x, Value const& other);

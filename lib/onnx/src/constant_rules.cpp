@@ -14,7 +14,7 @@ Value make_list(Builder& builder, std::vector<double> const& values, DataType dt
 Values constant(Call const& call) {
   Builder& builder = call.builder;
   if (Attribute const* const value = call.find("value"); value != nullptr && value->tensor) {
-    return {make_constant(builder, *value->tensor)};
+    return {make_constant(builder, *value->tensor, call.get_output_name())};
   }
   if (Attribute const* const value = call.find("value_floats"); value != nullptr && value->floats) {
     return {make_list(builder, *value->floats, DataType::F32)};
@@ -31,22 +31,20 @@ Values constant(Call const& call) {
 
 Values constant_of_shape(Call const& call) {
   Attribute const* const given = call.find("value");
-  if (given != nullptr && !given->tensor) {
-    reject("the attribute value must be a tensor");
+  if (given != nullptr && (!given->tensor || given->tensor->values.size() != 1)) {
+    reject_attribute("the attribute value must be a tensor of one element");
   }
-  Value const fill = given != nullptr ? make_constant(call.builder, *given->tensor)
-                                      : make_scalar(call.builder, 0, DataType::F32);
-  TensorShape const shape = make_shape(call.input_integers(0), fill.dtype());
-  bool const is_known = fill.values != nullptr && fill.values->size() == 1;
-  return {is_known ? call.builder.make_filled(shape, fill.values->front())
-                   : call.builder.make_constant(shape)};
+  DataType const dtype = given != nullptr ? get_data_type(given->tensor->element_type) : DataType::F32;
+  return {call.builder.make_filled(make_shape(call.input_integers(0), dtype),
+                                   given != nullptr ? given->tensor->values[0] : 0)};
 }
 
 Values shape(Call const& call) {
   Value const& x = call.input(0);
   auto const get_bound = [&](std::string_view name, int fallback) {
     std::int64_t const bound = call.integer(name, fallback);
-    return x.shape.dims.begin() + std::clamp<std::int64_t>(bound < 0 ? bound + x.rank() : bound, 0, x.rank());
+    return x.shape().dims.begin() +
+           std::clamp<std::int64_t>(bound < 0 ? bound + x.rank() : bound, 0, x.rank());
   };
   std::int64_t const* const first = get_bound("start", 0);
   return {make_list(call.builder, {first, std::max(first, get_bound("end", x.rank()))}, DataType::I64)};
@@ -54,7 +52,7 @@ Values shape(Call const& call) {
 
 Values size(Call const& call) {
   return {
-      make_scalar(call.builder, static_cast<double>(get_num_elements(call.input(0).shape)), DataType::I64)};
+      make_scalar(call.builder, static_cast<double>(get_num_elements(call.input(0).shape())), DataType::I64)};
 }
 
 Values range(Call const& call) {
@@ -63,11 +61,9 @@ Values range(Call const& call) {
   DataType const dtype = call.input(0).dtype();
   double const count = std::ceil(round_float(call.input_number(1) - start, dtype) / step);
   if (!std::isfinite(count)) {
-    reject(fmt::format("a range from {} in steps of {} has no end", start, step));
+    reject_attribute(fmt::format("a range from {} in steps of {} has no end", start, step));
   }
-  return {generate(
-      call.builder, make_shape({to_integer(std::max(count, 0.0))}, dtype),
-      [&](std::int64_t index) { return round_float(start + static_cast<double>(index) * step, dtype); })};
+  return {call.builder.make_range(to_integer(std::max(count, 0.0)), dtype, start, step)};
 }
 
 Values triangle(Call const& call) {
@@ -75,12 +71,17 @@ Values triangle(Call const& call) {
   std::int64_t const columns = x.size(resolve_axis(-1, x.rank()));
   std::int64_t const rows = x.size(resolve_axis(-2, x.rank()));
   std::int64_t const diagonal = call.has_input(1) ? to_integer(call.input_number(1)) : 0;
-  bool const is_upper = call.integer("upper", 1) != 0;
-  Value const mask = generate(call.builder, {{rows, columns}, DataType::BOOL}, [&](std::int64_t index) {
-    std::int64_t const above = index % columns - index / columns;
-    return (is_upper ? above >= diagonal : above <= diagonal) ? 1.0 : 0.0;
-  });
-  return {call.builder.apply(WhereAttrs{}, {mask, x, make_scalar(call.builder, 0, x.dtype())})};
+  if (x.is_empty()) {
+    return {x};
+  }
+  Builder& builder = call.builder;
+  // The column in which each row meets the diagonal. Further out than these, nothing changes.
+  Value const edges =
+      builder.make_range(rows, DataType::I64, static_cast<double>(std::clamp(diagonal, -rows, columns)));
+  Value const mask =
+      apply_binary(builder, call.integer("upper", 1) != 0 ? BinaryOp::GREATER_EQUAL : BinaryOp::LESS_EQUAL,
+                   builder.make_range(columns, DataType::I64), builder.reshape(edges, {rows, 1}));
+  return {builder.apply(WhereAttrs{}, {mask, x, make_scalar(builder, 0, x.dtype())})};
 }
 
 /// Exporters branch on shapes, as for a squeeze of a dimension that may not be 1. See `inline_branches`.

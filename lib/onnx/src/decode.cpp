@@ -84,7 +84,8 @@ FileTensor decode_tensor(TensorProto const& proto) {
 
 std::string const& check_name(std::string const& name) {
   if (name.size() > MAX_ONNX_NAME_BYTES) {
-    reject(fmt::format("the name that starts '{:.40}' has more than {} bytes", name, MAX_ONNX_NAME_BYTES));
+    reject_size(
+        fmt::format("the name that starts '{:.40}' has more than {} bytes", name, MAX_ONNX_NAME_BYTES));
   }
   return name;
 }
@@ -126,8 +127,8 @@ FileNode decode_node(ONNX_NAMESPACE::NodeProto const& proto) {
   FileNode node{check_name(proto.name().empty() && proto.output_size() > 0 ? proto.output(0) : proto.name()),
                 is_default_domain(proto.domain()) ? proto.op_type() : proto.domain() + '.' + proto.op_type()};
   if (std::max({proto.input_size(), proto.output_size(), proto.attribute_size()}) > MAX_NODE_OPERANDS) {
-    reject(fmt::format("node '{}' has more than {} inputs, outputs or attributes", node.name,
-                       MAX_NODE_OPERANDS));
+    reject_size(fmt::format("node '{}' has more than {} inputs, outputs or attributes", node.name,
+                            MAX_NODE_OPERANDS));
   }
   node.inputs.assign(proto.input().begin(), proto.input().end());
   for (std::string const& output : proto.output()) {
@@ -163,7 +164,7 @@ FileInput decode_input(ONNX_NAMESPACE::ValueInfoProto const& proto) {
 File decode_graph(ONNX_NAMESPACE::GraphProto const& graph) {
   if (std::max({graph.node_size(), graph.initializer_size(), graph.input_size(), graph.output_size()}) >
       MAX_GRAPH_NODES) {
-    reject(fmt::format("a model has at most {} nodes, and as many initializers", MAX_GRAPH_NODES));
+    reject_size(fmt::format("a model has at most {} nodes, and as many initializers", MAX_GRAPH_NODES));
   }
   if (graph.sparse_initializer_size() > 0) {
     reject("sparse initializers are not supported");
@@ -183,7 +184,7 @@ File decode_graph(ONNX_NAMESPACE::GraphProto const& graph) {
   std::int64_t outputs = 0;
   for (auto const& node : graph.node()) {
     if ((outputs += node.output_size()) > MAX_ONNX_OPERANDS) {
-      reject(fmt::format("a model has at most {} node outputs", MAX_ONNX_OPERANDS));
+      reject_size(fmt::format("a model has at most {} node outputs", MAX_ONNX_OPERANDS));
     }
     file.nodes.push_back(decode_node(node));
   }
@@ -205,10 +206,6 @@ void check_opset(ONNX_NAMESPACE::ModelProto const& model) {
 }
 
 }  // namespace
-
-void reject(std::string cause) {
-  throw Refusal{std::move(cause)};
-}
 
 std::optional<DataType> find_data_type(std::int64_t element_type) {
   using enum DataType;
@@ -245,7 +242,7 @@ DataType get_data_type(std::int64_t element_type) {
 
 File decode(std::string_view bytes) {
   if (bytes.size() > MAX_ONNX_BYTES) {
-    reject("an ONNX file has less than 2 GiB; save the weights as external data");
+    reject_size("an ONNX file has less than 2 GiB; save the weights as external data");
   }
   if (bytes.starts_with("version https://git-lfs")) {
     reject("this is a Git LFS pointer, not the model; fetch it with git lfs pull");

@@ -34,7 +34,7 @@ std::string read_labels(std::string term, std::int64_t hidden) {
   }
   for (char const label : term) {
     if (!(label >= 'a' && label <= 'z') && !(label >= 'A' && label <= 'Z')) {
-      reject("the equation's labels must be letters");
+      reject_attribute("the equation's labels must be letters");
     }
     if (term.find(label) != term.rfind(label)) {
       reject(fmt::format("the label {} is repeated within a term, and diagonals are not supported", label));
@@ -81,7 +81,7 @@ Labelled contract(Builder& builder, Labelled a, Labelled b, std::string const& k
   std::erase_if(inner, [&](char label) { return a.size(label) == 1 || b.size(label) == 1; });
   for (char const label : inner) {
     if (a.size(label) != b.size(label)) {
-      reject(fmt::format("the label {} has the sizes {} and {}", label, a.size(label), b.size(label)));
+      reject_shape(fmt::format("the label {} has the sizes {} and {}", label, a.size(label), b.size(label)));
     }
   }
   a = sum_all_but(builder, a, kept + inner);
@@ -102,7 +102,7 @@ Labelled contract(Builder& builder, Labelled a, Labelled b, std::string const& k
   };
   Value const left = as_matrices(a, rows, inner);
   Value const product = builder.apply(BatchMatmulAttrs{}, {left, as_matrices(b, inner, columns)});
-  Integers dims(product.shape.dims.begin(), product.shape.dims.end() - 2);
+  Integers dims(product.shape().dims.begin(), product.shape().dims.end() - 2);
   dims.insert(dims.end(), rows.size(), product.size(product.rank() - 2));
   dims.insert(dims.end(), columns.size(), product.size(product.rank() - 1));
   return {builder.reshape(product, dims), batch + rows + columns};
@@ -111,7 +111,7 @@ Labelled contract(Builder& builder, Labelled a, Labelled b, std::string const& k
 std::vector<Labelled> label_inputs(Call const& call, std::string const& terms) {
   Values const inputs = call.inputs();
   if (std::count(terms.begin(), terms.end(), ',') + 1 != std::ssize(inputs)) {
-    reject(fmt::format("the equation must have a term for each of the {} inputs", inputs.size()));
+    reject_shape(fmt::format("the equation must have a term for each of the {} inputs", inputs.size()));
   }
   std::vector<Labelled> operands;
   std::size_t start = 0;
@@ -120,7 +120,7 @@ std::vector<Labelled> label_inputs(Call const& call, std::string const& terms) {
     start += term.size() + 1;
     operands.push_back({input, read_labels(term, input.rank() + 3 - std::ssize(term))});
     if (std::ssize(operands.back().labels) != input.rank()) {
-      reject(fmt::format("the term '{}' does not fit {}", term, to_string(input.shape)));
+      reject_shape(fmt::format("the term '{}' does not fit {}", term, to_string(input.shape())));
     }
   }
   return operands;
@@ -143,7 +143,7 @@ std::string get_result_labels(std::string const& equation, std::string const& al
   }
   std::string result = read_labels(term, hidden);
   if (std::string const unknown = filter_labels(result, all, false); !unknown.empty()) {
-    reject(fmt::format("no input has the result's label {}", unknown[0]));
+    reject_attribute(fmt::format("no input has the result's label {}", unknown[0]));
   }
   return result;
 }

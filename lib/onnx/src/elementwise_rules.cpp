@@ -58,7 +58,7 @@ Value clip_between(Builder& builder, Value const& x, double low, double high) {
 Values clip(Call const& call) {
   Value x = call.input(0);
   auto const is_known = [&](int index) {
-    return call.has_input(index) && call.input(index).values != nullptr;
+    return call.has_input(index) && call.input(index).values() != nullptr;
   };
   if (is_known(1) && is_known(2)) {
     return {clip_between(call.builder, x, call.input_number(1), call.input_number(2))};
@@ -113,7 +113,7 @@ Values celu(Call const& call) {
   Builder& builder = call.builder;
   double const alpha = call.number("alpha", 1);
   if (!(alpha > 0)) {
-    reject("alpha must be positive");
+    reject_attribute("alpha must be positive");
   }
   if (alpha == 1) {
     return unary<ELU>(call);
@@ -138,7 +138,7 @@ Values dropout(Call const& call) {
   bool const is_training = call.has_input(2) && call.input_number(2) != 0;
   double const rate = !is_training ? 0 : call.has_input(1) ? call.input_number(1) : 0.5;
   return {rate == 0 ? x : apply_unmerged(call.builder, DropoutAttrs{rate, call.integer("seed", 0)}, {x}),
-          make_side_output({x.shape.dims, DataType::BOOL})};
+          call.builder.make_side_output({x.shape().dims, DataType::BOOL})};
 }
 
 constexpr std::array ELEMENTWISE_RULES{

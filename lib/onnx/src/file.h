@@ -15,25 +15,24 @@ namespace shardwise::onnx_reader {
 
 /// Why a model cannot be read. `read_onnx` catches it, so it never leaves the library.
 struct Refusal {
-  std::string cause;
+  Error error;
 };
 
+[[noreturn]] void reject(Error error);
+/// The file is damaged, or has what the reader does not support.
 [[noreturn]] void reject(std::string cause);
+[[noreturn]] void reject_attribute(std::string cause);
+[[noreturn]] void reject_shape(std::string cause);
+[[noreturn]] void reject_size(std::string cause);
 
-template <typename T>
-T unwrap(Parsed<T> result) {
+template <typename T, typename E>
+T unwrap(tl::expected<T, E> result) {
   if (!result) {
-    reject(result.error());
+    reject(Error{std::move(result.error())});
   }
-  return std::move(*result);
-}
-
-template <typename T>
-T unwrap(Result<T> result) {
-  if (!result) {
-    reject(result.error().message());
+  if constexpr (!std::is_void_v<T>) {
+    return std::move(*result);
   }
-  return std::move(*result);
 }
 
 using Integers = std::vector<std::int64_t>;

@@ -9,14 +9,14 @@ namespace {
 
 void check_index(std::int64_t index, std::int64_t size) {
   if (index < -size || index >= size) {
-    reject(fmt::format("index {} is outside a dimension of size {}", index, size));
+    reject_shape(fmt::format("index {} is outside a dimension of size {}", index, size));
   }
 }
 
 /// Input 1, with known indices checked and counted from the start.
 Value get_indices(Call const& call, std::int64_t size) {
   Value const& indices = call.input(1);
-  if (indices.values == nullptr) {
+  if (indices.values() == nullptr) {
     return indices;
   }
   std::vector<double> positive;
@@ -24,7 +24,7 @@ Value get_indices(Call const& call, std::int64_t size) {
     check_index(index, size);
     positive.push_back(static_cast<double>(index < 0 ? index + size : index));
   }
-  return positive == *indices.values ? indices : call.builder.make_constant(indices.shape, positive);
+  return positive == *indices.values() ? indices : call.builder.make_constant(indices.shape(), positive);
 }
 
 Values gather(Call const& call) {
@@ -32,17 +32,17 @@ Values gather(Call const& call) {
   Value const& x = call.input(0);
   int const dim = resolve_axis(call.integer("axis", 0), x.rank());
   Value const indices = get_indices(call, x.size(dim));
-  if (indices.rank() == 0 && indices.values != nullptr) {
-    std::int64_t const index = to_integer(indices.values->front());
-    Integers dims = to_integers(x.shape.dims);
+  if (indices.rank() == 0 && indices.values() != nullptr) {
+    std::int64_t const index = to_integer(indices.values()->front());
+    Integers dims = to_integers(x.shape().dims);
     dims.erase(dims.begin() + dim);
     return {builder.reshape(slice_dim(builder, x, dim, index, index + 1), dims)};
   }
   if (x.is_empty() || indices.is_empty()) {
-    Integers dims = to_integers(x.shape.dims);
-    dims.insert(dims.erase(dims.begin() + dim), indices.shape.dims.begin(), indices.shape.dims.end());
+    Integers dims = to_integers(x.shape().dims);
+    dims.insert(dims.erase(dims.begin() + dim), indices.shape().dims.begin(), indices.shape().dims.end());
     if (TensorShape const shape = make_shape(dims, x.dtype()); shape.dims.contains(0)) {
-      return {builder.make_constant(shape)};
+      return {builder.make_empty(shape)};
     }
   }
   if (dim == 0 && x.rank() == 2 && is_floating(x.dtype())) {
@@ -61,8 +61,8 @@ Values gather_elements(Call const& call) {
 
 /// Indices counted from the start. `sizes` has a size for each index of a tuple, or one for all.
 Value count_from_start(Builder& builder, Value const& indices, std::vector<double> const& sizes) {
-  for (std::size_t at = 0; indices.values != nullptr && at < indices.values->size(); ++at) {
-    check_index(to_integer((*indices.values)[at]), to_integer(sizes[at % sizes.size()]));
+  for (std::size_t at = 0; indices.values() != nullptr && at < indices.values()->size(); ++at) {
+    check_index(to_integer((*indices.values())[at]), to_integer(sizes[at % sizes.size()]));
   }
   Value const bounds =
       builder.make_constant({sizes.size() > 1 ? Dims{std::ssize(sizes)} : Dims{}, indices.dtype()}, sizes);
@@ -79,11 +79,11 @@ Slices find_slices(Call const& call) {
   Builder& builder = call.builder;
   Value const& x = call.input(0);
   Value const& indices = call.input(1);
-  std::int64_t const count = indices.rank() > 0 ? indices.shape.dims.back() : 0;
+  std::int64_t const count = indices.rank() > 0 ? indices.shape().dims.back() : 0;
   if (count < 1 || count > x.rank() || !is_integer(indices.dtype())) {
-    reject(fmt::format("{} cannot index {}", to_string(indices.shape), to_string(x.shape)));
+    reject_shape(fmt::format("{} cannot index {}", to_string(indices.shape()), to_string(x.shape())));
   }
-  std::vector<double> const sizes(x.shape.dims.begin(), x.shape.dims.begin() + count);
+  std::vector<double> const sizes(x.shape().dims.begin(), x.shape().dims.begin() + count);
   std::vector<double> strides(sizes.size(), 1);
   for (std::size_t dim = sizes.size() - 1; dim > 0; --dim) {
     strides[dim - 1] = strides[dim] * sizes[dim];
@@ -91,7 +91,7 @@ Slices find_slices(Call const& call) {
   Value const terms = apply_binary(builder, BinaryOp::MUL, count_from_start(builder, indices, sizes),
                                    builder.make_constant({{count}, indices.dtype()}, strides));
   Integers merged{to_integer(strides[0] * sizes[0])};
-  merged.insert(merged.end(), x.shape.dims.begin() + count, x.shape.dims.end());
+  merged.insert(merged.end(), x.shape().dims.begin() + count, x.shape().dims.end());
   return {merged, builder.apply(ReduceAttrs{ReduceOp::SUM, {-1}, false}, {terms})};
 }
 
@@ -117,32 +117,33 @@ Values scatter_nd(Call const& call) {
   }
   bool const assigns = call.text("reduction", "none") == "none";
   if (!assigns && has_only_constants(call)) {
-    return {builder.make_constant(x.shape)};
+    return {unwrap(builder.graph.make_stored(x.shape(), call.get_output_name()))};
   }
   if (!assigns || !indices.is_constant()) {
     reject("it is supported only without a reduction, and with indices that depend on no input's values");
   }
   auto const [merged, offsets] = find_slices(call);
-  Integers dims = to_integers(offsets.shape.dims);
+  Integers dims = to_integers(offsets.shape().dims);
   dims.insert(dims.end(), merged.begin() + 1, merged.end());
-  if (to_integers(updates.shape.dims) != dims) {
-    reject(fmt::format("{} are not the updates for {} in {}", to_string(updates.shape),
-                       to_string(indices.shape), to_string(x.shape)));
+  if (to_integers(updates.shape().dims) != dims) {
+    reject_shape(fmt::format("{} are not the updates for {} in {}", to_string(updates.shape()),
+                             to_string(indices.shape()), to_string(x.shape())));
   }
 
   // For each place, the update that lands there, or -1.
-  TensorShape const places{{x.shape.dims.begin(), x.shape.dims.begin() + indices.shape.dims.back()},
+  TensorShape const places{{x.shape().dims.begin(), x.shape().dims.begin() + indices.shape().dims.back()},
                            DataType::I64};
   std::vector<double> landing;
-  if (offsets.values != nullptr && merged[0] <= MAX_FOLDED_ELEMENTS) {
+  if (offsets.values() != nullptr && merged[0] <= MAX_FOLDED_ELEMENTS) {
     landing.resize(merged[0], -1);
-    for (std::size_t update = 0; update < offsets.values->size(); ++update) {
-      landing[to_integer((*offsets.values)[update])] = static_cast<double>(update);
+    for (std::size_t update = 0; update < offsets.values()->size(); ++update) {
+      landing[to_integer((*offsets.values())[update])] = static_cast<double>(update);
     }
   }
-  Value const sources = builder.make_constant(places, std::move(landing));
+  Value const sources = landing.empty() ? unwrap(builder.graph.make_stored(places, call.get_output_name()))
+                                        : builder.make_constant(places, std::move(landing));
   Integers listed = merged;
-  listed[0] = get_num_elements(offsets.shape);
+  listed[0] = get_num_elements(offsets.shape());
   Value const spread = builder.apply(
       GatherAttrs{0}, {builder.reshape(updates, listed), apply_scalar(builder, BinaryOp::MAX, sources, 0)});
   Integers mask = to_integers(places.dims);
@@ -155,8 +156,7 @@ Values scatter_nd(Call const& call) {
 Value match_positions(Builder& builder, Value const& indices, int dim, std::int64_t size) {
   Integers dims(indices.rank() - dim, 1);
   dims[0] = size;
-  Value const positions = generate(builder, make_shape(dims, indices.dtype()),
-                                   [](std::int64_t at) { return static_cast<double>(at); });
+  Value const positions = builder.reshape(builder.make_range(size, indices.dtype()), dims);
   return apply_binary(builder, BinaryOp::EQUAL, indices, positions);
 }
 
@@ -169,19 +169,19 @@ Values scatter_elements(Call const& call) {
   Value x = call.input(0);
   Value const& updates = call.input(2);
   int const dim = resolve_axis(call.integer("axis", 0), x.rank());
-  if (updates.rank() != x.rank() || updates.shape.dims != call.input(1).shape.dims ||
+  if (updates.rank() != x.rank() || updates.shape().dims != call.input(1).shape().dims ||
       !is_integer(call.input(1).dtype())) {
-    reject(fmt::format("{} are not the updates for {} in {}", to_string(updates.shape),
-                       to_string(call.input(1).shape), to_string(x.shape)));
+    reject_shape(fmt::format("{} are not the updates for {} in {}", to_string(updates.shape()),
+                             to_string(call.input(1).shape()), to_string(x.shape())));
   }
-  Dims spanned = updates.shape.dims;
+  Dims spanned = updates.shape().dims;
   spanned[dim] = x.size(dim);
-  if (spanned != x.shape.dims || updates.size(dim) > MAX_SCATTERED_SLICES) {
+  if (spanned != x.shape().dims || updates.size(dim) > MAX_SCATTERED_SLICES) {
     if (has_only_constants(call)) {
-      return {builder.make_constant(x.shape)};
+      return {unwrap(builder.graph.make_stored(x.shape(), call.get_output_name()))};
     }
     reject(fmt::format("it is supported only for at most {} whole slices along its axis, not for {} in {}",
-                       MAX_SCATTERED_SLICES, to_string(updates.shape), to_string(x.shape)));
+                       MAX_SCATTERED_SLICES, to_string(updates.shape()), to_string(x.shape())));
   }
   Value const indices = count_from_start(builder, apply_cast(builder, call.input(1), DataType::I64),
                                          {static_cast<double>(x.size(dim))});
@@ -205,15 +205,15 @@ Values one_hot(Call const& call) {
   Value indices = apply_cast(builder, call.input(0), DataType::I64);
   double const depth = std::trunc(call.input_number(1));
   Value const& values = call.input(2);
-  if (!(depth >= 1) || values.shape.dims != Dims{2}) {
-    reject(fmt::format("it needs a depth of at least 1 and two values, but got {} and {}", depth,
-                       to_string(values.shape)));
+  if (!(depth >= 1) || values.shape().dims != Dims{2}) {
+    reject_shape(fmt::format("it needs a depth of at least 1 and two values, but got {} and {}", depth,
+                             to_string(values.shape())));
   }
   // An index that is out of range stays so, and matches no position.
   indices = builder.apply(WhereAttrs{}, {apply_scalar(builder, BinaryOp::LESS, indices, 0),
                                          apply_scalar(builder, BinaryOp::ADD, indices, depth), indices});
   int const dim = resolve_axis(call.integer("axis", -1), indices.rank() + 1);
-  Integers dims = to_integers(indices.shape.dims);
+  Integers dims = to_integers(indices.shape().dims);
   dims.insert(dims.begin() + dim, 1);
   return {builder.apply(WhereAttrs{},
                         {match_positions(builder, builder.reshape(indices, dims), dim, to_integer(depth)),

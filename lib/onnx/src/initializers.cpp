@@ -107,7 +107,7 @@ void freeze(std::map<std::string, InitializerRole>& roles, std::string const& pa
   };
   auto entry = roles.lower_bound(start);
   if (!matches(entry)) {
-    reject(fmt::format("--frozen {} matches no initializer of the model", pattern));
+    reject_attribute(fmt::format("--frozen {} matches no initializer of the model", pattern));
   }
   for (; matches(entry); ++entry) {
     if (entry->second == InitializerRole::WEIGHT) {

@@ -8,8 +8,8 @@ namespace {
 Value const& get_input_of_rank(Call const& call, int index, int lowest, int highest) {
   Value const& x = call.input(index);
   if (x.rank() < lowest || x.rank() > highest) {
-    reject(fmt::format("input {} is {}, but its rank must be from {} to {}", index, to_string(x.shape),
-                       lowest, highest));
+    reject_shape(fmt::format("input {} is {}, but its rank must be from {} to {}", index,
+                             to_string(x.shape()), lowest, highest));
   }
   return x;
 }
@@ -17,7 +17,7 @@ Value const& get_input_of_rank(Call const& call, int index, int lowest, int high
 Integers get_per_axis(Call const& call, std::string_view name, Integers const& fallback) {
   Integers values = call.integers(name, fallback);
   if (values.size() != fallback.size()) {
-    reject(fmt::format("{} must have {} values, but has {}", name, fallback.size(), values.size()));
+    reject_attribute(fmt::format("{} must have {} values, but has {}", name, fallback.size(), values.size()));
   }
   return values;
 }
@@ -51,7 +51,7 @@ std::vector<Window> get_windows(Call const& call, Integers kernel) {
   Integers const pads = get_per_axis(call, "pads", Integers(2 * rank, 0));
   std::string const auto_pad = call.text("auto_pad", "NOTSET");
   if (auto_pad != "NOTSET" && pads != Integers(2 * rank, 0)) {
-    reject(fmt::format("pads cannot be given together with auto_pad={}", auto_pad));
+    reject_attribute(fmt::format("pads cannot be given together with auto_pad={}", auto_pad));
   }
   std::vector<Window> windows;
   for (std::size_t axis = 0; axis < rank; ++axis) {
@@ -104,7 +104,7 @@ Values convolve(Call const& call) {
     inputs.push_back(call.input(2));
   }
   std::vector<Window> const windows =
-      get_windows(call, {kernel.shape.dims.begin() + 2, kernel.shape.dims.end()});
+      get_windows(call, {kernel.shape().dims.begin() + 2, kernel.shape().dims.end()});
   auto const complete = [&](auto& attrs) {
     attrs.groups = call.integer("group", 1);
     attrs.use_bias = call.has_input(2);
@@ -137,7 +137,7 @@ Values average_pool(Call const& call) {
 
 Values max_pool(Call const& call) {
   Value const y = apply_pool(call, PoolOp::MAX, call.input(0));
-  return {y, make_side_output({y.shape.dims, DataType::I64})};
+  return {y, call.builder.make_side_output({y.shape().dims, DataType::I64})};
 }
 
 /// As a reduction, which unlike one large window can leave partial sums.
@@ -155,7 +155,7 @@ Values norm_pool(Call const& call) {
   Builder& builder = call.builder;
   auto const p = static_cast<double>(call.integer("p", 2));
   if (p < 1) {
-    reject(fmt::format("p is {}, but must be at least 1", p));
+    reject_attribute(fmt::format("p is {}, but must be at least 1", p));
   }
   Value const powers =
       apply_scalar(builder, BinaryOp::POW, apply_unary(builder, UnaryOp::ABS, call.input(0)), p);
@@ -164,39 +164,12 @@ Values norm_pool(Call const& call) {
   return {apply_scalar(builder, BinaryOp::POW, sums, 1 / p)};
 }
 
-/// `x` times the transpose of `weight`, plus `bias` if there is one.
-Value apply_linear(Builder& builder, Value const& x, Value const& weight, Value const* bias) {
-  Dims const rows =
-      x.rank() == 2 && x.kind == Value::Kind::COMPUTED ? x.view.get_merged_leading_sizes() : Dims{};
-  Integers unmerged = to_integers(rows);
-  if (!rows.empty()) {
-    unmerged.push_back(x.size(1));
-  }
-  Values inputs{rows.empty() || std::ssize(unmerged) > MAX_UNMERGED_RANK ? x : builder.reshape(x, unmerged),
-                weight};
-  if (bias != nullptr) {
-    inputs.push_back(*bias);
-  }
-  Value const y = apply_unmerged(builder, LinearAttrs{weight.size(0), bias != nullptr}, inputs, 2);
-  return rows.empty() ? y : builder.reshape(y, {x.size(0), weight.size(0)});
-}
-
 Values matmul(Call const& call) {
+  GraphBuilder& graph = call.builder.graph;
   Value const& a = call.input(0);
   Value const& b = call.input(1);
-  if (call.has_input(2)) {
-    return {apply_linear(call.builder, a, call.builder.transpose(b, {1, 0}), &call.input(2))};
-  }
-  if (b.rank() == 2 && b.kind == Value::Kind::COMPUTED && !b.view.get_steps().empty()) {
-    if (Value const weight = call.builder.transpose(b, {1, 0}); weight.view.get_steps().empty()) {
-      return {apply_linear(call.builder, a, weight, nullptr)};
-    }
-  }
-  if (a.rank() == 2 && b.rank() == 2 && a.kind == Value::Kind::COMPUTED &&
-      !a.view.get_merged_leading_sizes().empty()) {
-    return {apply_linear(call.builder, a, call.builder.transpose(b, {1, 0}), nullptr)};
-  }
-  return {apply_unmerged(call.builder, BatchMatmulAttrs{}, {a, b}, 2)};
+  return {unwrap(call.has_input(2) ? apply_linear(graph, a, call.builder.transpose(b, {1, 0}), call.input(2))
+                                   : apply_matmul(graph, a, b))};
 }
 
 Values gemm(Call const& call) {
@@ -207,13 +180,13 @@ Values gemm(Call const& call) {
   Value const weight = call.integer("transB", 0) != 0 ? b : builder.transpose(b, {1, 0});
   double const alpha = call.number("alpha", 1);
   double const beta = call.number("beta", 1);
-  if (call.has_input(2) && alpha == 1 && beta == 1 && call.input(2).shape.dims == Dims{weight.size(0)}) {
-    return {apply_linear(builder, x, weight, &call.input(2))};
+  if (call.has_input(2) && alpha == 1 && beta == 1 && call.input(2).shape().dims == Dims{weight.size(0)}) {
+    return {unwrap(apply_linear(builder.graph, x, weight, call.input(2)))};
   }
   auto const scale = [&](Value const& value, double factor) {
     return factor == 1 ? value : apply_scalar(builder, BinaryOp::MUL, value, factor);
   };
-  Value const product = scale(apply_linear(builder, x, weight, nullptr), alpha);
+  Value const product = scale(unwrap(apply_linear(builder.graph, x, weight)), alpha);
   return {call.has_input(2) ? apply_to_each(builder, BinaryOp::ADD, product, scale(call.input(2), beta))
                             : product};
 }
@@ -233,25 +206,25 @@ Values layer_norm(Call const& call) {
   Value const& x = call.input(0);
   int const first = resolve_axis(call.integer("axis", -1), x.rank());
   Dims const dims = get_dims_from(first, x.rank()).map([&](std::int64_t dim) { return dim - x.rank(); });
-  TensorShape const normalised{{x.shape.dims.begin() + first, x.shape.dims.end()}, x.dtype()};
+  TensorShape const normalised{{x.shape().dims.begin() + first, x.shape().dims.end()}, x.dtype()};
   Value const& scale = call.input(1);
   Value const shift = call.has_input(2) ? call.input(2) : builder.make_filled(normalised, 0);
-  bool const is_affine = scale.shape == normalised && shift.shape == normalised;
+  bool const is_affine = scale.shape() == normalised && shift.shape() == normalised;
   Value y = apply_unmerged(builder, LayerNormAttrs{dims, is_affine, get_epsilon(call)},
                            is_affine ? Values{x, scale, shift} : Values{x}, dims.size());
   if (!is_affine) {
     y = apply_to_each(builder, BinaryOp::ADD, apply_to_each(builder, BinaryOp::MUL, y, scale), shift);
   }
-  TensorShape statistics{x.shape.dims, get_data_type(call.integer("stash_type", 1))};
+  TensorShape statistics{x.shape().dims, get_data_type(call.integer("stash_type", 1))};
   std::fill(statistics.dims.begin() + first, statistics.dims.end(), 1);
-  return {y, make_side_output(statistics), make_side_output(statistics)};
+  return {y, call.builder.make_side_output(statistics), call.builder.make_side_output(statistics)};
 }
 
 Values batch_norm(Call const& call) {
   BatchNormAttrs const attrs{.training = call.integer("training_mode", call.has_output(1) ? 1 : 0) != 0,
                              .epsilon = get_epsilon(call)};
   Values inputs{call.input(0), call.input(1), call.input(2), call.input(3), call.input(4)};
-  Values outputs(5, make_side_output(inputs.back().shape));
+  Values outputs(5, call.builder.make_side_output(inputs.back().shape()));
   inputs.resize(attrs.training ? 3 : 5);
   // In mixed precision the weights and statistics are wider than `x`.
   for (Value& input : inputs) {
@@ -281,13 +254,13 @@ Values group_norm(Call const& call) {
   Value const& x = get_input_of_rank(call, 0, 2, MAX_RANK);
   std::int64_t const groups = call.integer("num_groups");
   if (x.is_empty() || groups < 1 || x.size(1) % groups != 0) {
-    reject(fmt::format("{} does not fall into {} groups", to_string(x.shape), groups));
+    reject_shape(fmt::format("{} does not fall into {} groups", to_string(x.shape()), groups));
   }
   Value y = normalise_channels(
-      call, call.builder.reshape(x, {x.size(0), groups, get_num_elements(x.shape) / x.size(0) / groups}));
+      call, call.builder.reshape(x, {x.size(0), groups, get_num_elements(x.shape()) / x.size(0) / groups}));
   // Before opset 21 there is a weight for each group, and from then on for each channel.
-  bool const is_by_group = get_num_elements(call.input(1).shape) == groups;
-  y = call.builder.reshape(is_by_group ? apply_channel_weights(call, y) : y, to_integers(x.shape.dims));
+  bool const is_by_group = get_num_elements(call.input(1).shape()) == groups;
+  y = call.builder.reshape(is_by_group ? apply_channel_weights(call, y) : y, to_integers(x.shape().dims));
   return {is_by_group ? y : apply_channel_weights(call, y)};
 }
 

@@ -11,13 +11,15 @@ Value reduce_losses(Call const& call, GetLosses const& get_losses) {
   Builder& builder = call.builder;
   Value const& scores = call.input(0);
   Value labels = call.input(1);
-  Integers samples = to_integers(scores.shape.dims);
+  Integers samples = to_integers(scores.shape().dims);
   samples.erase(samples.begin() + resolve_axis(1, scores.rank()));
-  if (to_integers(labels.shape.dims) != samples) {
-    reject(fmt::format("{} are no labels for {}", to_string(labels.shape), to_string(scores.shape)));
+  if (to_integers(labels.shape().dims) != samples) {
+    reject_shape(
+        fmt::format("{} are no labels for {}", to_string(labels.shape()), to_string(scores.shape())));
   }
-  if (call.has_input(2) && call.input(2).shape.dims != Dims{scores.size(1)}) {
-    reject(fmt::format("{} are no weights for {} classes", to_string(call.input(2).shape), scores.size(1)));
+  if (call.has_input(2) && call.input(2).shape().dims != Dims{scores.size(1)}) {
+    reject_shape(
+        fmt::format("{} are no weights for {} classes", to_string(call.input(2).shape()), scores.size(1)));
   }
 
   std::optional<Value> is_ignored;
@@ -30,7 +32,7 @@ Value reduce_losses(Call const& call, GetLosses const& get_losses) {
   };
   labels = zero_ignored(labels);
   Value losses = get_losses(labels);
-  Value weights = builder.make_filled(losses.shape, 1);
+  Value weights = builder.make_filled(losses.shape(), 1);
   if (call.has_input(2)) {
     weights = builder.apply(GatherAttrs{0}, {call.input(2), labels});
     losses = apply_binary(builder, BinaryOp::MUL, losses, weights);
@@ -62,11 +64,11 @@ Values cross_entropy(Call const& call) {
 Values negative_log_likelihood(Call const& call) {
   Builder& builder = call.builder;
   return {reduce_losses(call, [&](Value const& labels) {
-    Integers dims = to_integers(call.input(0).shape.dims);
+    Integers dims = to_integers(call.input(0).shape().dims);
     dims[1] = 1;
     Value const picked =
         builder.apply(GatherElementsAttrs{1}, {call.input(0), builder.reshape(labels, dims)});
-    return builder.reshape(apply_unary(builder, UnaryOp::NEG, picked), to_integers(labels.shape.dims));
+    return builder.reshape(apply_unary(builder, UnaryOp::NEG, picked), to_integers(labels.shape().dims));
   })};
 }
 

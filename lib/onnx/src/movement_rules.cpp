@@ -17,8 +17,8 @@ Values reshape(Call const& call) {
   }
   if (auto const inferred = std::find(dims.begin(), dims.end(), -1); inferred != dims.end()) {
     *inferred = 1;
-    *inferred =
-        get_num_elements(x.shape) / std::max<std::int64_t>(1, get_num_elements(make_shape(dims, x.dtype())));
+    *inferred = get_num_elements(x.shape()) /
+                std::max<std::int64_t>(1, get_num_elements(make_shape(dims, x.dtype())));
   }
   return {call.builder.reshape(x, dims)};
 }
@@ -84,8 +84,8 @@ Values move_blocks(Call const& call) {
   Value const& x = call.input(0);
   std::int64_t const block = call.integer("blocksize");
   if (x.rank() != 4 || x.is_empty() || block < 1 ||
-      block > std::min(get_num_elements(x.shape), std::int64_t{1} << 31)) {
-    reject(fmt::format("{} has no blocks of size {}", to_string(x.shape), block));
+      block > std::min(get_num_elements(x.shape()), std::int64_t{1} << 31)) {
+    reject_shape(fmt::format("{} has no blocks of size {}", to_string(x.shape()), block));
   }
   auto const [n, c, h, w] = std::array{x.size(0), x.size(1), x.size(2), x.size(3)};
   if (call.type() == "SpaceToDepth") {
@@ -108,7 +108,7 @@ Values slice(Call const& call) {
   Integers const axes = call.has_input(3) ? call.input_integers(3) : get_all_axes(starts.size());
   Integers const steps = call.has_input(4) ? call.input_integers(4) : Integers(starts.size(), 1);
   if (stops.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
-    reject("starts, ends, axes and steps differ in length");
+    reject_attribute("starts, ends, axes and steps differ in length");
   }
   resolve_axes(axes, x.rank());
   for (std::size_t index = 0; index < axes.size(); ++index) {
@@ -142,7 +142,8 @@ Values split(Call const& call) {
   }
   if (std::ssize(attrs.sizes) != call.output_count() ||
       call.integer("num_outputs", call.output_count()) != call.output_count()) {
-    reject(fmt::format("the number of parts differs from that of its {} outputs", call.output_count()));
+    reject_attribute(
+        fmt::format("the number of parts differs from that of its {} outputs", call.output_count()));
   }
   if (!x.is_empty() && std::find(attrs.sizes.begin(), attrs.sizes.end(), 0) == attrs.sizes.end()) {
     return call.builder.apply_all(attrs, {x});
@@ -160,7 +161,7 @@ Values split(Call const& call) {
     start += size;
   }
   if (parts.size() != attrs.sizes.size() || start != x.size(dim)) {
-    reject(fmt::format("the parts do not add up to a dimension of size {}", x.size(dim)));
+    reject_shape(fmt::format("the parts do not add up to a dimension of size {}", x.size(dim)));
   }
   return parts;
 }
@@ -170,14 +171,14 @@ Value make_border(Builder& builder, Value const& x, int dim, std::string const& 
                   bool is_before) {
   std::int64_t const size = x.size(dim);
   if (mode == "edge") {
-    Integers dims = to_integers(x.shape.dims);
+    Integers dims = to_integers(x.shape().dims);
     dims[dim] = width;
     return broadcast(builder, slice_dim(builder, x, dim, is_before ? 0 : size - 1, is_before ? 1 : size),
                      dims);
   }
   bool const reflects = mode == "reflect";
   if (width > size - (reflects ? 1 : 0)) {
-    reject(fmt::format("{} padding of {} is too wide for a dimension of {}", mode, width, size));
+    reject_shape(fmt::format("{} padding of {} is too wide for a dimension of {}", mode, width, size));
   }
   std::int64_t const start = reflects ? (is_before ? 1 : size - 1 - width) : (is_before ? size - width : 0);
   Value const border = slice_dim(builder, x, dim, start, start + width);
@@ -190,7 +191,7 @@ Values pad(Call const& call) {
   Integers const pads = call.input_integers(1);
   Integers const axes = call.has_input(3) ? call.input_integers(3) : get_all_axes(x.rank());
   if (pads.size() != 2 * axes.size()) {
-    reject(fmt::format("pads must have {} values, but has {}", 2 * axes.size(), pads.size()));
+    reject_attribute(fmt::format("pads must have {} values, but has {}", 2 * axes.size(), pads.size()));
   }
   resolve_axes(axes, x.rank());
   std::string const mode = call.text("mode", "constant");
@@ -242,7 +243,7 @@ constexpr std::array MOVEMENT_RULES{
 Value slice_dim(Builder& builder, Value x, int dim, std::int64_t start, std::int64_t stop,
                 std::int64_t step) {
   if (step == 0) {
-    reject("a step is 0");
+    reject_attribute("a step is 0");
   }
   std::int64_t const size = x.size(dim);
   start += start < 0 ? size : 0;
@@ -252,28 +253,28 @@ Value slice_dim(Builder& builder, Value x, int dim, std::int64_t start, std::int
     stop = size - 1 - stop;
   }
   Range const kept{std::clamp<std::int64_t>(start, 0, size), std::clamp<std::int64_t>(stop, 0, size)};
-  TensorShape shape = x.shape;
+  TensorShape shape = x.shape();
   shape.dims[dim] = kept.empty() ? 0 : ceil_div(kept.size(), std::abs(step));
   if (shape.dims.contains(0)) {
-    return builder.make_constant(shape);
+    return builder.make_empty(shape);
   }
   if (step < 0 && size > 1) {
     x = builder.apply(ReverseAttrs{dim}, {x});
   }
-  return shape == x.shape ? x : builder.apply(SliceAttrs{dim, kept.begin, kept.end, std::abs(step)}, {x});
+  return shape == x.shape() ? x : builder.apply(SliceAttrs{dim, kept.begin, kept.end, std::abs(step)}, {x});
 }
 
 Value broadcast(Builder& builder, Value const& x, Integers const& dims) {
   TensorShape const shape = make_shape(dims, x.dtype());
   if (x.is_constant() && shape.dims.contains(0)) {
-    return builder.make_constant(shape);
+    return builder.make_empty(shape);
   }
-  return shape == x.shape ? x : builder.apply(BroadcastAttrs{shape.dims}, {x});
+  return shape == x.shape() ? x : builder.apply(BroadcastAttrs{shape.dims}, {x});
 }
 
 Value repeat(Builder& builder, Value const& x, Integers const& counts, bool as_whole) {
   if (std::ssize(counts) != x.rank()) {
-    reject(fmt::format("{} factors do not fit {}", counts.size(), to_string(x.shape)));
+    reject_shape(fmt::format("{} factors do not fit {}", counts.size(), to_string(x.shape())));
   }
   Integers opened;
   Integers repeated;

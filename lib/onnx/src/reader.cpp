@@ -80,15 +80,15 @@ void check_dims(File const& file, OnnxOptions const& options) {
   }
   for (auto const& [name, size] : options.dims) {
     if (!names.contains(name)) {
-      reject(fmt::format("--dim {} is no dimension of the model's inputs, {}", name,
-                         names.empty() ? "whose sizes are all fixed" : "which have " + known));
+      reject_attribute(fmt::format("--dim {} is no dimension of the model's inputs, {}", name,
+                                   names.empty() ? "whose sizes are all fixed" : "which have " + known));
     }
     if (size < 1) {
-      reject(fmt::format("--dim {} must be at least 1, but is {}", name, size));
+      reject_attribute(fmt::format("--dim {} must be at least 1, but is {}", name, size));
     }
   }
   if (!missing.empty()) {
-    reject("the inputs have named dimensions without a size; add" + missing);
+    reject_attribute("the inputs have named dimensions without a size; add" + missing);
   }
 }
 
@@ -96,7 +96,7 @@ TensorShape get_shape(std::string_view kind, std::string const& name, FileTensor
   try {
     return make_shape(tensor.dims, get_data_type(tensor.element_type));
   } catch (Refusal const& refusal) {
-    reject(fmt::format("{} '{}': {}", kind, name, refusal.cause));
+    reject(refusal.error.within(fmt::format("{} '{}'", kind, name)));
   }
 }
 
@@ -110,7 +110,7 @@ class Reader {
         dims[dim] = input.dim_names[dim].empty() ? dims[dim] : options.dims.at(input.dim_names[dim]);
       }
       TensorShape const shape = get_shape("input", input.name, {dims, input.tensor.element_type});
-      values_[input.name] = builder_.add_source(NodeRole::INPUT, input.name, shape);
+      values_[input.name] = unwrap(builder_.graph.add_input(input.name, shape));
     }
   }
 
@@ -124,14 +124,18 @@ class Reader {
       try {
         translate(node, model.tensors);
       } catch (Refusal const& refusal) {
-        reject(fmt::format("node '{}' ({}): {}", node.name, node.type, refusal.cause));
+        Error error = refusal.error.within(fmt::format("node '{}' ({})", node.name, node.type));
+        error.node = node.name;
+        reject(error);
       }
     }
-    Values outputs;
+    builder_.graph.begin_node({});
     for (std::string const& name : file_.outputs) {
-      outputs.push_back(look_up(name));
+      if (Value const& output = look_up(name); !output.is_constant()) {
+        unwrap(builder_.graph.add_output(output));
+      }
     }
-    model.graph = builder_.finish(outputs);
+    model.graph = unwrap(builder_.graph.finish());
     return model;
   }
 
@@ -142,7 +146,7 @@ class Reader {
       return node.guard.empty();
     }
     Value const& guard = look_up(node.guard);
-    return guard.values != nullptr && *guard.values == std::vector<double>{1};
+    return guard.values() != nullptr && *guard.values() == std::vector<double>{1};
   }
 
   void translate(FileNode const& node, std::vector<NamedShape>& tensors) {
@@ -150,21 +154,19 @@ class Reader {
     for (std::string const& name : node.inputs) {
       inputs.push_back(name.empty() || skipped_.contains(name) ? nullptr : &look_up(name));
     }
-    builder_.begin(node);
+    builder_.graph.begin_node(node.name);
     Call const call{builder_, node, std::move(inputs)};
-    Values outputs = find_rule(node.type)->translate(call);
+    Values const outputs = find_rule(node.type)->translate(call);
     call.check_no_input_is_left();
     if (outputs.size() < node.outputs.size()) {
       reject(fmt::format("it makes {} outputs, but {} are named", outputs.size(), node.outputs.size()));
     }
-    outputs.resize(node.outputs.size());
-    builder_.end(outputs);
-    for (std::size_t index = 0; index < outputs.size(); ++index) {
+    for (std::size_t index = 0; index < node.outputs.size(); ++index) {
       if (std::string const& name = node.outputs[index]; !name.empty()) {
         if (!node.is_inner) {
-          tensors.push_back({name, outputs[index].shape});
+          tensors.push_back({name, outputs[index].shape()});
         }
-        values_[name] = std::move(outputs[index]);
+        values_[name] = unwrap(builder_.graph.label(outputs[index], name));
       }
     }
   }
@@ -177,13 +179,14 @@ class Reader {
     auto const [entry, is_new] = values_.try_emplace(name);
     if (is_new) {
       FileTensor const& tensor = file_.initializers.at(name);
-      Value& value = entry->second =
-          builder_.make_constant(get_shape("initializer", name, tensor), tensor.values);
-      value.name = name;
-      if (InitializerRole const role = roles_.at(name); role != InitializerRole::CONSTANT) {
-        value = builder_.add_source(
-            role == InitializerRole::WEIGHT ? NodeRole::WEIGHT : NodeRole::FROZEN_WEIGHT, name, value.shape);
-      }
+      TensorShape const shape = get_shape("initializer", name, tensor);
+      InitializerRole const role = roles_.at(name);
+      entry->second =
+          unwrap(role == InitializerRole::CONSTANT
+                     ? builder_.graph.label(make_constant(builder_, tensor, name), name)
+                     : builder_.graph.add_source(
+                           role == InitializerRole::WEIGHT ? NodeRole::WEIGHT : NodeRole::FROZEN_WEIGHT, name,
+                           shape));
     }
     return entry->second;
   }
@@ -211,7 +214,7 @@ Parsed<OnnxModel> read_onnx(std::string_view bytes, OnnxOptions const& options) 
     check_dims(file, options);
     return Reader{file, options}.read();
   } catch (Refusal const& refusal) {
-    return tl::unexpected{refusal.cause};
+    return tl::unexpected{refusal.error};
   }
 }
 

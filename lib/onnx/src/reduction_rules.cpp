@@ -9,7 +9,7 @@ Value reduce_axes(Call const& call, ReduceOp function, Value x, bool keep_dims) 
   if (axes.empty() && (x.rank() == 0 || call.integer("noop_with_empty_axes", 0) != 0)) {
     return x;
   }
-  if (x.shape.dims == Dims{0} && (function == ReduceOp::SUM || function == ReduceOp::PROD)) {
+  if (x.shape().dims == Dims{0} && (function == ReduceOp::SUM || function == ReduceOp::PROD)) {
     x = call.builder.make_filled({{1}, x.dtype()}, function == ReduceOp::SUM ? 0 : 1);
   }
   Dims const dims = axes.empty() ? get_dims_from(0, x.rank()) : Dims{axes.begin(), axes.end()};
@@ -36,7 +36,7 @@ Values reduce_mean(Call const& call) {
     return reduce<ReduceOp::MEAN>(call);
   }
   Value const sum = reduce<ReduceOp::SUM>(call)[0];
-  std::int64_t const count = get_num_elements(x.shape) / get_num_elements(sum.shape);
+  std::int64_t const count = get_num_elements(x.shape()) / get_num_elements(sum.shape());
   return {apply_scalar(call.builder, BinaryOp::DIV, sum, static_cast<double>(count))};
 }
 
@@ -50,7 +50,7 @@ Values log_sum_exp(Call const& call) {
   Value const terms = apply_unary(builder, UnaryOp::EXP, apply_binary(builder, BinaryOp::SUB, x, shift));
   Value const y =
       apply_unary(builder, UnaryOp::LOG, reduce_axes(call, ReduceOp::SUM, terms, keeps_dims(call)));
-  return {apply_binary(builder, BinaryOp::ADD, y, builder.reshape(shift, to_integers(y.shape.dims)))};
+  return {apply_binary(builder, BinaryOp::ADD, y, builder.reshape(shift, to_integers(y.shape().dims)))};
 }
 
 template <ReduceOp Function>

@@ -18,20 +18,34 @@ struct ResizedAxis {
   double scale() const { return numerator / denominator; }
 };
 
+/// Makes each element from its row-major index.
+template <typename Element>
+Value generate(Builder& builder, TensorShape const& shape, Element const& element) {
+  std::int64_t const count = get_num_elements(shape);
+  if (count > MAX_LISTED_CONSTANT_ELEMENTS) {
+    reject_size(fmt::format("it needs a table of more than {} elements", MAX_LISTED_CONSTANT_ELEMENTS));
+  }
+  std::vector<double> values(count);
+  for (std::int64_t index = 0; index < count; ++index) {
+    values[index] = element(index);
+  }
+  return builder.make_constant(shape, std::move(values));
+}
+
 /// The axes that change.
 std::vector<ResizedAxis> get_resized_axes(Call const& call) {
   Value const& x = call.input(0);
   auto const is_given = [&](int index) { return call.has_input(index) && !call.input(index).is_empty(); };
   bool const has_sizes = is_given(3);
   if (has_sizes == is_given(2)) {
-    reject("it needs either scales or sizes");
+    reject_attribute("it needs either scales or sizes");
   }
   std::vector<double> const& given = call.input_values(has_sizes ? 3 : 2);
   Integers const axes = call.integers("axes", get_all_axes(x.rank()));
   resolve_axes(axes, x.rank());
   if (given.size() != axes.size() || x.is_empty()) {
-    reject(fmt::format("{} scales or sizes do not fit {} axes of {}", given.size(), axes.size(),
-                       to_string(x.shape)));
+    reject_shape(fmt::format("{} scales or sizes do not fit {} axes of {}", given.size(), axes.size(),
+                             to_string(x.shape())));
   }
   std::vector<ResizedAxis> resized;
   for (std::size_t index = 0; index < axes.size(); ++index) {
@@ -40,7 +54,7 @@ std::vector<ResizedAxis> get_resized_axes(Call const& call) {
     // In f32, as runtimes do it, 10 times 0.7 is 7.
     double const to = has_sizes ? given[index] : std::floor(round_float(from * given[index], DataType::F32));
     if (!(to >= 1)) {
-      reject(fmt::format("axis {} would have size {}", dim, to));
+      reject_shape(fmt::format("axis {} would have size {}", dim, to));
     }
     if (ResizedAxis const axis{dim, x.size(dim), to_integer(to), given[index], has_sizes ? from : 1};
         axis.scale() != 1) {
@@ -103,7 +117,7 @@ double get_cubic_weight(double distance, double a) {
 Value interpolate(Call const& call, Value const& x, ResizedAxis const& axis) {
   Builder& builder = call.builder;
   if (!is_floating(x.dtype())) {
-    reject(fmt::format("only floats are interpolated, not {}", to_string(x.shape)));
+    reject_shape(fmt::format("only floats are interpolated, not {}", to_string(x.shape())));
   }
   std::string const coordinates = get_coordinates(call);
   bool const is_cubic = call.text("mode", "") == "cubic";

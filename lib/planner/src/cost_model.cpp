@@ -53,7 +53,7 @@ Result<PlannedNode> CostModel::price_node(Workload const& workload, Signature co
     }
     return node;
   }
-  if (is_view(workload.op)) {
+  if (signature.is_view) {
     return node;
   }
   for (std::size_t index = 0; index < workload.outputs.size(); ++index) {

@@ -72,7 +72,8 @@ std::vector<Workload> get_workloads(Graph const& graph) {
         std::any_of(node.inputs.begin(), node.inputs.end(), [&](TensorId id) { return follows_weights[id]; });
     for (TensorId const id : node.outputs) {
       follows_weights[id] = follows && is_floating(graph.tensors()[id].shape.dtype);
-      tensors[id].is_weight = is_weight(node.role) || (is_view(node.op) && tensors[node.inputs[0]].is_weight);
+      tensors[id].is_weight =
+          is_weight(node.role) || (graph.is_view(node) && tensors[node.inputs[0]].is_weight);
     }
   }
 
@@ -96,7 +97,7 @@ std::vector<Workload> get_workloads(Graph const& graph) {
     for (TensorId const id : node.inputs) {
       workload.inputs.push_back({runs_backward && follows_weights[id], tensors[id].is_weight});
     }
-    if (is_view(node.op)) {
+    if (graph.is_view(node)) {
       workload.inputs[0].is_saved = workload.outputs[0].is_saved;
     } else if (node.role == NodeRole::OPERATOR && !derives_gradient_from_output(op)) {
       mark_saved_inputs(op, workload);

@@ -150,7 +150,7 @@ class GraphDrawing {
           rows_[row_of_[producer]].last_reader = static_cast<int>(rows_.size());
         }
       }
-      if (!is_weight(node.role) && !(is_view(node.op) && row.arrows.empty())) {
+      if (!is_weight(node.role) && !(plan_.graph.is_view(node) && row.arrows.empty())) {
         row_of_[index] = static_cast<int>(rows_.size());
         rows_.push_back(std::move(row));
       }

@@ -27,7 +27,7 @@ std::vector<Share> list_fields(Parts const& parts) {
 /// The weight that a tensor is, or is a view of.
 std::optional<int> find_weight(Graph const& graph, TensorId id) {
   int node = graph.tensors()[id].producer;
-  while (node != NO_NODE && is_view(graph.nodes()[node].op)) {
+  while (node != NO_NODE && graph.is_view(graph.nodes()[node])) {
     node = graph.tensors()[graph.nodes()[node].inputs[0]].producer;
   }
   return node != NO_NODE && is_weight(graph.nodes()[node].role) ? std::optional{node} : std::nullopt;
@@ -46,7 +46,7 @@ std::vector<Layer> list_layers(Plan const& plan) {
     PlannedNode const& planned = plan.nodes[index];
     std::string const type = get_node_type(node);
     std::optional<int> weight;
-    for (std::size_t input = 0; input < node.inputs.size() && !weight && !is_view(node.op); ++input) {
+    for (std::size_t input = 0; input < node.inputs.size() && !weight && !plan.graph.is_view(node); ++input) {
       weight = find_weight(plan.graph, node.inputs[input]);
     }
     if (weight || type.starts_with("pool") || type.starts_with("conv") || type.ends_with("attention") ||

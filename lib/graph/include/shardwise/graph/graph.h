@@ -4,7 +4,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include <shardwise/op-attrs/operator.h>
+#include <shardwise/graph/constants.h>
 
 namespace shardwise {
 
@@ -24,20 +24,28 @@ constexpr auto enum_names(NodeRole) {
   return make_names("input", "weight", "frozen_weight", "operator", "output");
 }
 
-constexpr bool is_source(NodeRole role) {
-  return role < NodeRole::OPERATOR;
-}
-
 constexpr bool is_weight(NodeRole role) {
   return role == NodeRole::WEIGHT || role == NodeRole::FROZEN_WEIGHT;
+}
+
+constexpr bool is_source(NodeRole role) {
+  return role == NodeRole::INPUT || is_weight(role);
 }
 
 struct GraphTensor {
   std::string name{};
   TensorShape shape{};
   int producer = NO_NODE;
-  int index = 0;                 ///< Among the producer's outputs.
-  std::vector<double> values{};  ///< Of a constant, where they are known. Planning never needs them.
+  int index = 0;          ///< Among the producer's outputs.
+  StepId step = NO_STEP;  ///< Of a constant, the step that makes it.
+
+  auto operator<=>(GraphTensor const&) const = default;
+  static constexpr auto fields() {
+    using T = GraphTensor;
+    return std::tuple{required("name", &T::name), required("shape", &T::shape),
+                      defaulted("producer", &T::producer), defaulted("index", &T::index),
+                      defaulted("step", &T::step)};
+  }
 };
 
 struct GraphNode {
@@ -46,11 +54,19 @@ struct GraphNode {
   Operator op{};
   std::vector<TensorId> inputs{};  ///< Weights included. A source has none.
   std::vector<TensorId> outputs{};
-  std::vector<std::string> covers{};  ///< The ONNX outputs that it computes.
+  std::vector<std::string> covers{};  ///< The tensors that it computes, as the original model names them.
+
+  bool operator==(GraphNode const&) const = default;
+  static constexpr auto fields() {
+    using N = GraphNode;
+    return std::tuple{required("name", &N::name),       required("role", &N::role),
+                      required("op", &N::op),           required("inputs", &N::inputs),
+                      required("outputs", &N::outputs), defaulted("covers", &N::covers)};
+  }
 };
 
 /// A forward pass, with its nodes in running order. A call that fails leaves the graph as it was.
-/// No two nodes share a name, and no two tensors.
+/// No two nodes share a name, and no two tensors. It holds exactly what it is given: see `GraphBuilder`.
 class Graph {
  public:
   Parsed<TensorId> add_input(std::string const& name, TensorShape const& shape);
@@ -58,9 +74,13 @@ class Graph {
   /// An input, a weight or a frozen weight. Its node and its tensor share the name.
   Parsed<TensorId> add_source(NodeRole role, std::string const& name, TensorShape const& shape);
 
-  /// A mask, a rotary table or the like: each device makes the piece that it needs.
+  /// A mask, a rotary table or the like: each device makes the piece that it needs. Without `values` it is
+  /// `STORED` under its name.
   Parsed<TensorId> add_constant(std::string const& name, TensorShape const& shape,
                                 std::vector<double> values = {});
+  /// A step may read only earlier ones.
+  Parsed<StepId> add_constant_step(ConstantStep step);
+  Parsed<TensorId> add_constant_from(std::string const& name, StepId step);
 
   /// An operator with one output, which gets the node's name. Weights that `inputs` leaves out are added
   /// as `name.weight`, `name.bias` and so on.
@@ -77,17 +97,25 @@ class Graph {
 
   std::vector<GraphNode> const& nodes() const { return nodes_; }
   std::vector<GraphTensor> const& tensors() const { return tensors_; }
+  std::vector<ConstantStep> const& constant_steps() const { return constant_steps_; }
+  ConstantRecipes get_constant_recipes() const;
 
   /// What the operator of one of this graph's nodes is asked about. For a source, that is its own tensor.
   std::vector<TensorShape> get_operand_shapes(GraphNode const& node) const;
+  Result<Signature> get_signature(GraphNode const& node) const;
+  /// Whether the node's output is its input's memory, seen another way.
+  bool is_view(GraphNode const& node) const;
 
   /// These give `wanted`, with a suffix if it is taken.
   std::string get_unused_node_name(std::string const& wanted) const;
   std::string get_unused_tensor_name(std::string const& wanted) const;
 
+  bool operator==(Graph const& other) const;
+
  private:
-  Parsed<std::vector<TensorShape>> get_shapes(std::string const& node,
-                                              std::vector<TensorId> const& ids) const;
+  Parsed<std::vector<TensorShape>> get_shapes(std::vector<TensorId> const& ids) const;
+  Parsed<TensorId> add_with_weights(std::string const& name, Operator const& op,
+                                    std::vector<TensorId> inputs);
   Parsed<void> check_room(std::vector<std::string> const& node_names,
                           std::vector<std::string> const& tensor_names) const;
   std::vector<TensorId> append(GraphNode node, std::vector<std::string> const& output_names,
@@ -95,11 +123,20 @@ class Graph {
 
   std::vector<GraphNode> nodes_;
   std::vector<GraphTensor> tensors_;
+  std::vector<ConstantStep> constant_steps_;
   std::unordered_set<std::string> node_names_;
   std::unordered_set<std::string> tensor_names_;
 };
 
-/// Whether the operator's output is its input's memory, seen another way.
-bool is_view(Operator const& op);
+/// A line for each tensor or node, as in `y: f32[8, 5] = linear(out_channels=5) x, w`.
+std::string to_string(Graph const& graph);
+
+template <>
+inline constexpr bool IS_PRINTABLE<Graph> = true;
 
 }  // namespace shardwise
+
+template <>
+struct std::hash<shardwise::Graph> {
+  std::size_t operator()(shardwise::Graph const& graph) const;
+};

@@ -5,7 +5,7 @@
 
 #include <shardwise/op-attrs/range.h>
 
-namespace shardwise::onnx_reader {
+namespace shardwise::graphs {
 
 /// Any chain of reshapes and transposes of one tensor, in a normal form: split the dimensions into parts,
 /// reorder the parts, and regroup them. A chain that merges two dimensions and later parts them again thus
@@ -49,4 +49,4 @@ class View {
   Dims dims_;
 };
 
-}  // namespace shardwise::onnx_reader
+}  // namespace shardwise::graphs

@@ -1,6 +1,6 @@
 #include "view.h"
 
-namespace shardwise::onnx_reader {
+namespace shardwise::graphs {
 namespace {
 
 Dims without_units(Dims const& dims) {
@@ -118,4 +118,4 @@ std::vector<View::Step> View::get_steps() const {
   return steps;
 }
 
-}  // namespace shardwise::onnx_reader
+}  // namespace shardwise::graphs

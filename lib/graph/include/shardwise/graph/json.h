@@ -1,0 +1,11 @@
+#pragma once
+
+#include <shardwise/graph/graph.h>
+#include <shardwise/op-attrs/json.h>
+
+namespace shardwise {
+
+/// Its `nodes`, `tensors` and `constant_steps`. Reading builds it again, with every check.
+SHARDWISE_DECLARE_JSON_CODEC(Graph);
+
+}  // namespace shardwise

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <shardwise/graph/graph.h>
+
+namespace shardwise::graphs {
+
+/// A graph in which anything may be unused, and names may repeat or be missing. Those of sources differ, as
+/// do those of the outputs that have one.
+struct Draft {
+  std::vector<GraphNode> nodes;
+  std::vector<GraphTensor> tensors;
+  std::vector<ConstantStep> steps;
+};
+
+/// What the outputs need, with unique names, and with each weight just before its first reader.
+Parsed<Graph> complete(Draft const& draft);
+
+}  // namespace shardwise::graphs

@@ -1,0 +1,243 @@
+#include <shardwise/graph/evaluate.h>
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include <shardwise/op-attrs/infer.h>
+
+#include "arithmetic.h"
+#include "checks.h"
+
+namespace shardwise {
+namespace {
+
+/// Whether tasks could cut the factor anywhere, and each operand with it.
+bool is_freely_cut(Signature const& signature, int factor) {
+  auto const has_its_size = [&](auto const& operands) {
+    return std::all_of(operands.begin(), operands.end(), [&](Operand const& operand) {
+      return std::all_of(operand.axes.begin(), operand.axes.end(), [&](Axis axis) {
+        return axis.factor != factor || axis.size == signature.factors[factor].size;
+      });
+    });
+  };
+  return signature.factors[factor].kind == FactorKind::CARRIED && has_its_size(signature.inputs) &&
+         has_its_size(signature.outputs);
+}
+
+/// The factor's window, if that only leaves elements out, as a slice's does.
+SlidingWindow const* find_cropping_window(Signature const& signature, int factor) {
+  if (signature.factors[factor].kind != FactorKind::WINDOWED) {
+    return nullptr;
+  }
+  SlidingWindow const& sliding = signature.windows[signature.factors[factor].window];
+  Window const& window = sliding.window;
+  bool const crops = window.kernel == 1 && !window.transposed && !window.ceil_mode &&
+                     window.padding.before <= 0 && window.padding.after <= 0;
+  return crops ? &sliding : nullptr;
+}
+
+/// A task that makes at least `wanted` of one output. Along any other kind of factor it makes everything.
+TaskPieces get_covering_task(Signature const& signature, int output, Box const& wanted) {
+  std::map<int, Range> made;
+  std::map<int, Range> read;
+  Axes const& axes = signature.output_at(output).axes;
+  for (int dim = 0; dim < axes.size(); ++dim) {
+    int const factor = axes[dim].factor;
+    if (factor == NO_FACTOR) {
+      continue;
+    }
+    if (is_freely_cut(signature, factor)) {
+      made[factor] = read[factor] = wanted[dim];
+    } else if (SlidingWindow const* const sliding = find_cropping_window(signature, factor)) {
+      made[factor] = wanted[dim];
+      read[factor] = get_needed_range(sliding->window, sliding->axes.input.size, wanted[dim]);
+    }
+  }
+  auto const get_box = [&](Operand const& operand, int index, std::map<int, Range> const& ranges) {
+    return operand.axes.map([&](Axis axis) {
+      auto const cut = ranges.find(axis.factor);
+      return cut != ranges.end() ? cut->second : Range{0, signature.size_of(axis, index)};
+    });
+  };
+  TaskPieces task;
+  for (int index = 0; index < signature.input_count(); ++index) {
+    task.reads.push_back(get_box(signature.input_at(index), index, read));
+    task.inputs.push_back({task.reads.back()});
+  }
+  for (int index = 0; index < signature.output_count(); ++index) {
+    task.outputs.push_back({get_box(signature.output_at(index), index, made)});
+  }
+  return task;
+}
+
+/// Unlike `reference::crop`, which adds to zeros, this keeps the sign of a zero.
+reference::Tensor copy_region(reference::Tensor const& part, Box const& part_box, Box const& region) {
+  if (part_box == region) {
+    return part;
+  }
+  return reference::Tensor::generate({get_dims(region), part.shape.dtype}, [&](Dims position) {
+    for (int dim = 0; dim < region.size(); ++dim) {
+      position[dim] += region[dim].begin - part_box[dim].begin;
+    }
+    return part[position];
+  });
+}
+
+/// Goes back through the steps to learn which part of each is needed, then forward to make those parts.
+class PieceEvaluator {
+ public:
+  PieceEvaluator(std::span<ConstantStep const> steps, ConstantSources const& sources)
+      : steps_(steps), sources_(sources) {}
+
+  Parsed<reference::Tensor> evaluate(StepId last, Box const& piece) {
+    parts_[last].box = piece;
+    for (auto entry = parts_.rbegin(); entry != parts_.rend(); ++entry) {
+      SHARDWISE_TRY(prepare(steps_[entry->first], entry->second));
+    }
+    for (auto& [id, part] : parts_) {
+      SHARDWISE_ASSIGN(part.values, make(steps_[id], part));
+    }
+    return std::move(parts_[last].values);
+  }
+
+ private:
+  struct Part {
+    Box box;  ///< Holds what each of its readers needs.
+    int readers = 0;
+    TaskPieces task;
+    Operator local_op;
+    reference::Tensor values;
+  };
+
+  Parsed<void> prepare(ConstantStep const& step, Part& part) {
+    if (!step.op) {
+      return count(part.box, 0);
+    }
+    std::vector<TensorShape> const shapes = graphs::get_input_shapes(steps_, step);
+    SHARDWISE_ASSIGN(Signature const signature, get_signature(*step.op, shapes));
+    part.task = get_covering_task(signature, step.output, part.box);
+    std::vector<ParallelTensorShape> const whole = lift_to_parallel(shapes);
+    part.local_op = get_local_operator(*step.op, InputShapes{whole}, part.task);
+    for (std::size_t index = 0; index < step.inputs.size(); ++index) {
+      require(parts_[step.inputs[index]], part.task.reads[index]);
+    }
+    std::vector<TensorShape> const local_shapes = get_local_shapes(signature, part.task);
+    SHARDWISE_ASSIGN(double const operations,
+                     get_operation_count(part.local_op, std::span<TensorShape const>{local_shapes}));
+    return count(part.task.outputs[step.output].box, operations);
+  }
+
+  static void require(Part& part, Box const& needed) {
+    if (part.readers++ == 0) {
+      part.box = needed;
+    }
+    for (int dim = 0; dim < needed.size(); ++dim) {
+      part.box[dim] = {std::min(part.box[dim].begin, needed[dim].begin),
+                       std::max(part.box[dim].end, needed[dim].end)};
+    }
+  }
+
+  Parsed<void> count(Box const& made, double operations) {
+    std::int64_t const elements = get_num_elements(made);
+    work_ += std::max(static_cast<double>(elements), operations);
+    if (elements > reference::MAX_ELEMENTS || work_ > reference::MAX_OPERATIONS) {
+      return failure(ErrorCode::TOO_LARGE,
+                     fmt::format("it takes more than {} elements in one step, or {} operations in all; "
+                                 "evaluate smaller pieces",
+                                 reference::MAX_ELEMENTS, reference::MAX_OPERATIONS));
+    }
+    return {};
+  }
+
+  Parsed<reference::Tensor> make(ConstantStep const& step, Part const& part) {
+    switch (step.kind) {
+      case ConstantKind::VALUES:
+        return copy_region({step.shape, step.values}, get_whole_box(step.shape.dims), part.box);
+      case ConstantKind::FILL:
+      case ConstantKind::RANGE:
+        return graphs::generate_piece(step, part.box);
+      case ConstantKind::STORED:
+        return load(step, part.box);
+      case ConstantKind::OPERATOR:
+        break;
+    }
+    reference::Tensors inputs;
+    for (std::size_t index = 0; index < step.inputs.size(); ++index) {
+      Part& input = parts_[step.inputs[index]];
+      inputs.push_back(copy_region(input.values, input.box, part.task.reads[index]));
+      if (--input.readers == 0) {
+        input.values = {};
+      }
+    }
+    SHARDWISE_ASSIGN(reference::Tensors outputs,
+                     graphs::compute_in_own_types(part.local_op, inputs, sources_.evaluate));
+    Box const& made = part.task.outputs[step.output].box;
+    outputs.resize(part.task.outputs.size());
+    SHARDWISE_TRY(check_given(outputs[step.output], step, made));
+    return made == part.box ? std::move(outputs[step.output])
+                            : copy_region(outputs[step.output], made, part.box);
+  }
+
+  Parsed<reference::Tensor> load(ConstantStep const& step, Box const& piece) const {
+    if (!sources_.load) {
+      return failure(ErrorCode::INVALID_ATTRS,
+                     fmt::format("it needs the values of '{}', which only the model has; pass a function "
+                                 "that loads them",
+                                 step.key));
+    }
+    SHARDWISE_ASSIGN(reference::Tensor loaded, sources_.load(step.key, piece));
+    SHARDWISE_TRY(check_given(loaded, step, piece));
+    return loaded;
+  }
+
+  /// For what the caller's functions return.
+  static Parsed<void> check_given(reference::Tensor const& given, ConstantStep const& step,
+                                  Box const& piece) {
+    if (TensorShape const wanted{get_dims(piece), step.shape.dtype}; given.shape != wanted) {
+      return failure(ErrorCode::INVALID_SHAPE,
+                     fmt::format("{} came as {}, but must be {}", step.op ? to_string(*step.op) : step.key,
+                                 given.shape, wanted));
+    }
+    return graphs::check_value_count(given.shape, given.values.size());
+  }
+
+  std::span<ConstantStep const> steps_;
+  ConstantSources const& sources_;
+  std::map<StepId, Part> parts_;
+  double work_ = 0;
+};
+
+Parsed<GraphTensor const*> find_constant(Graph const& graph, TensorId id) {
+  if (id < 0 || id >= std::ssize(graph.tensors()) || graph.tensors()[id].step == NO_STEP) {
+    return failure(ErrorCode::INVALID_ATTRS, fmt::format("tensor {} is no constant of the graph", id));
+  }
+  return &graph.tensors()[id];
+}
+
+}  // namespace
+
+Parsed<reference::Tensor> evaluate_constant(Graph const& graph, TensorId constant,
+                                            ConstantSources const& sources) {
+  SHARDWISE_ASSIGN(GraphTensor const* const tensor, find_constant(graph, constant));
+  return evaluate_constant_piece(graph, constant, get_whole_box(tensor->shape.dims), sources);
+}
+
+Parsed<reference::Tensor> evaluate_constant_piece(Graph const& graph, TensorId constant, Box const& piece,
+                                                  ConstantSources const& sources) {
+  SHARDWISE_ASSIGN(GraphTensor const* const tensor, find_constant(graph, constant));
+  Box const whole = get_whole_box(tensor->shape.dims);
+  if (!std::equal(whole.begin(), whole.end(), piece.begin(), piece.end(),
+                  [](Range all, Range part) { return all.contains(part) && part.begin <= part.end; })) {
+    return failure(ErrorCode::INVALID_SHAPE,
+                   fmt::format("'{}': {} is no piece of {}", tensor->name, to_string(piece), tensor->shape));
+  }
+  if (get_num_elements(piece) == 0) {
+    return reference::Tensor{{get_dims(piece), tensor->shape.dtype}};
+  }
+  return PieceEvaluator{graph.constant_steps(), sources}
+      .evaluate(tensor->step, piece)
+      .map_error([&](Error const& error) { return graphs::place_at(tensor->name, error); });
+}
+
+}  // namespace shardwise

@@ -1,0 +1,79 @@
+#include <shardwise/graph/json.h>
+
+#include "checks.h"
+
+namespace shardwise {
+namespace {
+
+struct StoredGraph {
+  std::vector<GraphNode> nodes{};
+  std::vector<GraphTensor> tensors{};
+  std::vector<ConstantStep> constant_steps{};
+
+  static constexpr auto fields() {
+    return std::tuple{required("nodes", &StoredGraph::nodes), required("tensors", &StoredGraph::tensors),
+                      defaulted("constant_steps", &StoredGraph::constant_steps)};
+  }
+};
+
+tl::unexpected<Error> refuse_disagreement(std::string const& name) {
+  return tl::unexpected{
+      graphs::place_at(name, {ErrorCode::UNREADABLE, "the nodes and the tensors disagree about it"})};
+}
+
+Parsed<void> add_stored_node(Graph& graph, GraphNode const& node, std::vector<GraphTensor> const& tensors) {
+  std::vector<std::string> names;
+  for (TensorId const id : node.outputs) {
+    if (id != std::ssize(graph.tensors()) + std::ssize(names) || id >= std::ssize(tensors)) {
+      return refuse_disagreement(node.name);
+    }
+    names.push_back(tensors[id].name);
+  }
+  if (node.role == NodeRole::OPERATOR) {
+    SHARDWISE_TRY(graph.add_node(node.name, node.op, node.inputs, names, node.covers));
+    return {};
+  }
+  if (node.role == NodeRole::OUTPUT && node.inputs.size() == 1) {
+    SHARDWISE_TRY(graph.add_output(node.inputs[0], node.name));
+  } else {
+    SHARDWISE_TRY(graph.add_source(node.role, node.name, tensors[graph.tensors().size()].shape));
+  }
+  return graph.nodes().back() == node ? Parsed<void>{} : refuse_disagreement(node.name);
+}
+
+Parsed<Graph> rebuild(StoredGraph const& stored) {
+  Graph graph;
+  for (ConstantStep const& step : stored.constant_steps) {
+    SHARDWISE_TRY(graph.add_constant_step(step));
+  }
+  for (std::size_t id = 0; id < stored.tensors.size(); ++id) {
+    GraphTensor const& tensor = stored.tensors[id];
+    if (id == graph.tensors().size() && tensor.producer == NO_NODE) {
+      SHARDWISE_TRY(graph.add_constant_from(tensor.name, tensor.step));
+    } else if (id == graph.tensors().size() && graph.nodes().size() < stored.nodes.size()) {
+      SHARDWISE_TRY(add_stored_node(graph, stored.nodes[graph.nodes().size()], stored.tensors));
+    }
+    if (id >= graph.tensors().size() || graph.tensors()[id] != tensor) {
+      return refuse_disagreement(tensor.name);
+    }
+  }
+  if (graph.nodes().size() < stored.nodes.size()) {
+    return refuse_disagreement(stored.nodes[graph.nodes().size()].name);
+  }
+  return graph;
+}
+
+}  // namespace
+
+Json JsonCodec<Graph>::write(Graph const& value) {
+  return write_json(StoredGraph{value.nodes(), value.tensors(), value.constant_steps()});
+}
+
+Parsed<void> JsonCodec<Graph>::read(JsonInput const& input, Graph& value) {
+  StoredGraph stored;
+  SHARDWISE_TRY(read_json(input, stored));
+  SHARDWISE_ASSIGN(value, rebuild(stored));
+  return {};
+}
+
+}  // namespace shardwise
