@@ -16,7 +16,7 @@
           src = self;
           nativeBuildInputs = with pkgs; [ cmake ninja ];
           buildInputs = with pkgs; [ cli11 libhwy onnx openmpi protobuf ];
-          propagatedBuildInputs = with pkgs; [ fmt nlohmann_json tl-expected ];
+          propagatedBuildInputs = with pkgs; [ fmt nlohmann_json rapidcheck tl-expected ];
           cmakeFlags = [ "-DSHARDWISE_WITH_CUDA=OFF" ];
           meta = {
             description = "Parallel shape inference for distributed training";
@@ -29,7 +29,7 @@
       checks = forEachSystem (system: pkgs: {
         default = self.packages.${system}.default.overrideAttrs (package: {
           nativeBuildInputs = package.nativeBuildInputs ++ [ pkgs.python3 ];
-          buildInputs = package.buildInputs ++ (with pkgs; [ doctest rapidcheck ]);
+          buildInputs = package.buildInputs ++ [ pkgs.doctest ];
           # The sandbox has no network for mpirun.
           cmakeFlags = package.cmakeFlags ++ [ "-DSHARDWISE_BUILD_TESTS=ON" "-DSHARDWISE_WITH_MPI=OFF" ];
           doCheck = true;

@@ -1,12 +1,11 @@
 find_package(doctest REQUIRED)
-find_package(rapidcheck REQUIRED)
 find_package(fmt REQUIRED)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test-support STATIC ${support_sources})
 shardwise_configure_target(test-support)
 target_include_directories(test-support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(test-support PUBLIC shardwise::op-attrs doctest::doctest rapidcheck)
+target_link_libraries(test-support PUBLIC shardwise::testing doctest::doctest)
 # Tests spend longer compiling than running.
 target_compile_options(test-support PUBLIC $<$<CONFIG:Release>:-O0>)
 

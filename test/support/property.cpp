@@ -7,6 +7,10 @@
 #include <cstdlib>
 #include <sstream>
 
+#include <shardwise/testing/generators.h>
+
+#include "support/random_operators.h"
+
 namespace shardwise::test {
 namespace {
 
@@ -36,6 +40,33 @@ void check_property(std::string const& name, int cases, std::function<void()> co
 
 std::int64_t draw(std::int64_t low, std::int64_t high) {
   return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(low, high + 1));
+}
+
+Application draw_application(Sizes sizes) {
+  Application application = *testing::applications(sizes);
+  note(to_string(application));
+  return application;
+}
+
+Query draw_accepted_query(Application const& application, QueryOptions const& options) {
+  Query query = *testing::valid_queries_of(application, options);
+  note(to_string(query));
+  return query;
+}
+
+Window draw_window(std::int64_t largest) {
+  return *testing::from_draws(
+      [largest](testing::Draws& draws) { return testing::draw_window(draws, largest); });
+}
+
+ParallelTensorShape draw_parallel_shape() {
+  return *rc::gen::arbitrary<ParallelTensorShape>();
+}
+
+MeshLayout draw_mesh_layout(TensorShape const& tensor, Mesh const& mesh) {
+  MeshLayout const layout = *testing::layouts_of(tensor, mesh);
+  note(to_string(layout));
+  return layout;
 }
 
 void note(std::string const& text) {

@@ -1,31 +1,21 @@
 #pragma once
 
-#include <shardwise/op-attrs/operator.h>
+#include <shardwise/testing/values.h>
 
-// For use inside a property.
+// The generators of shardwise::testing, for use inside a property. They note what they drew.
 
 namespace shardwise::test {
 
-/// A valid operator, with all of its inputs.
-struct Application {
-  Operator op;
-  std::vector<TensorShape> inputs;
-};
+using testing::Application;
+using testing::QueryOptions;
+using testing::Sizes;
 
-enum class Sizes {
-  /// Down to 1, with every type and every odd attribute.
-  ANY,
-  /// Floats, sizes from 5 up, and no attribute that makes the operator trivial. Pieces then never give the
-  /// right values by coincidence.
-  GENERIC,
-};
+inline constexpr QueryOptions ANY_QUERY{.halos = Halos::ALLOW};
 
-/// One of any kind but the four parallel operators.
 Application draw_application(Sizes sizes = Sizes::ANY);
-
-/// One of its valid parallelizations into up to 12 tasks, halos allowed.
-Query draw_accepted_query(Application const& application);
-
+Query draw_accepted_query(Application const& application, QueryOptions const& options = ANY_QUERY);
 Window draw_window(std::int64_t largest);
+ParallelTensorShape draw_parallel_shape();
+MeshLayout draw_mesh_layout(TensorShape const& tensor, Mesh const& mesh);
 
 }  // namespace shardwise::test

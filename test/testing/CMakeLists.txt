@@ -1,0 +1,1 @@
+shardwise_add_test(testing)
