@@ -56,7 +56,7 @@ TEST_CASE("a refused call leaves the graph as it was") {
 TEST_CASE("a graph's error keeps the refusal of shape inference, and the node") {
   Graph graph;
   TensorId const x = require_value(graph.add_input("x", whole("f32[1, 1, 4]")));
-  Pool1DAttrs const pool{.kernel = {1}, .stride = {1}, .padding = {Padding{2, 2}}};
+  Pool1DAttrs const pool{.kernel = {1}, .stride = {1}, .padding = 2};
   Error const error = graph.add("pool", pool, {x}).error();
   CHECK(error.code == ErrorCode::EMPTY_WINDOW);
   CHECK(error.refusal == get_output_shape(pool, whole("f32[1, 1, 4]")).error());
