@@ -10,6 +10,25 @@ Placements const SUM{Placement::sum()};
 Placements const ROWS{Placement::shard(0)};
 Placements const COLUMNS{Placement::shard(1)};
 
+/// Maps `x` to its first column, and states the facts that it is given.
+struct FirstColumnAttrs {
+  Reading reading = Reading::ALL;
+  GradientSource gradient_source = GradientSource::INPUTS;
+  bool is_view = false;
+
+  bool operator==(FirstColumnAttrs const&) const = default;
+
+  Status describe(InputShapes inputs, Signature& signature) const {
+    Axis const rows = signature.carried("rows", inputs[0].size(0));
+    signature.input("x", inputs[0].dtype()) = {rows, signature.whole("columns", inputs[0].size(1))};
+    signature.output("y", inputs[0].dtype()) = {rows};
+    signature.inputs[0].reading = reading;
+    signature.gradient_source = gradient_source;
+    signature.is_view = is_view;
+    return {};
+  }
+};
+
 }  // namespace
 
 TEST_CASE("the cost of a linear layer on four devices") {
@@ -100,7 +119,7 @@ TEST_CASE("an activation keeps as much whether it is fused or a node of its own"
   };
   auto const check_kept = [&](Activation const& activation, UnaryOp function, Operator const& reader,
                               double correct) {
-    CAPTURE(to_string(activation));
+    CAPTURE(activation);
     CHECK(get_kept({}, ElementUnaryAttrs{function}, reader) == correct);
     CHECK(get_kept({}, ActivationAttrs{activation}, reader) == correct);
     CHECK(get_kept(activation, NoopAttrs{}, reader) == correct);
@@ -110,6 +129,28 @@ TEST_CASE("an activation keeps as much whether it is fused or a node of its own"
   check_kept(Activation::tanh(), UnaryOp::TANH, LinearAttrs{8, false}, 3);
   check_kept(Activation::gelu(), UnaryOp::GELU, ScaleAttrs{2}, 3);
   check_kept(Activation::gelu(), UnaryOp::GELU, LinearAttrs{8, false}, 4);
+}
+
+TEST_CASE("a custom operator's facts set its price") {
+  constexpr double X = 4 * 8 * 4;
+  constexpr double Y = 4 * 4;
+  // The time of the operator, and the bytes that are kept of its input and its output.
+  auto const price = [](FirstColumnAttrs const& attrs) {
+    Graph graph;
+    TensorId const x = require_value(
+        graph.add("x", ScaleAttrs{2}, {require_value(graph.add_weight("w", whole("f32[4, 8]")))}));
+    TensorId const y = require_value(graph.add("y", CustomOperator{"first_column", attrs}, {x}));
+    require_value(graph.add_output(require_value(graph.add("z", ScaleAttrs{2}, {y}))));
+    Plan const plan = require_plan(find_plan(graph, make_cluster({1}, {1e21, 1, 1 << 30})));
+    return std::vector{plan.nodes[2].cost.time.compute, plan.nodes[1].cost.memory.activations,
+                       plan.nodes[2].cost.memory.activations};
+  };
+  CHECK(price({}) == std::vector{2 * (X + Y), X, 0.0});
+  CHECK(price({.reading = Reading::SAMPLE}) == std::vector{2 * (Y + Y), X, 0.0});
+  CHECK(price({.reading = Reading::NOTHING}) == std::vector{Y, 0.0, 0.0});
+  CHECK(price({.gradient_source = GradientSource::OUTPUT}) == std::vector{2 * (X + Y), 0.0, Y});
+  CHECK(price({.gradient_source = GradientSource::NOTHING}) == std::vector{2 * (X + Y), 0.0, 0.0});
+  CHECK(price({.is_view = true}) == std::vector{0.0, 0.0, 0.0});
 }
 
 TEST_CASE("the reshard table has the times of the reshard plans") {

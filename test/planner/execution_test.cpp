@@ -30,14 +30,14 @@ void check_execution(Plan const& plan) {
     }
     for (; transfer != plan.transfers.end() && transfer->consumer == index; ++transfer) {
       inputs[transfer->input] =
-          require_value(reference::run_reshard(transfer->forward, transfer->from, inputs[transfer->input]));
+          reference::run_reshard(transfer->forward, transfer->from, inputs[transfer->input]).value();
     }
-    std::vector<Spread> const outputs = require_value(reference::run_layout(node.op, layout, inputs));
+    std::vector<Spread> const outputs = reference::run_layout(node.op, layout, inputs).value();
     for (std::size_t output = 0; output < outputs.size(); ++output) {
       reference::Tensor const& wanted = correct[node.outputs[output]];
       held[node.outputs[output]] = outputs[output];
-      REQUIRE(reference::get_difference(require_value(reference::assemble(outputs[output], wanted.shape)),
-                                        wanted) < reference::TOLERANCE);
+      REQUIRE(reference::get_difference(reference::assemble(outputs[output], wanted.shape).value(), wanted) <
+              reference::TOLERANCE);
     }
   }
 }

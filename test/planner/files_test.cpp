@@ -1,5 +1,5 @@
-#include <shardwise/op-attrs/json.h>
 #include <shardwise/planner/files.h>
+#include <shardwise/planner/json.h>
 
 #include "planner/helpers.h"
 #include "support/property.h"
@@ -23,7 +23,7 @@ void check_invalid(Json const& plan, std::string const& node, std::string const&
   Planned<Plan> const result = require_value(read_plan(plan.dump()));
   REQUIRE(!result);
   CHECK(result.error().node.value_or("") == node);
-  check_refused(Parsed<void>{tl::unexpect, result.error().message}, cause);
+  check_refused(result, cause);
 }
 
 }  // namespace
@@ -45,6 +45,34 @@ TEST_CASE("a plan is read back as it was written") {
   plan.lower_bound_seconds.reset();
   plan.data_parallel.reset();
   CHECK(write_plan(again) == write_plan(plan));
+}
+
+TEST_CASE("a plan keeps how its constants are made") {
+  Graph graph;
+  TensorId const x = require_value(graph.add_input("x", whole("f32[2, 4096]")));
+  StepId const range =
+      require_value(graph.add_constant_step({ConstantKind::RANGE, whole("f32[4096]"), {1, 2}}));
+  TensorId const odd = require_value(graph.add_constant_from("odd", range));
+  require_value(graph.add_output(require_value(graph.add("y", ElementBinaryAttrs{}, {x, odd}))));
+  Json stored = require_plan(find_plan(graph, make_cluster({2})));
+
+  Plan const plan = require_plan(require_value(read_plan(stored.dump())));
+  CHECK(require_value(evaluate_constant(plan.graph, odd)).values.at(4095) == 8191);
+
+  stored["constant_recipes"]["steps"][0]["values"] = Json::array();
+  check_invalid(stored, "", "constant_recipes.steps[0]");
+}
+
+TEST_CASE("a plan is a value") {
+  Graph const graph = make_layer("f32[4, 4]", LinearAttrs{4, false});
+  Plan const plan = require_plan(find_plan(graph, make_cluster({2})));
+  CHECK(write_plan(Json(plan).get<Plan>()) == write_plan(plan));
+  CHECK(fmt::format("{}", plan).find("\ny: " + plan.nodes[2].split + "\n") != std::string::npos);
+  CHECK(to_string(Baseline{0.5, 3}) == std::string{"{step_seconds=0.5, peak_bytes=3}"});
+
+  Json edited = plan;
+  edited["cluster"]["device"]["flops_per_second"] = 20;
+  CHECK(!edited.get<Plan>().lower_bound_seconds);
 }
 
 TEST_CASE("weights are spelt as in DTensor and JAX") {
@@ -113,8 +141,8 @@ TEST_CASE("an edited plan") {
     check_refused(read_plan(plan.dump()), "hallo");
   }
   SUBCASE("another version") {
-    check_refused(read_plan(R"({"format_version": 2, "layers": []})"),
-                  "format_version 2, but this release reads only version 1");
+    check_refused(read_plan(R"({"format_version": 3, "layers": []})"),
+                  "format_version 3, but this release reads only versions 1 and 2");
     check_refused(read_plan("[]"), "no format_version");
   }
 }

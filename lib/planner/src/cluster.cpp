@@ -11,8 +11,8 @@ template <typename Number>
 Parsed<void> check_range(std::string const& field, Number value, std::type_identity_t<Number> lowest,
                          Number highest) {
   if (!(value >= lowest && value <= highest)) {
-    return tl::unexpected{
-        fmt::format("{}: expected a number from {} to {}, but got {}", field, lowest, highest, value)};
+    return failure(ErrorCode::INVALID_ATTRS, fmt::format("{}: expected a number from {} to {}, but got {}",
+                                                         field, lowest, highest, value));
   }
   return {};
 }
@@ -21,15 +21,15 @@ Parsed<void> check_range(std::string const& field, Number value, std::type_ident
 
 Parsed<void> validate(Cluster const& cluster) {
   if (cluster.mesh.empty() || cluster.mesh.size() > MAX_CLUSTER_AXES) {
-    return tl::unexpected{
-        fmt::format("mesh: expected 1 to {} axes, but got {}", MAX_CLUSTER_AXES, cluster.mesh.size())};
+    return failure(ErrorCode::INVALID_ATTRS, fmt::format("mesh: expected 1 to {} axes, but got {}",
+                                                         MAX_CLUSTER_AXES, cluster.mesh.size()));
   }
   std::set<std::string_view> names;
   std::int64_t devices = 1;
   for (ClusterAxis const& axis : cluster.mesh) {
     std::string const place = fmt::format("mesh[{}].", names.size());
     if (axis.name.empty() || !names.insert(axis.name).second) {
-      return tl::unexpected{place + "name: each axis needs a name of its own"};
+      return failure(ErrorCode::INVALID_ATTRS, place + "name: each axis needs a name of its own");
     }
     SHARDWISE_TRY(check_range(place + "size", axis.size, 1, MAX_CLUSTER_DEVICES));
     SHARDWISE_TRY(check_range(place + "bytes_per_second", axis.bytes_per_second, 1, MAX_RATE_PER_SECOND));

@@ -1,133 +1,13 @@
-#include <fmt/format.h>
-
-#include "cost_model.h"
-#include "validation.h"
+#include <shardwise/planner/plan.h>
 
 namespace shardwise {
-namespace planner {
 
-tl::unexpected<PlanError> refuse_node(std::string const& node, ErrorCode code, std::string const& cause) {
-  return tl::unexpected{PlanError{code, fmt::format("node '{}': {}", node, cause), node}};
-}
-
-tl::unexpected<PlanError> refuse_node(std::string const& node, ShapeError const& error) {
-  return refuse_node(node, error.code, error.message());
-}
-
-tl::unexpected<PlanError> refuse_memory(std::string_view subject, double bytes, Cluster const& cluster) {
-  auto const limit = static_cast<double>(cluster.device.memory_bytes);
-  return tl::unexpected{PlanError{
-      .code = ErrorCode::DOES_NOT_FIT,
-      .message = fmt::format("{} needs {:.0f} bytes on a device, {:.3g} times the {:.0f} that it has.\n"
-                             "Use more devices or a smaller batch, or freeze some weights.",
-                             subject, bytes, bytes / limit, limit),
-      .least_bytes = bytes}};
-}
-
-Planned<void> check_problem(Graph const& graph, Cluster const& cluster) {
-  if (std::none_of(graph.nodes().begin(), graph.nodes().end(),
-                   [](GraphNode const& node) { return node.role == NodeRole::OUTPUT; })) {
-    return tl::unexpected{
-        PlanError{ErrorCode::INVALID_SHAPE, "the graph has no output that depends on an input or a weight"}};
+std::string to_string(Plan const& plan) {
+  std::string text = fmt::format("{:.4g} s and {} bytes a device\n", plan.step_seconds(), plan.peak_bytes());
+  for (std::size_t node = 0; node < plan.nodes.size(); ++node) {
+    text += fmt::format("{}: {}\n", plan.graph.nodes()[node].name, plan.nodes[node].split);
   }
-  return validate(cluster).map_error([](std::string const& cause) {
-    return PlanError{ErrorCode::INVALID_ATTRS, "the cluster's " + cause};
-  });
-}
-
-Planned<OperatorLayout> find_node_layout(Graph const& graph, GraphNode const& node, Mesh const& mesh,
-                                         std::vector<Placements> const& placements) {
-  std::vector<MeshLayout> operands;
-  for (TensorShape const& shape : graph.get_operand_shapes(node)) {
-    operands.push_back({shape, mesh});
-  }
-  if (placements.size() != operands.size()) {
-    return refuse_node(
-        node.name, ErrorCode::INVALID_SHAPE,
-        fmt::format("it has {} operands, but placements for {}", operands.size(), placements.size()));
-  }
-  for (std::size_t index = 0; index < operands.size(); ++index) {
-    operands[index].placements = placements[index];
-  }
-  SHARDWISE_ASSIGN(OperatorLayout layout,
-                   blame_node(node.name, find_layout(node.op, operands, Halos::ALLOW)));
-  if (!suits_role(node.role, layout)) {
-    return refuse_node(node.name, ErrorCode::NOT_LINEAR,
-                       fmt::format("a model's {} cannot be partial sums", to_string(node.role)));
-  }
-  return layout;
-}
-
-namespace {
-
-void add_cost(Cost& total, Cost const& part) {
-  for_each_field<StepTime>([&](auto const& field) { total.time.*field.member += part.time.*field.member; });
-  for_each_field<DeviceMemory>(
-      [&](auto const& field) { total.memory.*field.member += part.memory.*field.member; });
-}
-
-Result<Transfer> price_transfer(CostModel const& model, OperandUse use, Transfer transfer) {
-  SHARDWISE_ASSIGN(transfer.forward, get_reshard_plan(transfer.from, transfer.to, model.links()));
-  if (use.has_gradient) {
-    SHARDWISE_ASSIGN(transfer.backward, get_reshard_plan(get_gradient_layout(transfer.to),
-                                                         get_gradient_layout(transfer.from), model.links()));
-  }
-  transfer.is_repeated = use.is_weight && use.is_saved;
-  transfer.cost = model.price_transfer(use, {transfer.forward.seconds, get_piece_bytes(transfer.to)},
-                                       {transfer.backward.seconds, get_piece_bytes(transfer.from)});
-  return transfer;
-}
-
-/// Adds the next node of the graph, and the transfers to it.
-Planned<void> add_node(Plan& plan, CostModel const& model, Workload const& workload,
-                       std::vector<Placements> const& placements) {
-  int const index = static_cast<int>(plan.nodes.size());
-  GraphNode const& node = plan.graph.nodes()[index];
-  SHARDWISE_ASSIGN(OperatorLayout const layout,
-                   find_node_layout(plan.graph, node, get_mesh(plan.cluster), placements));
-  SHARDWISE_ASSIGN(Signature const signature,
-                   blame_node(node.name, get_signature(node.op, workload.operands)));
-  SHARDWISE_ASSIGN(PlannedNode planned, blame_node(node.name, model.price_node(workload, signature, layout)));
-  planned.split = to_string(signature, layout.grid);
-  add_cost(plan.cost, planned.cost);
-  plan.nodes.push_back(std::move(planned));
-
-  for (int input = 0; input < std::ssize(node.inputs); ++input) {
-    GraphTensor const& tensor = plan.graph.tensors()[node.inputs[input]];
-    MeshLayout const& to = layout.inputs[input];
-    MeshLayout const& from =
-        tensor.producer == NO_NODE ? to : plan.nodes[tensor.producer].layout.outputs[tensor.index];
-    if (from != to) {
-      SHARDWISE_ASSIGN(Transfer transfer, blame_node(node.name, price_transfer(model, workload.inputs[input],
-                                                                               {index, input, from, to})));
-      add_cost(plan.cost, transfer.cost);
-      plan.transfers.push_back(std::move(transfer));
-    }
-  }
-  return {};
-}
-
-}  // namespace
-}  // namespace planner
-
-Planned<Plan> price_plan(Graph const& graph, Cluster const& cluster, Strategy const& strategy) {
-  using namespace planner;
-  SHARDWISE_TRY(check_problem(graph, cluster));
-  if (strategy.size() != graph.nodes().size()) {
-    return tl::unexpected{
-        PlanError{ErrorCode::INVALID_SHAPE, fmt::format("the graph has {} nodes, but the strategy has {}",
-                                                        graph.nodes().size(), strategy.size())}};
-  }
-  CostModel const model{cluster};
-  Plan plan{graph, cluster};
-  plan.nodes.reserve(strategy.size());
-  for (Workload const& workload : get_workloads(graph)) {
-    SHARDWISE_TRY(add_node(plan, model, workload, strategy[plan.nodes.size()]));
-  }
-  if (plan.cost.memory.total() > static_cast<double>(cluster.device.memory_bytes)) {
-    return refuse_memory("The plan", plan.cost.memory.total(), cluster);
-  }
-  return plan;
+  return text;
 }
 
 }  // namespace shardwise

@@ -10,17 +10,17 @@ Planned<OperatorLayout> find_node_layout(Graph const& graph, GraphNode const& no
 
 Planned<void> check_problem(Graph const& graph, Cluster const& cluster);
 
-tl::unexpected<PlanError> refuse_node(std::string const& node, ErrorCode code, std::string const& cause);
-tl::unexpected<PlanError> refuse_node(std::string const& node, ShapeError const& error);
-/// `subject` is what needs the bytes.
-tl::unexpected<PlanError> refuse_memory(std::string_view subject, double bytes, Cluster const& cluster);
+/// Data arrives, and the loss reads it, as slices and copies: never as partial sums.
+bool suits_role(NodeRole role, OperatorLayout const& layout);
 
-template <typename T>
-Planned<T> blame_node(std::string const& node, Result<T> result) {
-  if (!result) {
-    return refuse_node(node, result.error());
-  }
-  return std::move(*result);
+Error place_at_node(std::string const& node, Error const& error);
+tl::unexpected<Error> refuse_node(std::string const& node, ErrorCode code, std::string const& cause);
+/// `subject` is what needs the bytes.
+tl::unexpected<Error> refuse_memory(std::string_view subject, double bytes, Cluster const& cluster);
+
+template <typename T, typename Cause>
+Planned<T> blame_node(std::string const& node, tl::expected<T, Cause> result) {
+  return std::move(result).map_error([&](Error const& error) { return place_at_node(node, error); });
 }
 
 }  // namespace shardwise::planner

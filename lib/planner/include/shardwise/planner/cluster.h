@@ -20,7 +20,7 @@ struct ClusterAxis {
   double bytes_per_second = 0;  ///< For one device in one direction.
   double latency_seconds = 0;
 
-  bool operator==(ClusterAxis const&) const = default;
+  auto operator<=>(ClusterAxis const&) const = default;
   static constexpr auto fields() {
     using A = ClusterAxis;
     return std::tuple{required("name", &A::name), required("size", &A::size),
@@ -34,7 +34,7 @@ struct ClusterDevice {
   double memory_bytes_per_second = 0;
   std::int64_t memory_bytes = 0;
 
-  bool operator==(ClusterDevice const&) const = default;
+  auto operator<=>(ClusterDevice const&) const = default;
   static constexpr auto fields() {
     using D = ClusterDevice;
     return std::tuple{required("flops_per_second", &D::flops_per_second),
@@ -48,7 +48,7 @@ struct Cluster {
   std::vector<ClusterAxis> mesh{};
   ClusterDevice device{};
 
-  bool operator==(Cluster const&) const = default;
+  auto operator<=>(Cluster const&) const = default;
   static constexpr auto fields() {
     return std::tuple{required("mesh", &Cluster::mesh), required("device", &Cluster::device)};
   }

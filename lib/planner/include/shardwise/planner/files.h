@@ -6,7 +6,7 @@
 
 namespace shardwise {
 
-inline constexpr int PLAN_FORMAT_VERSION = 1;
+inline constexpr int PLAN_FORMAT_VERSION = 2;
 inline constexpr std::int64_t MAX_CLUSTER_FILE_BYTES = std::int64_t{1} << 20;
 inline constexpr std::int64_t MAX_PLAN_FILE_BYTES = std::int64_t{1} << 28;
 

@@ -20,6 +20,7 @@ struct StepTime {
     return compute + halos + activation_transfers + weight_transfers + gradient_reduction;
   }
 
+  auto operator<=>(StepTime const&) const = default;
   static constexpr auto fields() {
     using T = StepTime;
     return std::tuple{required("compute", &T::compute), required("halos", &T::halos),
@@ -38,6 +39,7 @@ struct DeviceMemory {
 
   double total() const { return weights + gradients + optimizer + activations; }
 
+  auto operator<=>(DeviceMemory const&) const = default;
   static constexpr auto fields() {
     using M = DeviceMemory;
     return std::tuple{required("weights", &M::weights), required("gradients", &M::gradients),
@@ -48,6 +50,11 @@ struct DeviceMemory {
 struct Cost {
   StepTime time{};
   DeviceMemory memory{};
+
+  auto operator<=>(Cost const&) const = default;
+  static constexpr auto fields() {
+    return std::tuple{required("time", &Cost::time), required("memory", &Cost::memory)};
+  }
 };
 
 struct PlannedNode {
@@ -67,6 +74,19 @@ struct Transfer {
   ReshardPlan backward{};    ///< Of the gradient, if there is one.
   bool is_repeated = false;  ///< A weight that the backward pass needs is moved again, not kept.
   Cost cost{};
+
+  auto operator<=>(Transfer const&) const = default;
+  static constexpr auto fields() {
+    using T = Transfer;
+    return std::tuple{required("consumer", &T::consumer),
+                      required("input", &T::input),
+                      required("from", &T::from),
+                      required("to", &T::to),
+                      required("forward", &T::forward),
+                      required("backward", &T::backward),
+                      required("is_repeated", &T::is_repeated),
+                      required("cost", &T::cost)};
+  }
 };
 
 inline GraphTensor const& get_moved_tensor(Graph const& graph, Transfer const& transfer) {
@@ -77,6 +97,7 @@ struct Baseline {
   double step_seconds = 0;
   std::int64_t peak_bytes = 0;
 
+  auto operator<=>(Baseline const&) const = default;
   static constexpr auto fields() {
     return std::tuple{required("step_seconds", &Baseline::step_seconds),
                       required("peak_bytes", &Baseline::peak_bytes)};
@@ -99,21 +120,15 @@ struct Plan {
   std::int64_t peak_bytes() const { return static_cast<std::int64_t>(cost.memory.total()); }
 };
 
-struct PlanError {
-  ErrorCode code = ErrorCode::INVALID_ATTRS;
-  std::string message{};
-  std::optional<std::string> node{};    ///< The first at fault.
-  std::optional<double> least_bytes{};  ///< With `does_not_fit`, the least memory that was found.
+/// The prediction, then a line for each node with its split.
+std::string to_string(Plan const& plan);
 
-  static constexpr auto fields() {
-    using E = PlanError;
-    return std::tuple{required("code", &E::code), required("message", &E::message),
-                      defaulted("node", &E::node), defaulted("least_bytes", &E::least_bytes)};
-  }
-};
+template <>
+inline constexpr bool IS_PRINTABLE<Plan> = true;
 
+/// An error has the first `node` at fault, or with `does_not_fit` the `least_bytes` that were found.
 template <typename T>
-using Planned = tl::expected<T, PlanError>;
+using Planned = tl::expected<T, Error>;
 
 /// For each node, the placements of each operand. A source has one: the layout in which it is stored.
 using Strategy = std::vector<std::vector<Placements>>;

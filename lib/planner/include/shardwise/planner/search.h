@@ -13,6 +13,14 @@ struct SearchProgress {
   double priced_fraction = 0;  ///< Of the possible transfers, which are all priced first.
   std::optional<double> best_seconds{};
   double lower_bound_seconds = 0;
+
+  auto operator<=>(SearchProgress const&) const = default;
+  static constexpr auto fields() {
+    using P = SearchProgress;
+    return std::tuple{required("priced_fraction", &P::priced_fraction),
+                      defaulted("best_seconds", &P::best_seconds),
+                      required("lower_bound_seconds", &P::lower_bound_seconds)};
+  }
 };
 
 struct SearchOptions {

@@ -1,4 +1,4 @@
-#include "search_space.h"
+#include "search/search_space.h"
 
 namespace shardwise::planner {
 namespace {

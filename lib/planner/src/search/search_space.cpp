@@ -1,10 +1,10 @@
-#include "search_space.h"
+#include "search/search_space.h"
 
 #include <cmath>
 #include <set>
 #include <unordered_map>
 
-#include "cost_model.h"
+#include "cost/cost_model.h"
 #include "validation.h"
 
 namespace shardwise::planner {
@@ -35,8 +35,7 @@ class SpaceBuilder {
     GraphNode const& node = graph_.nodes()[index];
     auto const [known, is_new] = kinds_by_workload_.try_emplace(workload, static_cast<int>(kinds_.size()));
     if (is_new) {
-      SHARDWISE_TRY(add_kind(workload).map_error(
-          [&](ShapeError const& error) { return refuse_node(node.name, error).value(); }));
+      SHARDWISE_TRY(blame_node(node.name, add_kind(workload)));
     }
     space_.menu_of.push_back(known->second);
     space_.choices.own_tables.push_back(kinds_[known->second].table);
@@ -181,10 +180,11 @@ class SpaceBuilder {
 
 Planned<void> check_entries(double entries) {
   if (entries > MAX_SEARCH_ENTRIES) {
-    return tl::unexpected{
-        PlanError{ErrorCode::TOO_LARGE, "the search's tables would take more than " +
-                                            std::to_string(MAX_SEARCH_ENTRIES * sizeof(double) >> 30) +
-                                            " GiB; describe the cluster with fewer mesh axes"}};
+    return failure(
+        ErrorCode::TOO_LARGE,
+        fmt::format(
+            "the search's tables would take more than {} GiB; describe the cluster with fewer mesh axes",
+            MAX_SEARCH_ENTRIES * sizeof(double) >> 30));
   }
   return {};
 }

@@ -21,7 +21,7 @@ struct OperandUse {
 /// All that a node's layouts and their costs depend on. Repeated layers have equal ones.
 struct Workload {
   NodeRole role = NodeRole::OPERATOR;
-  Operator op{};
+  Operator op{};  ///< Without its seed.
   std::vector<TensorShape> operands{};
   std::vector<OperandUse> inputs{};
   std::vector<OperandUse> outputs{};

@@ -2,7 +2,7 @@
 
 #include <shardwise/planner/plan.h>
 
-#include "training.h"
+#include "step/workload.h"
 
 // The prices that both the search and `price_plan` use.
 
@@ -38,8 +38,5 @@ class CostModel {
   ClusterDevice device_;
   std::vector<Link> links_;
 };
-
-/// Data arrives, and the loss reads it, as slices and copies: never as partial sums.
-bool suits_role(NodeRole role, OperatorLayout const& layout);
 
 }  // namespace shardwise::planner

@@ -1,6 +1,6 @@
 #include <shardwise/planner/search.h>
 
-#include "search_space.h"
+#include "search/search_space.h"
 #include "solver/branching.h"
 #include "validation.h"
 

@@ -1,4 +1,4 @@
-#include "cost_model.h"
+#include "cost/cost_model.h"
 
 #include <shardwise/op-attrs/halo.h>
 
@@ -8,14 +8,16 @@ namespace {
 /// Adam keeps its two moments in f32 at least.
 constexpr double LEAST_MOMENT_BYTES = 4;
 
-/// The input of which an operator reads only as much as it writes, or -1.
-int find_sampled_input(Operator const& op) {
-  if (auto const* const embedding = std::get_if<EmbeddingAttrs>(&op)) {
-    return embedding->aggr ? -1 : 1;
+double get_read_bytes(Reading reading, double held, double written) {
+  switch (reading) {
+    case Reading::ALL:
+      return held;
+    case Reading::SAMPLE:
+      return std::min(held, written);
+    case Reading::NOTHING:
+      return 0;
   }
-  bool const samples = std::holds_alternative<SliceAttrs>(op) || std::holds_alternative<GatherAttrs>(op) ||
-                       std::holds_alternative<GatherElementsAttrs>(op);
-  return samples ? 0 : -1;
+  return held;
 }
 
 /// The most that any piece reads beyond what it owns.
@@ -77,8 +79,7 @@ double CostModel::get_compute_seconds(Workload const& workload, Signature const&
   double read = 0;
   int gradients = 0;
   for (int index = 0; index < std::ssize(layout.inputs); ++index) {
-    double const bytes = get_piece_bytes(layout.inputs[index]);
-    read += index == find_sampled_input(workload.op) ? std::min(bytes, written) : bytes;
+    read += get_read_bytes(signature.input_at(index).reading, get_piece_bytes(layout.inputs[index]), written);
     gradients += workload.inputs[index].has_gradient ? 1 : 0;
   }
   double const forward = std::max(get_operation_count(signature, layout.grid) / device_.flops_per_second,
@@ -114,10 +115,6 @@ Cost CostModel::price_transfer(OperandUse use, Move forward, Move backward) cons
   }
   return {{.activation_transfers = get_seconds(forward) + gradient_seconds},
           {.activations = use.is_saved ? forward.written_bytes : 0}};
-}
-
-bool suits_role(NodeRole role, OperatorLayout const& layout) {
-  return role == NodeRole::OPERATOR || !layout.outputs[0].placements.contains(Placement::sum());
 }
 
 }  // namespace shardwise::planner

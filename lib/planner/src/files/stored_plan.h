@@ -93,6 +93,7 @@ struct StoredWeight {
 struct StoredPlan {
   Cluster cluster;
   Names constants;
+  ConstantRecipes constant_recipes;
   std::vector<StoredNode> nodes;
   std::optional<std::vector<StoredTransfer>> transfers;
   std::optional<std::vector<StoredWeight>> weights;
@@ -100,12 +101,19 @@ struct StoredPlan {
 
   static constexpr auto fields() {
     using P = StoredPlan;
-    return std::tuple{required("format_version", &P::derived), required("cluster", &P::cluster),
-                      defaulted("constants", &P::constants),   required("nodes", &P::nodes),
-                      defaulted("transfers", &P::transfers),   defaulted("step_seconds", &P::derived),
-                      defaulted("peak_bytes", &P::derived),    defaulted("lower_bound_seconds", &P::derived),
-                      defaulted("data_parallel", &P::derived), defaulted("time", &P::derived),
-                      defaulted("memory", &P::derived),        defaulted("weights", &P::weights)};
+    return std::tuple{required("format_version", &P::derived),
+                      required("cluster", &P::cluster),
+                      defaulted("constants", &P::constants),
+                      defaulted("constant_recipes", &P::constant_recipes),
+                      required("nodes", &P::nodes),
+                      defaulted("transfers", &P::transfers),
+                      defaulted("step_seconds", &P::derived),
+                      defaulted("peak_bytes", &P::derived),
+                      defaulted("lower_bound_seconds", &P::derived),
+                      defaulted("data_parallel", &P::derived),
+                      defaulted("time", &P::derived),
+                      defaulted("memory", &P::derived),
+                      defaulted("weights", &P::weights)};
   }
 };
 

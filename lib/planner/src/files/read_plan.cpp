@@ -7,7 +7,7 @@
 #include <shardwise/op-attrs/placement_text.h>
 #include <shardwise/planner/files.h>
 
-#include "stored_plan.h"
+#include "files/stored_plan.h"
 #include "validation.h"
 
 namespace shardwise {
@@ -27,9 +27,18 @@ class PlanChecker {
   explicit PlanChecker(StoredPlan const& stored)
       : stored_(stored),
         mesh_(get_mesh(stored.cluster)),
-        constants_(stored.constants.begin(), stored.constants.end()) {}
+        constants_(stored.constants.begin(), stored.constants.end()) {
+    for (NamedConstant const& constant : stored.constant_recipes.tensors) {
+      steps_of_constants_.emplace(constant.name, constant.step);
+    }
+  }
 
   Planned<Plan> check() {
+    for (ConstantStep const& step : stored_.constant_recipes.steps) {
+      SHARDWISE_TRY(graph_.add_constant_step(step).map_error([&](Error const& error) {
+        return error.within(fmt::format("constant_recipes.steps[{}]", graph_.constant_steps().size()));
+      }));
+    }
     for (StoredNode const& node : stored_.nodes) {
       SHARDWISE_TRY(check_node(node));
     }
@@ -41,7 +50,11 @@ class PlanChecker {
  private:
   Planned<void> check_node(StoredNode const& node) {
     auto const refuse_as = [&](ErrorCode code) {
-      return [&node, code](std::string const& cause) { return refuse_node(node.name, code, cause).value(); };
+      return [&node, code](Error error) {
+        error.code = error.code == ErrorCode::UNREADABLE ? code : error.code;
+        // The graph names the node itself.
+        return error.node ? error : place_at_node(node.name, error);
+      };
     };
     SHARDWISE_ASSIGN(Shapes const outputs,
                      blame_node(node.name, get_output_shapes(node.op, node.inputs,
@@ -65,7 +78,7 @@ class PlanChecker {
       Parsed<MeshLayout> const layout =
           parse_dtensor_placements(texts[index], get_reduced_shape(shapes[index]), mesh_);
       if (!layout) {
-        return tl::unexpected{fmt::format("{}_placements[{}]: {}", side, index, layout.error())};
+        return tl::unexpected{layout.error().within(fmt::format("{}_placements[{}]", side, index))};
       }
       if (ParallelTensorShape const placed = *get_parallel_shape(*layout); placed != shapes[index]) {
         return tl::unexpected{fmt::format("{0} {1} is {2}, but {0}_placements[{1}] makes it {3}", side, index,
@@ -98,7 +111,10 @@ class PlanChecker {
 
   Parsed<TensorId> find_input(std::string const& name, TensorShape const& shape) {
     if (!ids_.contains(name) && constants_.contains(name)) {
-      SHARDWISE_ASSIGN(ids_[name], graph_.add_constant(name, shape));
+      auto const recipe = steps_of_constants_.find(name);
+      SHARDWISE_ASSIGN(ids_[name], recipe == steps_of_constants_.end()
+                                       ? graph_.add_constant(name, shape)
+                                       : graph_.add_constant_from(name, recipe->second));
     }
     auto const found = ids_.find(name);
     if (found == ids_.end()) {
@@ -144,6 +160,7 @@ class PlanChecker {
   StoredPlan const& stored_;
   Mesh mesh_;
   std::set<std::string> constants_;
+  std::unordered_map<std::string, StepId> steps_of_constants_;
   Graph graph_;
   Strategy strategy_;
   std::unordered_map<std::string, TensorId> ids_;
@@ -156,14 +173,14 @@ Parsed<StoredPlan> read_stored_plan(std::string_view text) {
   if (version == json.end()) {
     return tl::unexpected{std::string{"this is not a plan: it has no format_version"}};
   }
-  if (*version != PLAN_FORMAT_VERSION) {
+  if (*version != 1 && *version != PLAN_FORMAT_VERSION) {
     return tl::unexpected{
-        fmt::format("the plan has format_version {:.40}, but this release reads only version {}",
+        fmt::format("the plan has format_version {:.40}, but this release reads only versions 1 and {}",
                     dump_json(*version), PLAN_FORMAT_VERSION)};
   }
   SHARDWISE_ASSIGN(StoredPlan stored, read_json<StoredPlan>(json));
   SHARDWISE_TRY(
-      validate(stored.cluster).map_error([](std::string const& cause) { return "cluster: " + cause; }));
+      validate(stored.cluster).map_error([](Error const& error) { return error.within("cluster"); }));
   return stored;
 }
 

@@ -4,7 +4,7 @@
 
 #include <shardwise/op-attrs/placement_text.h>
 
-#include "stored_plan.h"
+#include "files/stored_plan.h"
 #include "validation.h"
 
 namespace shardwise::planner {
@@ -68,7 +68,7 @@ Parsed<void> check_gradient_steps(std::optional<Steps> const& steps, bool has_gr
 Parsed<void> check_same_layout(std::string_view field, Parsed<MeshLayout> const& given,
                                MeshLayout const& layout) {
   if (!given) {
-    return tl::unexpected{fmt::format("{}: {}", field, given.error())};
+    return tl::unexpected{given.error().within(field)};
   }
   if (without_unit_axes(*given) != layout) {
     return tl::unexpected{fmt::format("{} says [{}], but the nodes say [{}]", field,
@@ -145,8 +145,8 @@ class ListChecker {
   }
 
  private:
-  static tl::unexpected<PlanError> refuse_entry(std::string const& node, std::string_view list,
-                                                std::string const& cause) {
+  static tl::unexpected<Error> refuse_entry(std::string const& node, std::string_view list,
+                                            std::string const& cause) {
     return refuse_node(
         node, ErrorCode::DEGREE_MISMATCH,
         fmt::format("{}.\nCorrect \"{}\", or delete the list to have it derived.", cause, list));
@@ -158,7 +158,7 @@ class ListChecker {
       return refuse_entry(node, "weights", "it is not among the weights");
     }
     if (Parsed<void> const valid = check_weight(*entry.mapped(), planned, plan_.cluster); !valid) {
-      return refuse_entry(node, "weights", "in its entry among the weights, " + valid.error());
+      return refuse_entry(node, "weights", "in its entry among the weights, " + valid.error().message);
     }
     return {};
   }
@@ -179,7 +179,7 @@ class ListChecker {
         transfers_.erase(entry);
         return {};
       }
-      fault = valid.error();
+      fault = valid.error().message;
     }
     std::string const move = describe_move(tensor, from, to);
     return refuse_entry(

@@ -128,6 +128,7 @@ std::string write_plan(Plan const& plan) {
   writer.add("memory", write_json(plan.cost.memory));
   writer.add("cluster", write_json(plan.cluster));
   writer.add("constants", constants);
+  writer.add("constant_recipes", write_json(graph.get_constant_recipes()));
   writer.add_list("nodes", [&](auto const& add) {
     for (std::size_t node = 0; node < plan.nodes.size(); ++node) {
       add(write_node(graph, graph.nodes()[node], plan.nodes[node]));
