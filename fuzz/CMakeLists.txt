@@ -15,7 +15,7 @@ function(shardwise_add_fuzzer name library)
 endfunction()
 
 shardwise_add_fuzzer(notation shardwise::op-attrs)
-shardwise_add_fuzzer(queries shardwise-cli-framework)
+shardwise_add_fuzzer(queries shardwise::report)
 shardwise_add_fuzzer(safetensors shardwise::kernels)
 shardwise_add_fuzzer(onnx shardwise::planner)
 shardwise_add_fuzzer(plan shardwise::planner)

@@ -1,8 +1,9 @@
 #include <cstdlib>
 
 #include <shardwise/op-attrs/parallelizations.h>
-
-#include "framework/query_splitter.h"
+#include <shardwise/report/answers.h>
+#include <shardwise/report/picture.h>
+#include <shardwise/report/query_splitter.h>
 
 using namespace shardwise;
 
@@ -23,8 +24,11 @@ void check_answer(Query const& query) {
     std::abort();
   }
   if (grid.task_count <= 64) {
-    static_cast<void>(get_halo_plan(signature, grid));
-    static_cast<void>(get_valid_parallelizations(signature, 4, Halos::FORBID));
+    for (report::Format const format : {report::Format::TEXT, report::Format::JSON}) {
+      static_cast<void>(report::report_inference(query, format, {.tasks = true, .signature = true}));
+      static_cast<void>(report::report_options(query, 4, format));
+    }
+    static_cast<void>(report::Picture{}.add(query));
   }
   if (Result<Task<Operator>> const task = get_task(query.op, query.inputs, inference, grid.task_count - 1)) {
     Result<TensorShape> const piece = get_output_shape(task->local_op, get_local_shapes(signature, *task));
@@ -37,7 +41,7 @@ void check_answer(Query const& query) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(std::uint8_t const* data, std::size_t size) {
-  cli::QuerySplitter splitter{[](Parsed<Query> const& query) {
+  report::QuerySplitter splitter{[](Parsed<Query> const& query) {
     if (query) {
       check_answer(*query);
     }

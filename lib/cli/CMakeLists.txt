@@ -1,5 +1,4 @@
 find_package(CLI11 2.1 REQUIRED)
-find_package(fmt 9 REQUIRED)
 
 # What every command shares: arguments, reading queries, and writing answers and files.
 file(GLOB framework_sources CONFIGURE_DEPENDS src/framework/*.cpp)
@@ -9,30 +8,31 @@ target_include_directories(shardwise-cli-framework PUBLIC src)
 target_compile_definitions(shardwise-cli-framework PRIVATE SHARDWISE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(
   shardwise-cli-framework
-  PUBLIC shardwise::op-attrs fmt::fmt
+  PUBLIC shardwise::report
   PRIVATE CLI11::CLI11)
 shardwise_compile_target_quickly(shardwise-cli-framework)
 shardwise_compile_together(shardwise-cli-framework all ${framework_sources})
 set_source_files_properties(src/framework/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/op-attrs/*.cpp)
-shardwise_add_program(shardwise src/main.cpp ${core_sources})
+shardwise_add_program(shardwise src/main.cpp)
 shardwise_compile_target_quickly(shardwise)
+shardwise_compile_together(shardwise all src/main.cpp)
 target_link_libraries(shardwise PRIVATE shardwise-cli-framework)
 
-# shardwise_add_commands(COMPONENT SOURCES...) adds a library's commands to the program.
-function(shardwise_add_commands component)
-  add_library(shardwise-cli-${component} STATIC ${ARGN})
-  shardwise_configure_target(shardwise-cli-${component})
-  shardwise_compile_quickly(${ARGN})
-  target_link_libraries(shardwise-cli-${component} PUBLIC shardwise-cli-framework shardwise::${component})
-  string(TOUPPER ${component} name)
-  target_compile_definitions(shardwise PRIVATE SHARDWISE_HAS_${name})
-  target_link_libraries(shardwise PRIVATE shardwise-cli-${component})
-endfunction()
-
-foreach(component IN LISTS SHARDWISE_ENABLED_COMPONENTS)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/src/${component}/CMakeLists.txt)
-    add_subdirectory(src/${component})
+foreach(component op-attrs reference targets onnx planner)
+  if(TARGET shardwise::${component})
+    file(GLOB sources CONFIGURE_DEPENDS src/${component}/*.cpp)
+    target_sources(shardwise PRIVATE ${sources})
+    shardwise_compile_together(shardwise all ${sources})
+    target_link_libraries(shardwise PRIVATE shardwise::${component} $<TARGET_NAME_IF_EXISTS:shardwise::report-${component}>)
+    string(MAKE_C_IDENTIFIER ${component} name)
+    string(TOUPPER ${name} name)
+    target_compile_definitions(shardwise PRIVATE SHARDWISE_HAS_${name})
   endif()
 endforeach()
+
+if(TARGET shardwise::kernels)
+  add_subdirectory(src/kernels)
+  target_link_libraries(shardwise PRIVATE shardwise-cli-kernels)
+  target_compile_definitions(shardwise PRIVATE SHARDWISE_HAS_KERNELS)
+endif()

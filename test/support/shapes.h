@@ -32,27 +32,4 @@ std::string code_of(Result<T> const& result) {
   return result ? "accepted" : std::string{to_string(result.error().code)};
 }
 
-template <typename T>
-concept Printable = requires(T const& value) {
-  { shardwise::to_string(value) } -> std::same_as<std::string>;
-};
-
 }  // namespace shardwise::test
-
-// So that a failed check shows shapes and errors.
-template <shardwise::test::Printable T>
-struct doctest::StringMaker<T> {
-  static String convert(T const& value) { return shardwise::to_string(value).c_str(); }
-};
-
-template <typename T>
-struct doctest::StringMaker<shardwise::Result<T>> {
-  static String convert(shardwise::Result<T> const& result) {
-    if constexpr (!std::is_void_v<T>) {
-      if (result) {
-        return StringMaker<T>::convert(*result);
-      }
-    }
-    return result ? "accepted" : result.error().message().c_str();
-  }
-};

@@ -13,7 +13,7 @@ using namespace targets;
 std::string emit(MlirDialect dialect, std::vector<Operator> const& steps, std::string_view input,
                  std::string_view name = "pool") {
   auto const text = emit_mlir(dialect, steps, whole(input), name);
-  return text ? *text : "error: " + text.error();
+  return text ? *text : "error: " + text.error().message;
 }
 
 TEST_CASE("TOSA lists padding as top, bottom, left, right") {

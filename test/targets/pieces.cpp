@@ -58,7 +58,7 @@ TEST_CASE("a supported pool can have unsupported pieces") {
       lower(tflite, make_same_pool("max"), parallel("f32[1, 56/4, 56, 8]"), Halos::ALLOW).value();
   CHECK(strips.overall.verdict == Verdict::REWRITTEN);
   CHECK(strips.overall.violations.size() == 3);
-  CHECK(strips.overall.notes.size() == 1);
+  CHECK(strips.overall.notes == strips.pieces[0].lowering.notes);
   CHECK(strips.overall.steps.empty());
   REQUIRE(strips.pieces.size() == 3);
   CHECK(strips.pieces[1].task_count == 2);

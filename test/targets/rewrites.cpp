@@ -264,9 +264,10 @@ TEST_CASE("the reason says what no step can mend") {
 TEST_CASE("notes are about the pool that runs") {
   std::string const pool = LAST + "'kernel': 2, 'stride': 2, 'pool_type': ";
   CHECK(lower_on("tflite", pool + "'min'", "f32[1, 4, 4, 1]").notes ==
-        std::vector<std::string>{"TFLite's max skips NaN instead of propagating it."});
+        std::vector<std::string>{"TFLite's max skips NaN instead of propagating it.",
+                                 "TFLite turns an infinite result into the nearest finite number."});
   CHECK(lower_on("tflite", pool + "'max'", "i8[1, 4, 4, 1]").notes.empty());
-  CHECK(lower_on("tflite", pool + "'avg'", "f32[1, 4, 4, 1]").notes.empty());
+  CHECK(lower_on("tflite", pool + "'avg'", "f32[1, 4, 4, 1]").notes.size() == 1);
 }
 
 TEST_CASE("huge attributes give a valid chain or none") {

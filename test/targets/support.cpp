@@ -109,8 +109,10 @@ TEST_CASE("Ethos-U's sizes and strides") {
   CHECK(list_violations("ethos_u", MAX_LAST + "'kernel': 20, 'stride': 20", "u8[1, 20, 20, 4]").empty());
   CHECK(list_violations("ethos_u", MAX_LAST + "'kernel': 20, 'stride': [20, 3]", "u8[1, 20, 21, 4]") ==
         "max_stride@1 20/3");
-  CHECK(list_violations("ethos_u", MAX_LAST + "'kernel': 1, 'stride': 1", "u8[2, 65535, 65536, 65536]") ==
-        "max_batch@0 2/1; max_size@3 65536/65535; max_size@2 65536/65535");
+  CHECK(list_violations("ethos_u", MAX_LAST + "'kernel': 1, 'stride': 1", "u8[2, 1, 65536, 1]") ==
+        "max_batch@0 2/1; max_size@2 65536/65535");
+  CHECK(list_violations("ethos_u", MAX_LAST + "'kernel': 2, 'stride': 2", "u8[1, 65535, 2, 65536]") ==
+        "max_size@3 65536/65535; max_bytes 8589803520/4294967295");
   CHECK(list_violations("ethos_u",
                         MAX_LAST + "'kernel': [256, 257], 'stride': 1, 'padding': [[128, 128], [0, 0]]",
                         "i8[1, 300, 300, 1]") == "max_kernel@2 257/256; max_padding@1 128/127");

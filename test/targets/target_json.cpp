@@ -11,7 +11,7 @@ using namespace targets;
 
 std::string get_error(std::string const& text) {
   Parsed<Target> const target = parse_target(text);
-  return target ? "accepted" : target.error();
+  return target ? "accepted" : target.error().message;
 }
 
 std::string get_rule_error(std::string const& rule) {
@@ -73,7 +73,7 @@ TEST_CASE("the number of rules is limited") {
 
 TEST_CASE("an unknown target lists the known ones") {
   CHECK(get_built_in_target("TOSA")->name == "tosa");
-  CHECK(get_built_in_target("tpu").error() ==
+  CHECK(get_built_in_target("tpu").error().message ==
         "unknown target 'tpu'; the known ones are tosa, tflite, linalg, ethos_u, ttnn, cudnn, pytorch, onnx");
 }
 

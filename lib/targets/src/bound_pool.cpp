@@ -68,6 +68,15 @@ double BoundPool::taps() const {
   return product;
 }
 
+std::int64_t BoundPool::window_elements() const {
+  std::int64_t product = 1;
+  for (PoolAxis const& axis : axes) {
+    product =
+        saturating_product(product, std::min(axis.window.kernel, ceil_div(axis.size, axis.window.dilation)));
+  }
+  return product;
+}
+
 DataType BoundPool::default_output_dtype() const {
   return get_default_output_dtype(pool_type, dtype);
 }
@@ -77,6 +86,14 @@ TensorShape BoundPool::input_shape() const {
   shape.dims[channel_dim()] = channels;
   for (int axis = 0; axis < rank(); ++axis) {
     shape.dims[dim_of(axis)] = axes[axis].size;
+  }
+  return shape;
+}
+
+TensorShape BoundPool::output_shape() const {
+  TensorShape shape{input_shape().dims, output_dtype};
+  for (int axis = 0; axis < rank(); ++axis) {
+    shape.dims[dim_of(axis)] = axes[axis].outputs;
   }
   return shape;
 }

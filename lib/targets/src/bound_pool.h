@@ -1,8 +1,21 @@
 #pragma once
 
+#include <limits>
+
 #include <shardwise/targets/lowering.h>
 
 namespace shardwise::targets {
+
+/// The types that rewrites compute in, and that MLIR is written for. Integers come first, then the narrowest.
+inline constexpr std::array COMMON_TYPES{DataType::I8,   DataType::U8,  DataType::I16,
+                                         DataType::I32,  DataType::I64, DataType::F16,
+                                         DataType::BF16, DataType::F32, DataType::F64};
+
+/// A candidate's tensors are compared with limits before anything checks that their sizes fit in 63 bits.
+inline std::int64_t saturating_product(std::int64_t a, std::int64_t b) {
+  std::int64_t product = 0;
+  return __builtin_mul_overflow(a, b, &product) ? std::numeric_limits<std::int64_t>::max() : product;
+}
 
 struct PoolAxis {
   Window window{};
@@ -36,7 +49,10 @@ struct BoundPool {
   double taps() const;
   /// The output's type if the attributes name none.
   DataType default_output_dtype() const;
+  /// No window holds more of the input's elements.
+  std::int64_t window_elements() const;
   TensorShape input_shape() const;
+  TensorShape output_shape() const;
 };
 
 /// Validates the pool, and clears its attributes that have no effect on this input.

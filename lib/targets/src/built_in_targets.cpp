@@ -1,6 +1,8 @@
 #include <shardwise/targets/target.h>
 
 // In the JSON that a user's target has. docs/targets.md gives each one's sources.
+// A `max_window` of integers is the most that 32 bits can add up, with half a divisor where that is added to
+// round. That of floats is 2^24, where a sum of ones in f32 stops growing.
 
 namespace shardwise::targets {
 namespace {
@@ -8,10 +10,12 @@ namespace {
 constexpr std::string_view TOSA = R"({"name": "tosa", "mlir_dialect": "tosa", "rules": [
   {"ranks": [2], "layouts": ["channels_last"], "pool_types": ["max", "avg"],
    "dtypes": ["i8", "i16", "f16", "bf16", "f32"],
-   "max_kernel": 8192, "max_stride": 8192, "max_padding": [8192, 8192],
+   "max_kernel": 8192, "max_stride": 8192, "max_padding": [8192, 8192], "max_bytes": 2147483647,
    "constraints": ["padding_below_kernel", "stride_divides"]},
   {"when": {"pool_types": ["max"], "dtypes": ["f16", "bf16", "f32"]},
    "notes": ["MLIR's lowering of TOSA gives the lowest finite number for a window that holds only -inf."]},
+  {"when": {"pool_types": ["avg"], "dtypes": ["i16"]}, "max_window": 65536},
+  {"when": {"pool_types": ["avg"], "dtypes": ["i8", "f16", "bf16", "f32"]}, "max_window": 16777216},
   {"when": {"pool_types": ["avg"], "dtypes": ["i8", "i16"]},
    "notes": ["TOSA sums in 32 bits and divides by a 32-bit reciprocal, so windows of over 8192 elements may round differently."]}
 ]})";
@@ -19,9 +23,15 @@ constexpr std::string_view TOSA = R"({"name": "tosa", "mlir_dialect": "tosa", "r
 constexpr std::string_view TFLITE = R"({"name": "tflite", "rules": [
   {"ranks": [2], "layouts": ["channels_last"], "pool_types": ["max", "avg"],
    "dtypes": ["i8", "u8", "i16", "f32"], "constraints": ["no_or_same_padding"],
+   "max_elements": 2147483647, "max_kernel": 2147483647, "max_stride": 2147483647, "max_padding": [32767, 32768],
    "activations": ["relu", {"clip": [0, 6]}, {"clip": [-1, 1]}]},
   {"when": {"pool_types": ["max"], "dtypes": ["f32"]},
-   "notes": ["TFLite's max skips NaN instead of propagating it."]}
+   "notes": ["TFLite's max skips NaN instead of propagating it."]},
+  {"when": {"dtypes": ["f32"]}, "notes": ["TFLite turns an infinite result into the nearest finite number."]},
+  {"when": {"pool_types": ["avg"], "dtypes": ["i8"]}, "max_window": 16711935},
+  {"when": {"pool_types": ["avg"], "dtypes": ["u8"]}, "max_window": 8405024},
+  {"when": {"pool_types": ["avg"], "dtypes": ["i16"]}, "max_window": 65535},
+  {"when": {"pool_types": ["avg"], "dtypes": ["f32"]}, "max_window": 16777216}
 ]})";
 
 // Only the operators named _unsigned read an integer as unsigned.
@@ -31,13 +41,14 @@ constexpr std::string_view LINALG = R"({"name": "linalg", "mlir_dialect": "linal
   {"when": {"pool_types": ["min"]}, "layouts": ["channels_last"]},
   {"when": {"dtypes": ["u8"]}, "pool_types": ["max", "min"], "ranks": [1, 2], "layouts": ["channels_last"]},
   {"when": {"dtypes": ["i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"]}, "allows": ["output_dtype"]},
+  {"when": {"pool_types": ["sum"], "dtypes": ["f16", "bf16", "f32"]}, "max_window": 16777216},
   {"when": {"pool_types": ["sum"], "dtypes": ["f16", "bf16", "f32", "f64"]},
    "notes": ["Linalg accumulates in the output's type, and rounds to it after every addition."]}
 ]})";
 
 constexpr std::string_view ETHOS_U = R"({"name": "ethos_u", "rules": [
   {"ranks": [2], "layouts": ["channels_last"], "pool_types": ["max", "avg"], "dtypes": ["i8", "u8"],
-   "max_batch": 1, "max_size": 65535, "max_kernel": 256, "allows": ["any_clip"]},
+   "max_batch": 1, "max_size": 65535, "max_bytes": 4294967295, "max_kernel": 256, "allows": ["any_clip"]},
   {"when": {"global": false}, "max_stride": 3},
   {"when": {"pool_types": ["max"]}, "max_padding": [127, 128]},
   {"when": {"pool_types": ["avg"]}, "max_padding": [3, 4],
@@ -47,6 +58,7 @@ constexpr std::string_view ETHOS_U = R"({"name": "ethos_u", "rules": [
 
 constexpr std::string_view TTNN = R"({"name": "ttnn", "rules": [
   {"ranks": [2], "layouts": ["channels_last"], "pool_types": ["max", "avg"], "dtypes": ["bf16"],
+   "max_size": 4294967295, "max_kernel": 4294967295, "max_stride": 4294967295, "max_dilation": 4294967295,
    "constraints": ["padding_within_half_kernel", "window_fits_padded_input"],
    "allows": ["ceil_mode", "count_include_pad", "divisor_override"]},
   {"when": {"pool_types": ["max"]}, "allows": ["dilation"],
@@ -57,7 +69,7 @@ constexpr std::string_view TTNN = R"({"name": "ttnn", "rules": [
 
 constexpr std::string_view CUDNN = R"({"name": "cudnn", "rules": [
   {"ranks": [2, 3], "pool_types": ["max", "avg"], "dtypes": ["f16", "bf16", "f32", "f64"],
-   "max_size": 2147483647, "max_kernel": 2147483647, "max_stride": 2147483647,
+   "max_elements": 2147483647, "max_kernel": 2147483647, "max_stride": 2147483647,
    "constraints": ["symmetric_padding"], "allows": ["count_include_pad"]},
   {"when": {"pool_types": ["max"]},
    "notes": ["cuDNN's max propagates NaN only with CUDNN_PROPAGATE_NAN.",
@@ -67,11 +79,12 @@ constexpr std::string_view CUDNN = R"({"name": "cudnn", "rules": [
 // PyTorch also takes an average of i64, but truncates it, which is another operation.
 constexpr std::string_view PYTORCH = R"({"name": "pytorch", "rules": [
   {"layouts": ["channels_first"], "pool_types": ["max", "avg"],
-   "max_kernel": 2147483647, "max_stride": 2147483647,
+   "max_kernel": 2147483647, "max_stride": 2147483647, "max_dilation": 2147483647,
    "constraints": ["symmetric_padding", "padding_within_half_kernel"],
    "allows": ["ceil_mode", "count_include_pad"]},
   {"when": {"ranks": [2, 3]}, "allows": ["divisor_override"]},
   {"when": {"pool_types": ["max"]}, "allows": ["dilation"]},
+  {"when": {"pool_types": ["avg"], "dtypes": ["f16", "bf16", "f32"]}, "max_window": 16777216},
   {"when": {"ranks": [1]}, "dtypes": ["f16", "bf16", "f32", "f64"]},
   {"when": {"pool_types": ["avg"], "ranks": [2]}, "dtypes": ["f16", "bf16", "f32", "f64"]},
   {"when": {"pool_types": ["avg"], "ranks": [3]}, "dtypes": ["f32", "f64"],
@@ -83,6 +96,7 @@ constexpr std::string_view ONNX = R"({"name": "onnx", "rules": [
    "allows": ["dilation", "ceil_mode", "count_include_pad"]},
   {"when": {"pool_types": ["max"]}, "dtypes": ["i8", "u8", "f16", "bf16", "f32", "f64"]},
   {"when": {"pool_types": ["avg"]}, "dtypes": ["f16", "bf16", "f32", "f64"]},
+  {"when": {"pool_types": ["avg"], "dtypes": ["f16", "bf16", "f32"]}, "max_window": 16777216},
   {"when": {"pool_types": ["max"], "dtypes": ["f16", "bf16", "f32", "f64"]},
    "notes": ["ONNX Runtime's max may skip NaN instead of propagating it."]}
 ]})";
@@ -108,7 +122,8 @@ Parsed<Target> get_built_in_target(std::string_view name) {
     }
     known += (known.empty() ? "" : ", ") + target.name;
   }
-  return tl::unexpected{"unknown target '" + std::string{name} + "'; the known ones are " + known};
+  return failure(ErrorCode::INVALID_ATTRS,
+                 "unknown target '" + std::string{name} + "'; the known ones are " + known);
 }
 
 }  // namespace shardwise::targets

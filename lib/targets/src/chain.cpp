@@ -7,7 +7,9 @@ namespace {
 class ChainBuilder {
  public:
   explicit ChainBuilder(BoundPool const& original)
-      : shape_(original.input_shape()), layout_(original.layout) {}
+      : shape_(original.input_shape()), layout_(original.layout) {
+    chain_.tensors.push_back(shape_);
+  }
 
   DataType dtype() const { return shape_.dtype; }
 
@@ -21,6 +23,7 @@ class ChainBuilder {
                     (reads_per_output * static_cast<double>(size_of(dtype())) +
                      static_cast<double>(size_of(next->dtype)));
     chain_.steps.push_back(std::move(step));
+    chain_.tensors.push_back(*next);
     shape_ = *next;
   }
 

@@ -13,7 +13,8 @@ struct Rewrite {
 
 struct Chain {
   std::vector<Operator> steps;
-  double bytes = 0;  ///< That the steps read and write.
+  std::vector<TensorShape> tensors;  ///< The input, and the result of each step.
+  double bytes = 0;                  ///< That the steps read and write.
 };
 
 /// Empty if a tensor on the way would be too large, or padding has no neutral value.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <limits>
+#include <numeric>
 
 #include <shardwise/op-attrs/describing.h>
 
@@ -97,6 +98,18 @@ class Checker {
     return std::move(violations_);
   }
 
+  std::vector<Violation> run_on(std::span<TensorShape const> tensors) && {
+    for (Rule const& rule : target_.rules) {
+      if (matches(rule.when, pool_)) {
+        when_ = &rule.when;
+        for (TensorShape const& tensor : tensors) {
+          check_size(rule, tensor, "a tensor's size in elements", "a tensor's size in bytes");
+        }
+      }
+    }
+    return std::move(violations_);
+  }
+
  private:
   /// `{subject} is {value}, but {target} takes {relation} {bound}`
   struct Wording {
@@ -119,6 +132,7 @@ class Checker {
                       std::max(axis.size, axis.outputs), rule.max_size);
       require_at_most("max_kernel", dim, "the kernel", axis.window.kernel, rule.max_kernel);
       require_at_most("max_stride", dim, "the stride", axis.window.stride, rule.max_stride);
+      require_at_most("max_dilation", dim, "the dilation", axis.window.dilation, rule.max_dilation);
       if (rule.max_padding) {
         require_padding_within("max_padding", dim, axis.window.padding, *rule.max_padding, "at most");
       }
@@ -126,6 +140,19 @@ class Checker {
         check_constraint(constraint, dim, axis);
       }
     }
+    require_at_most("max_window", -1, "the number of elements in a window", pool_.window_elements(),
+                    rule.max_window);
+    check_size(rule, pool_.input_shape(), "the input's size in elements", "the input's size in bytes");
+    check_size(rule, pool_.output_shape(), "the output's size in elements", "the output's size in bytes");
+  }
+
+  void check_size(Rule const& rule, TensorShape const& tensor, std::string_view in_elements,
+                  std::string_view in_bytes) {
+    std::int64_t const elements =
+        std::accumulate(tensor.dims.begin(), tensor.dims.end(), std::int64_t{1}, saturating_product);
+    require_at_most("max_elements", -1, in_elements, elements, rule.max_elements);
+    require_at_most("max_bytes", -1, in_bytes, saturating_product(elements, size_of(tensor.dtype)),
+                    rule.max_bytes);
   }
 
   void check_constraint(Constraint constraint, int dim, PoolAxis const& axis) {
@@ -243,7 +270,7 @@ class Checker {
     if (holds) {
       return;
     }
-    violations_.push_back({limit, dim});
+    violations_.push_back({std::string{limit}, dim});
     if (detail_ == Detail::FULL) {
       violations_.back().value = to_quantity(value);
       violations_.back().bound = to_quantity(bound);
@@ -275,6 +302,11 @@ class Checker {
 
 std::vector<Violation> find_violations(Target const& target, BoundPool const& pool, Detail detail) {
   return Checker{target, pool, detail}.run();
+}
+
+std::vector<Violation> find_size_violations(Target const& target, BoundPool const& pool,
+                                            std::span<TensorShape const> tensors) {
+  return Checker{target, pool, Detail::FULL}.run_on(tensors);
 }
 
 std::vector<std::string> get_notes(Target const& target, BoundPool const& pool) {

@@ -15,6 +15,10 @@ inline bool is_supported(Target const& target, BoundPool const& pool) {
   return find_violations(target, pool, Detail::LIMITS_ONLY).empty();
 }
 
+/// The limits on size, of the rules that the pool matches, that a tensor on the way to or from it breaks.
+std::vector<Violation> find_size_violations(Target const& target, BoundPool const& pool,
+                                            std::span<TensorShape const> tensors);
+
 std::vector<std::string> get_notes(Target const& target, BoundPool const& pool);
 
 template <typename T>

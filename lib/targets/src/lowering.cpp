@@ -2,6 +2,7 @@
 
 #include "chain.h"
 #include "checker.h"
+#include "mlir/function_text.h"
 
 namespace shardwise::targets {
 namespace {
@@ -14,6 +15,11 @@ bool has_style(PoolAxis const& axis, PaddingStyle style) {
     return get_same_padding(axis.window, axis.size) == axis.window.padding;
   }
   return style == PaddingStyle::ANY || axis.window.padding == Padding{};
+}
+
+bool breaks(std::vector<Violation> const& violations, std::string_view limit) {
+  return std::any_of(violations.begin(), violations.end(),
+                     [&](Violation const& violation) { return violation.limit == limit; });
 }
 
 /// Tries each recipe in each layout, and asks the checker about every candidate, so a new target needs no
@@ -82,12 +88,9 @@ class RewriteSearch {
   bool try_form(Recipe const& recipe, BoundPool form) {
     if (std::vector<Violation> const violations = find_violations(target_, form, Detail::LIMITS_ONLY);
         !violations.empty()) {
-      auto const breaks = [&](std::string_view limit) {
-        return std::any_of(violations.begin(), violations.end(),
-                           [&](Violation const& violation) { return violation.limit == limit; });
-      };
-      some_rank_fits_ |= !breaks("ranks");
-      some_size_fits_ |= !breaks("max_batch") && !breaks("max_size");
+      some_rank_fits_ |= !breaks(violations, "ranks");
+      some_size_fits_ |= !breaks(violations, "max_batch") && !breaks(violations, "max_size");
+      note_obstacles(violations);
       return false;
     }
     some_form_fits_ = true;
@@ -116,7 +119,7 @@ class RewriteSearch {
       for (int axis = 0; axis < form.rank() && rewrite.plans.size() == axis; ++axis) {
         for (AxisPlan const& plan : plans[axis]) {
           rewrite.pool.axes[axis] = plan.axis;
-          if (has_style(plan.axis, style) && is_supported(target_, without_idle_attributes(rewrite.pool))) {
+          if (has_style(plan.axis, style) && accepts(without_idle_attributes(rewrite.pool))) {
             rewrite.plans.push_back(plan);
             break;
           }
@@ -145,13 +148,56 @@ class RewriteSearch {
                         std::any_of(rewrite.plans.begin(), rewrite.plans.end(),
                                     [](AxisPlan const& plan) { return plan.drops_outputs(); })};
     if (!best_ || candidate.cost() < best_->cost()) {
+      if (!keeps_size_limits(candidate)) {
+        return false;
+      }
       best_ = std::move(candidate);
     }
     return true;
   }
 
+  bool accepts(BoundPool const& pool) {
+    std::vector<Violation> const violations = find_violations(target_, pool, Detail::LIMITS_ONLY);
+    note_obstacles(violations);
+    return violations.empty();
+  }
+
+  bool keeps_size_limits(Candidate const& candidate) {
+    std::vector<TensorShape> tensors = candidate.chain.tensors;
+    if (target_.mlir_dialect == MlirDialect::TOSA) {
+      // A step that TOSA lacks is written as several, which may be wider or padded.
+      FunctionText text;
+      for (std::size_t index = 0; index < candidate.chain.steps.size(); ++index) {
+        if (Operator const& step = candidate.chain.steps[index]; !as_pool(step)) {
+          write_step(MlirDialect::TOSA, text, step, {"%x", tensors[index]}, tensors[index + 1]);
+        }
+      }
+      tensors.insert(tensors.end(), text.tensors().begin(), text.tensors().end());
+    }
+    std::vector<Violation> const violations = find_size_violations(target_, candidate.pool, tensors);
+    note_obstacles(violations);
+    return violations.empty();
+  }
+
+  /// Remembers the limits that were all that stood in a candidate's way.
+  void note_obstacles(std::vector<Violation> const& violations) {
+    auto const are_only = [&](std::string_view limit, std::string_view other) {
+      return !violations.empty() &&
+             std::all_of(violations.begin(), violations.end(),
+                         [&](Violation const& each) { return each.limit == limit || each.limit == other; });
+    };
+    only_tensors_too_large_ |= are_only("max_elements", "max_bytes");
+    only_windows_too_large_ |= are_only("max_window", {});
+  }
+
   std::string explain_failure() const {
     bool const has_varying_divisor = original_.pool_type == PoolOp::AVG && !get_common_divisor(original_);
+    if (only_tensors_too_large_) {
+      return "The input, the output or a tensor between the steps is too large. Shard the input.";
+    }
+    if (only_windows_too_large_) {
+      return "A window's sum could outgrow the accumulator, in every type that gives exactly this pool.";
+    }
     if (some_form_fits_) {
       return has_varying_divisor
                  ? "No slicing or padding gives the same windows and divisors within the limits."
@@ -176,6 +222,8 @@ class RewriteSearch {
   bool some_rank_fits_ = false;
   bool some_size_fits_ = false;
   bool some_form_fits_ = false;
+  bool only_tensors_too_large_ = false;
+  bool only_windows_too_large_ = false;
 };
 
 }  // namespace

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <set>
 
 #include "checker.h"
@@ -92,7 +94,7 @@ Lowering summarize(std::vector<LoweredPiece> const& pieces) {
   std::set<std::string_view> messages;
   for (LoweredPiece const& piece : pieces) {
     Lowering const& lowering = piece.lowering;
-    if (lowering.verdict > overall.verdict) {
+    if (lowering.verdict != Verdict::SUPPORTED && overall.verdict != Verdict::UNSUPPORTED) {
       overall.verdict = lowering.verdict;
       overall.reason = lowering.reason;
     }
@@ -130,6 +132,23 @@ Result<ParallelLowering> lower(Target const& target, AnyPoolAttrs const& pool,
   }
   Lowering overall = summarize(pieces);
   return ParallelLowering{std::move(overall), std::move(pieces)};
+}
+
+Parsed<ParallelLowering> lower(Target const& target, Query const& query) {
+  std::optional<AnyPoolAttrs> const pool = as_pool(query.op);
+  if (!pool) {
+    return failure(ErrorCode::INVALID_ATTRS,
+                   fmt::format("only pools are lowered, not {}", get_type_name(query.op).view()));
+  }
+  Inference inference;
+  SHARDWISE_TRY(infer(query.op, query.inputs, query.halos(), inference));
+  return lower(target, *pool, query.inputs[0], query.halos());
+}
+
+std::string describe_tasks(LoweredPiece const& piece) {
+  return fmt::format("task {}{} on {}", piece.first_task,
+                     piece.task_count > 1 ? fmt::format(" and {} more", piece.task_count - 1) : "",
+                     to_string(piece.input));
 }
 
 }  // namespace shardwise::targets

@@ -7,8 +7,6 @@ namespace {
 
 using enum DataType;
 
-constexpr std::array NUMERIC_TYPES{I8, U8, I16, I32, I64, F16, BF16, F32, F64};
-
 /// Below this, a product with `get_reciprocal_from_above` rounds as the exact quotient does.
 constexpr double MAX_SCALED_SUM = 0x1p50;
 
@@ -59,9 +57,9 @@ bool is_exact(BoundPool const& pool, Recipe const& recipe, PoolTypes types) {
 }
 
 /// `first`, then the other types that hold every value of `dtype`.
-InlineVector<DataType, NUMERIC_TYPES.size()> list_widenings(DataType dtype, DataType first) {
-  InlineVector<DataType, NUMERIC_TYPES.size()> types;
-  for (DataType const type : NUMERIC_TYPES) {
+InlineVector<DataType, COMMON_TYPES.size()> list_widenings(DataType dtype, DataType first) {
+  InlineVector<DataType, COMMON_TYPES.size()> types;
+  for (DataType const type : COMMON_TYPES) {
     if (is_lossless_cast(dtype, type)) {
       types.push_back(type);
     }

@@ -27,7 +27,8 @@ Parsed<void> check_numbers(std::optional<JsonInput> const& field, std::int64_t l
 }
 
 Parsed<void> check_rule(JsonInput const& input, Rule const& rule) {
-  for (std::string_view const key : {"max_batch", "max_size", "max_kernel", "max_stride"}) {
+  for (std::string_view const key : {"max_batch", "max_size", "max_kernel", "max_stride", "max_dilation",
+                                     "max_window", "max_elements", "max_bytes"}) {
     SHARDWISE_TRY(check_numbers(input.field(key), 1));
   }
   SHARDWISE_TRY(check_numbers(input.field("max_padding"), 0));

@@ -1,7 +1,8 @@
 #include <sys/wait.h>
 
+#include <shardwise/report/plan.h>
+
 #include "planner/helpers.h"
-#include "planner/report.h"
 
 namespace shardwise::test {
 namespace {
@@ -55,10 +56,10 @@ TEST_CASE("names stay text") {
   cluster.mesh[0].name = name;
   Plan const plan = require_plan(find_plan(graph, cluster));
 
-  std::string const page = cli::make_page(plan, name);
+  std::string const page = report::make_page(plan, name);
   CHECK(page.find("<script") == std::string::npos);
   CHECK(page.find("&#60;script&#62;&#34;&#38;") != std::string::npos);
-  CHECK(cli::format_report(plan).find('\033') == std::string::npos);
+  CHECK(report::report_plan(plan).find('\033') == std::string::npos);
 }
 
 }  // namespace shardwise::test

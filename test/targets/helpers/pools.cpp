@@ -11,7 +11,8 @@ namespace shardwise::test {
 namespace {
 
 DataType draw_type() {
-  return static_cast<DataType>(draw_int(static_cast<int>(DataType::I8), static_cast<int>(DataType::F64)));
+  using enum DataType;
+  return draw_from({I8, U8, I16, I32, I64, F16, BF16, F32, F64});
 }
 
 template <int Rank>

@@ -26,7 +26,7 @@ Lowering lower_to(MlirDialect dialect, PoolCase const& pool_case) {
 std::string emit(MlirDialect dialect, PoolCase const& pool_case, std::string const& name = "pool") {
   auto const text = emit_mlir(dialect, lower_to(dialect, pool_case).steps, pool_case.input, name);
   if (!text) {
-    FAIL(to_string(to_operator(pool_case.pool)), ": ", text.error());
+    FAIL(to_string(to_operator(pool_case.pool)), ": ", text.error().message);
   }
   return *text;
 }
@@ -100,6 +100,23 @@ TEST_CASE("TOSA's verifier agrees with the target on pools as written") {
     CHECK_MESSAGE((verify_mlir(MlirDialect::TOSA, module).status == 0) ==
                       lower_to(MlirDialect::TOSA, pool_case).violations.empty(),
                   module);
+  }
+}
+
+TEST_CASE("TOSA's validator agrees with the limit on a tensor's bytes") {
+  for (std::string const dtype : {"i8", "f16", "f32"}) {
+    std::int64_t const first_refused = (std::int64_t{1} << 31) / size_of(*parse_enum<DataType>(dtype));
+    for (std::int64_t const size : {first_refused - 1, first_refused}) {
+      PoolCase const pool_case =
+          make_case(LAST_MAX + "'kernel': 1, 'stride': 1", fmt::format("{}[1, 1, {}, 1]", dtype, size));
+      std::string const module = fmt::format(
+          "func.func @f(%x: {0}) {{\n%y = tosa.max_pool2d %x {{kernel = array<i64: 1, 1>, stride = "
+          "array<i64: 1, 1>, "
+          "pad = array<i64: 0, 0, 0, 0>}} : ({0}) -> {0}\nreturn\n}}",
+          fmt::format("tensor<1x1x{}x1x{}>", size, dtype));
+      CHECK((verify_mlir(MlirDialect::TOSA, module).status == 0) == (size < first_refused));
+      CHECK(lower_to(MlirDialect::TOSA, pool_case).violations.empty() == (size < first_refused));
+    }
   }
 }
 

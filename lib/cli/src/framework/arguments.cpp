@@ -4,7 +4,6 @@
 
 #include "framework/command.h"
 #include "framework/console.h"
-#include "framework/files.h"
 
 namespace shardwise::cli {
 namespace {

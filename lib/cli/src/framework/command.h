@@ -44,6 +44,9 @@ struct Command {
   std::function<ExitStatus()> run{};
 };
 
+/// The complaint, if a file that the options or standard output write is one that they also read or write.
+std::optional<std::string> find_file_clash(std::span<Option const> options);
+
 /// Parses the arguments, then runs the subcommand they name, or `program` itself if there are none.
 /// Output that cannot be written, and memory that runs out, end in a message and `UNUSABLE`.
 ExitStatus run_program(Command const& program, std::span<Command const> subcommands, int argc, char** argv);

@@ -11,13 +11,16 @@
 #include <filesystem>
 #include <random>
 
-#include "framework/console.h"
+#include <shardwise/report/text.h>
+
+#include "framework/command.h"
 
 namespace shardwise::cli {
 namespace {
 
-tl::unexpected<std::string> fail_reading(std::string const& path) {
-  return tl::unexpected{fmt::format("cannot read {}: {}", get_display_name(path), std::strerror(errno))};
+tl::unexpected<Error> fail_reading(std::string const& path) {
+  return failure(ErrorCode::UNREADABLE,
+                 fmt::format("cannot read {}: {}", get_display_name(path), std::strerror(errno)));
 }
 
 /// The one name that an unnamed file has.
@@ -90,8 +93,9 @@ Parsed<std::string> read_file(std::string const& path, std::int64_t max_bytes) {
     }
     bytes += more;
   }
-  return tl::unexpected{fmt::format("{}: the size is past the limit of {}", get_display_name(path),
-                                    format_bytes(static_cast<double>(max_bytes)))};
+  return failure(ErrorCode::UNREADABLE,
+                 fmt::format("{}: the size is past the limit of {}", get_display_name(path),
+                             report::format_bytes(static_cast<double>(max_bytes))));
 }
 
 Parsed<OutputFile> OutputFile::create(std::string const& path) {
@@ -203,8 +207,9 @@ Parsed<void> OutputFile::commit() {
   return {};
 }
 
-tl::unexpected<Parsed<void>::error_type> OutputFile::fail() const {
-  return tl::unexpected{fmt::format("cannot write {}: {}", given_path_, std::strerror(errno))};
+tl::unexpected<Error> OutputFile::fail() const {
+  return failure(ErrorCode::UNREADABLE,
+                 fmt::format("cannot write {}: {}", given_path_, std::strerror(errno)));
 }
 
 std::optional<std::string> find_file_clash(std::span<Option const> options) {

@@ -2,12 +2,11 @@
 
 #include <sys/types.h>
 
+#include <span>
 #include <string>
 #include <utility>
 
 #include <shardwise/op-attrs/error.h>
-
-#include "framework/command.h"
 
 // Errors here name the file and the cause.
 
@@ -72,7 +71,7 @@ class OutputFile {
   Parsed<void> find_target();
   bool start_cleaner();
   bool give_name();
-  tl::unexpected<Parsed<void>::error_type> fail() const;
+  tl::unexpected<Error> fail() const;
 
   std::string given_path_;
   std::string target_path_;  ///< With links followed. Empty for a device or a pipe.
@@ -82,9 +81,6 @@ class OutputFile {
   Descriptor cleaner_pipe_;
   pid_t cleaner_ = -1;
 };
-
-/// The complaint, if a file that the options or standard output write is one that they also read or write.
-std::optional<std::string> find_file_clash(std::span<Option const> options);
 
 /// Through an `OutputFile`.
 Parsed<void> write_file(std::string const& path, std::string_view bytes);

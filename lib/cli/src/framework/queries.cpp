@@ -8,15 +8,16 @@ namespace shardwise::cli {
 namespace {
 
 /// Reads whatever has arrived and answers it at once, so that another program can converse over a pipe.
-Parsed<void> read_queries(std::string const& path, QueryKind kind, QuerySplitter::Receiver const& receiver) {
+Parsed<void> read_queries(std::string const& path, QueryKind kind,
+                          report::QuerySplitter::Receiver const& receiver) {
   SHARDWISE_ASSIGN(Descriptor const file, open_input(path));
   std::string const name = get_display_name(path);
   bool has_query = false;
   auto const receive = [&](Parsed<Query> const& query) {
     has_query = true;
-    receiver(query ? query : tl::unexpected{name + ": " + query.error()});
+    receiver(query ? query : tl::unexpected{query.error().within(name)});
   };
-  QuerySplitter splitter{receive, kind};
+  report::QuerySplitter splitter{receive, kind};
   std::array<char, 1 << 16> block;
   while (true) {
     SHARDWISE_ASSIGN(std::string_view const bytes, read_some(file, path, block));
@@ -25,16 +26,16 @@ Parsed<void> read_queries(std::string const& path, QueryKind kind, QuerySplitter
     }
     // A file that is not text would otherwise give an error for each of its lines.
     if (!has_query && bytes.substr(0, 4).find('\0') != std::string_view::npos) {
-      return tl::unexpected{name + ": a NUL byte; JSON must be saved as UTF-8"};
+      return failure(ErrorCode::UNREADABLE, name + ": a NUL byte; JSON must be saved as UTF-8");
     }
     splitter.feed(bytes);
     flush_output();
   }
   splitter.finish();
   if (!splitter.list_error().empty()) {
-    return tl::unexpected{name + ": " + splitter.list_error()};
+    return failure(ErrorCode::UNREADABLE, name + ": " + splitter.list_error());
   }
-  return has_query ? Parsed<void>{} : tl::unexpected{name + ": there is no query in it"};
+  return has_query ? Parsed<void>{} : failure(ErrorCode::UNREADABLE, name + ": there is no query in it");
 }
 
 }  // namespace
@@ -57,11 +58,11 @@ ExitStatus for_each_query(QueryArguments const& arguments,
       return;
     }
     if (arguments.json) {
-      print_json({{"error", {{"code", "unreadable_query"}, {"message", query.error()}}}});
+      print(report::report_unreadable_query(query.error()));
     }
-    worst = complain(query.error());
+    worst = complain(query.error().message);
   });
-  return finished ? worst : complain(finished.error());
+  return finished ? worst : complain(finished.error().message);
 }
 
 Parsed<Query> read_one_query(std::string const& path, QueryKind kind) {
@@ -77,33 +78,9 @@ Parsed<Query> read_one_query(std::string const& path, QueryKind kind) {
   return *only;
 }
 
-void print_json(Json const& answer) {
-  print(dump_json(answer) + '\n');
-}
-
-std::string format_heading(Query const& query) {
-  return printable(query.name.empty() ? to_string(query.op) : query.name) + '\n';
-}
-
-ExitStatus print_refusal(Query const& query, ShapeError const& error, bool json) {
-  if (json) {
-    print_json({{"error", write_json(error)}});
-    return ExitStatus::REFUSED;
-  }
-  std::vector<std::vector<std::string>> rows;
-  for (std::size_t index = 0; index < query.inputs.size(); ++index) {
-    // A long list shows only its start and the input at fault.
-    if (index < MAX_INPUTS || static_cast<int>(index) == error.operand) {
-      rows.push_back({fmt::format("input {}", index), to_string(query.inputs[index])});
-    }
-  }
-  rows.push_back({"refused", std::string{to_string(error.code)}});
-  std::string message = "  " + error.message();
-  if (std::size_t const newline = message.find('\n'); newline != std::string::npos) {
-    message.insert(newline + 1, "  ");
-  }
-  print(format_heading(query) + format_table(rows) + message + '\n');
-  return ExitStatus::REFUSED;
+ExitStatus print_answer(Query const& query, Parsed<std::string> const& answer, report::Format format) {
+  print(answer ? *answer : report::report_refusal(query, answer.error(), format));
+  return answer ? ExitStatus::ACCEPTED : ExitStatus::REFUSED;
 }
 
 }  // namespace shardwise::cli

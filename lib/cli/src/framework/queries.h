@@ -1,12 +1,19 @@
 #pragma once
 
-#include <shardwise/op-attrs/json.h>
+#include <shardwise/report/answers.h>
+#include <shardwise/report/query_splitter.h>
 
 #include "framework/command.h"
 #include "framework/console.h"
-#include "framework/query_splitter.h"
 
 namespace shardwise::cli {
+
+using report::QueryKind;
+
+/// For the flag `--json`.
+inline report::Format get_format(bool json) {
+  return json ? report::Format::JSON : report::Format::TEXT;
+}
 
 /// The arguments of every command that answers queries.
 struct QueryArguments {
@@ -14,6 +21,7 @@ struct QueryArguments {
   bool json = false;
 
   std::vector<Option> options();
+  report::Format format() const { return get_format(json); }
 };
 
 /// Calls `answer` on each query of the file in turn, and returns the worst status. A query that cannot be
@@ -25,13 +33,7 @@ ExitStatus for_each_query(QueryArguments const& arguments,
 /// For commands that take exactly one. The error names the file.
 Parsed<Query> read_one_query(std::string const& path, QueryKind kind);
 
-/// One line.
-void print_json(Json const& answer);
-
-/// The line that names a query above its answer for people.
-std::string format_heading(Query const& query);
-
-/// Prints a refusal as the query's answer, and returns `REFUSED`.
-ExitStatus print_refusal(Query const& query, ShapeError const& error, bool json);
+/// Prints the answer, or the refusal in its place.
+ExitStatus print_answer(Query const& query, Parsed<std::string> const& answer, report::Format format);
 
 }  // namespace shardwise::cli

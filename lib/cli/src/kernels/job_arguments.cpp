@@ -25,22 +25,22 @@ kernels::KernelResult<kernels::CpuOptions> JobArguments::get_cpu_options() const
 void JobArguments::print_success(Query const& query, kernels::ShardedPool const& pool,
                                  kernels::FileContents const& written) const {
   Json answer{{"tasks", pool.task_count()}, {"halo_bytes", pool.halo_plan().total_bytes}};
-  std::vector<std::vector<std::string>> rows{
-      {"tasks", std::to_string(pool.task_count())},
-      {"halos", format_bytes(static_cast<double>(pool.halo_plan().total_bytes))}};
+  report::Rows rows{{"tasks", std::to_string(pool.task_count())},
+                    {"halos", report::format_bytes(static_cast<double>(pool.halo_plan().total_bytes))}};
   for (auto const& [name, shape] : written) {
     answer["written"][name] = write_json(shape);
     rows.push_back({name, to_string(shape) + " in " + out});
   }
   if (json) {
-    print_json(answer);
+    print(dump_json(answer) + '\n');
   } else {
-    print(format_heading(query) + format_table(rows));
+    print(report::format_heading(query) + report::format_table(rows));
   }
 }
 
 ExitStatus report_failure(Query const& query, kernels::KernelError const& error, bool json) {
-  return error.refusal ? print_refusal(query, *error.refusal, json) : complain(error.message);
+  return error.refusal ? print_answer(query, tl::unexpected{*error.refusal}, get_format(json))
+                       : complain(error.message);
 }
 
 }  // namespace shardwise::cli

@@ -62,7 +62,7 @@ ExitStatus lead(Communicator const& world, int argc, char** argv) {
   auto const run = [&] {
     Parsed<Query> const query = read_one_query(arguments.file, QueryKind::POOL);
     if (!query) {
-      return complain(query.error());
+      return complain(query.error().message);
     }
     has_started = true;
     for (std::string const& text :

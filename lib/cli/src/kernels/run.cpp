@@ -35,14 +35,16 @@ KernelResult<Runner> get_runner(Arguments const& arguments) {
 
 void print_times(Query const& query, PassSeconds const& seconds, bool json) {
   if (json) {
-    print_json({{"forward_seconds", seconds.forward}, {"backward_seconds", write_json(seconds.backward)}});
+    print(dump_json(
+              {{"forward_seconds", seconds.forward}, {"backward_seconds", write_json(seconds.backward)}}) +
+          '\n');
     return;
   }
-  std::vector<std::vector<std::string>> rows{{"forward", fmt::format("{:.3f} ms", seconds.forward * 1000)}};
+  report::Rows rows{{"forward", fmt::format("{:.3f} ms", seconds.forward * 1000)}};
   if (seconds.backward) {
     rows.push_back({"backward", fmt::format("{:.3f} ms", *seconds.backward * 1000)});
   }
-  print(format_heading(query) + format_table(rows));
+  print(report::format_heading(query) + report::format_table(rows));
 }
 
 KernelStatus run_query(Query const& query, Arguments const& arguments) {
@@ -69,7 +71,7 @@ ExitStatus run(Arguments const& arguments) {
   }
   Parsed<Query> const query = read_one_query(arguments.file, QueryKind::POOL);
   if (!query) {
-    return complain(query.error());
+    return complain(query.error().message);
   }
   KernelStatus const status = run_query(*query, arguments);
   return status ? ExitStatus::ACCEPTED : report_failure(*query, status.error(), arguments.json);

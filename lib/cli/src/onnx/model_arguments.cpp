@@ -13,11 +13,12 @@ Parsed<void> add_dim(std::string const& text, OnnxOptions& options) {
   std::int64_t size = 0;
   if (equals == std::string::npos || std::from_chars(text.data() + equals + 1, end, size).ptr != end ||
       size < 1) {
-    return tl::unexpected{"--dim " + text +
-                          ": expected NAME=SIZE with a positive whole size, as in batch=64"};
+    return failure(ErrorCode::UNREADABLE,
+                   "--dim " + text + ": expected NAME=SIZE with a positive whole size, as in batch=64");
   }
   if (options.dims.emplace(text.substr(0, equals), size).first->second != size) {
-    return tl::unexpected{"--dim " + text + ": this dimension was already given another size"};
+    return failure(ErrorCode::UNREADABLE,
+                   "--dim " + text + ": this dimension was already given another size");
   }
   return {};
 }
@@ -36,8 +37,8 @@ Parsed<OnnxModel> ModelArguments::read() const {
     SHARDWISE_TRY(add_dim(dim, onnx));
   }
   SHARDWISE_ASSIGN(std::string const bytes, read_file(file, MAX_ONNX_BYTES));
-  return read_onnx(bytes, onnx).map_error([&](std::string const& cause) {
-    return get_display_name(file) + ": " + cause;
+  return read_onnx(bytes, onnx).map_error([&](Error const& error) {
+    return error.within(get_display_name(file));
   });
 }
 

@@ -8,21 +8,21 @@ namespace {
 ExitStatus run(ModelArguments const& arguments) {
   Parsed<OnnxModel> const model = arguments.read();
   if (!model) {
-    return complain(model.error());
+    return complain(model.error().message);
   }
   if (arguments.json) {
     Json tensors = Json::object();
     for (NamedShape const& tensor : model->tensors) {
       tensors[tensor.name] = write_json(tensor.shape);
     }
-    print_json({{"tensors", std::move(tensors)}});
+    print(dump_json({{"tensors", std::move(tensors)}}) + '\n');
     return ExitStatus::ACCEPTED;
   }
-  std::vector<std::vector<std::string>> rows{{"shape", "tensor"}};
+  report::Rows rows{{"shape", "tensor"}};
   for (NamedShape const& tensor : model->tensors) {
     rows.push_back({to_string(tensor.shape), tensor.name});
   }
-  print(format_table(rows, 0));
+  print(report::format_table(rows, 0));
   return ExitStatus::ACCEPTED;
 }
 

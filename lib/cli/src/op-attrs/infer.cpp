@@ -1,145 +1,25 @@
-#include <fmt/format.h>
-
-#include <shardwise/op-attrs/parallelizations.h>
+#include <shardwise/report/picture.h>
 
 #include "commands.h"
 #include "framework/files.h"
 #include "framework/queries.h"
-#include "op-attrs/picture.h"
 
 namespace shardwise::cli {
 namespace {
 
-constexpr std::size_t MAX_ROWS_SHOWN = 16;
-
-struct Arguments : QueryArguments {
+struct InferArguments : QueryArguments {
   std::string svg;
-  bool tasks = false;
-  bool signature = false;
+  report::Details details;
 };
 
-struct Answer {
-  Inference inference;
-  std::vector<ParallelTensorShape> inputs;
-  std::vector<ParallelTensorShape> outputs;
-  HaloPlan halo;
-  std::vector<Task<Operator>> tasks;
-};
-
-Status find_answer(Query const& query, bool with_tasks, Answer& answer) {
-  SHARDWISE_TRY(infer(query.op, query.inputs, query.halos(), answer.inference));
-  auto const& [signature, grid] = answer.inference;
-  answer.inputs = get_input_shapes(signature, grid);
-  SHARDWISE_ASSIGN(answer.outputs, get_output_shapes(signature, grid));
-  SHARDWISE_ASSIGN(answer.halo, get_halo_plan(signature, grid));
-  if (with_tasks) {
-    SHARDWISE_ASSIGN(answer.tasks, get_tasks(query.op, query.inputs, query.halos()));
-  }
-  return {};
-}
-
-Json to_json(Query const& query, Answer const& answer, Arguments const& arguments) {
-  Json json{{"outputs", write_json(answer.outputs)}};
-  for (std::size_t index = query.inputs.size(); index < answer.inputs.size(); ++index) {
-    json["weights"].push_back(write_json(answer.inputs[index]));
-  }
-  if (query.halo) {
-    json["halo"] = write_json(answer.halo.dims);
-    json["halo_transfers"] = write_json(answer.halo.transfers);
-    json["halo_bytes"] = answer.halo.total_bytes;
-  }
-  for (Task<Operator> const& task : answer.tasks) {
-    json["tasks"].push_back({{"op", write_json(task.local_op)},
-                             {"inputs", write_json(task.inputs)},
-                             {"reads", write_json(task.reads)},
-                             {"outputs", write_json(task.outputs)}});
-  }
-  if (arguments.signature) {
-    json["signature"] = to_string(answer.inference.signature);
-  }
-  return json;
-}
-
-/// A heading and its rows, of which a long list shows only the first.
-std::string format_list(std::vector<std::string> heading, std::size_t count,
-                        std::function<std::vector<std::string>(std::size_t)> const& get_row) {
-  std::vector<std::vector<std::string>> rows{std::move(heading)};
-  for (std::size_t index = 0; index < std::min(count, MAX_ROWS_SHOWN); ++index) {
-    rows.push_back(get_row(index));
-  }
-  if (count > MAX_ROWS_SHOWN) {
-    rows.push_back({fmt::format("and {} more; --json lists them all", count - MAX_ROWS_SHOWN)});
-  }
-  return format_table(rows, 4);
-}
-
-std::string format_halo(Signature const& signature, HaloPlan const& plan) {
-  std::string text;
-  for (HaloDim const& halo : plan.dims) {
-    std::string const name{signature.factors[signature.inputs[0].axes[halo.dim].factor].name.view()};
-    text += format_list({name, "owns", "needs"}, halo.pieces.size(), [&](std::size_t piece) {
-      return std::vector{fmt::format("piece {}", piece), to_string(halo.pieces[piece].owns),
-                         to_string(halo.pieces[piece].needs)};
-    });
-  }
-  return text + format_list({"tasks", "send", "bytes"}, plan.transfers.size(), [&](std::size_t index) {
-           HaloTransfer const& transfer = plan.transfers[index];
-           return std::vector{fmt::format("{} -> {}", transfer.from, transfer.to), to_string(transfer.box),
-                              std::to_string(transfer.bytes)};
-         });
-}
-
-std::string format_answer(Query const& query, Answer const& answer, Arguments const& arguments) {
-  auto const& [signature, grid] = answer.inference;
-  std::vector<std::vector<std::string>> rows;
-  auto const add_row = [&](Operand const& operand, ParallelTensorShape const& shape, char const* remark) {
-    rows.push_back({std::string{operand.name.view()}, to_string(shape),
-                    "piece " + to_string(get_piece_shape(shape)), remark});
-  };
-  for (int index = 0; index < signature.input_count(); ++index) {
-    add_row(signature.input_at(index), answer.inputs[index],
-            index < static_cast<int>(query.inputs.size()) ? "" : "(derived)");
-  }
-  for (int index = 0; index < signature.output_count(); ++index) {
-    add_row(signature.output_at(index), answer.outputs[index], "");
-  }
-  std::string text = format_heading(query) + format_table(rows);
-  if (signature.degree_change.target != DegreeChange::Target::NONE) {
-    text += fmt::format("  {} pieces become {}\n", grid.task_count, get_num_pieces(answer.outputs[0]));
-  } else {
-    text += fmt::format("  {} task{} ({}), ", grid.task_count, grid.task_count == 1 ? "" : "s",
-                        to_string(signature, grid));
-    text += grid.needs_halo()
-                ? fmt::format("a halo of {}\n{}", format_bytes(static_cast<double>(answer.halo.total_bytes)),
-                              format_halo(signature, answer.halo))
-                : "no communication\n";
-  }
-  if (arguments.tasks) {
-    text += format_list({"task", "reads", "makes", "by"}, answer.tasks.size(), [&](std::size_t index) {
-      Task<Operator> const& task = answer.tasks[index];
-      return std::vector{std::to_string(index), to_string(task.reads[0]), to_string(task.outputs[0].box),
-                         to_string(task.local_op)};
-    });
-  }
-  return arguments.signature ? text + to_string(signature) + '\n' : text;
-}
-
-ExitStatus run(Arguments const& arguments) {
-  Picture picture;
+ExitStatus run(InferArguments const& arguments) {
+  report::Picture picture;
   ExitStatus const status = for_each_query(arguments, [&](Query const& query) {
-    Answer answer;
-    if (Status const found = find_answer(query, arguments.tasks, answer); !found) {
-      return print_refusal(query, found.error(), arguments.json);
+    Result<std::string> const answer = report::report_inference(query, arguments.format(), arguments.details);
+    if (answer && !arguments.svg.empty()) {
+      static_cast<void>(picture.add(query));
     }
-    if (arguments.json) {
-      print_json(to_json(query, answer, arguments));
-    } else {
-      print(format_answer(query, answer, arguments));
-    }
-    if (!arguments.svg.empty()) {
-      picture.add(query, answer.inference, answer.halo);
-    }
-    return ExitStatus::ACCEPTED;
+    return print_answer(query, answer, arguments.format());
   });
   if (arguments.svg.empty()) {
     return status;
@@ -149,13 +29,13 @@ ExitStatus run(Arguments const& arguments) {
     return status;
   }
   Parsed<void> const written = write_file(arguments.svg, picture.to_svg());
-  return written ? status : complain(written.error());
+  return written ? status : complain(written.error().message);
 }
 
 }  // namespace
 
 Command make_infer_command() {
-  auto const arguments = std::make_shared<Arguments>();
+  auto const arguments = std::make_shared<InferArguments>();
   Command command{
       .name = "infer",
       .summary = "Give each query's parallel output shape, or why it has none",
@@ -166,9 +46,10 @@ Command make_infer_command() {
       .options = arguments->options(),
       .run = [arguments] { return run(*arguments); },
   };
-  command.options.push_back({"--tasks", "List each task's pieces and local operator", &arguments->tasks});
   command.options.push_back(
-      {"--signature", "Show the signature that the rules come from", &arguments->signature});
+      {"--tasks", "List each task's pieces and local operator", &arguments->details.tasks});
+  command.options.push_back(
+      {"--signature", "Show the signature that the rules come from", &arguments->details.signature});
   command.options.push_back(
       file_option("--svg", "Draw the pieces and their halos", &arguments->svg, FileUse::WRITE));
   return command;

@@ -8,16 +8,16 @@
 
 #include <shardwise/planner/files.h>
 #include <shardwise/planner/search.h>
+#include <shardwise/report/plan.h>
 
 #include "framework/files.h"
 #include "framework/queries.h"
 #include "onnx/model_arguments.h"
-#include "planner/report.h"
 
 namespace shardwise::cli {
 namespace {
 
-struct Arguments : ModelArguments {
+struct PlanArguments : ModelArguments {
   std::string cluster;
   std::string html;
 
@@ -47,8 +47,8 @@ class ProgressLine {
         progress.priced_fraction < 1
             ? fmt::format("pricing layouts: {:.0f}%", 100 * progress.priced_fraction)
             : fmt::format("searching: best {}, bound {}",
-                          progress.best_seconds ? format_seconds(*progress.best_seconds) : "none yet",
-                          format_seconds(progress.lower_bound_seconds));
+                          progress.best_seconds ? report::format_seconds(*progress.best_seconds) : "none yet",
+                          report::format_seconds(progress.lower_bound_seconds));
     std::fputs(('\r' + text + "\033[K").c_str(), stderr);
   }
 
@@ -65,23 +65,18 @@ class ProgressLine {
 template <typename T>
 Parsed<T> load(std::string const& path, std::int64_t max_bytes, Parsed<T> (*read)(std::string_view)) {
   SHARDWISE_ASSIGN(std::string const text, read_file(path, max_bytes));
-  return read(text).map_error(
-      [&](std::string const& cause) { return get_display_name(path) + ": " + cause; });
+  return read(text).map_error([&](Error const& error) { return error.within(get_display_name(path)); });
 }
 
-Parsed<ExitStatus> answer(Planned<Plan> const& plan, Arguments const& arguments) {
+Parsed<ExitStatus> answer(Planned<Plan> const& plan, PlanArguments const& arguments) {
   if (!plan) {
-    if (arguments.json) {
-      print_json({{"error", write_json(plan.error())}});
-    } else {
-      print(printable(fmt::format("refused: {}\n{}\n", to_string(plan.error().code), plan.error().message)));
-    }
+    print(report::report_refusal(plan.error(), get_format(arguments.json)));
     return ExitStatus::REFUSED;
   }
-  print(arguments.json ? write_plan(*plan) : format_report(*plan));
+  print(report::report_plan(*plan, get_format(arguments.json)));
   if (!arguments.html.empty()) {
     std::string const title = std::filesystem::path{get_display_name(arguments.file)}.filename();
-    SHARDWISE_TRY(write_file(arguments.html, make_page(*plan, title)));
+    SHARDWISE_TRY(write_file(arguments.html, report::make_page(*plan, title)));
   }
   return ExitStatus::ACCEPTED;
 }
@@ -92,25 +87,25 @@ Planned<Plan> search(Graph const& graph, Cluster const& cluster) {
                    {.on_progress = [&](SearchProgress const& progress) { line.show(progress); }});
 }
 
-Parsed<ExitStatus> plan(Arguments const& arguments) {
+Parsed<ExitStatus> plan(PlanArguments const& arguments) {
   SHARDWISE_ASSIGN(Cluster const cluster, load(arguments.cluster, MAX_CLUSTER_FILE_BYTES, read_cluster));
   SHARDWISE_ASSIGN(OnnxModel const model, arguments.read());
   return answer(search(model.graph, cluster), arguments);
 }
 
-Parsed<ExitStatus> check(Arguments const& arguments) {
+Parsed<ExitStatus> check(PlanArguments const& arguments) {
   SHARDWISE_ASSIGN(Planned<Plan> const checked, load(arguments.file, MAX_PLAN_FILE_BYTES, read_plan));
   return answer(checked, arguments);
 }
 
 ExitStatus finish(Parsed<ExitStatus> const& status) {
-  return status ? *status : complain(status.error());
+  return status ? *status : complain(status.error().message);
 }
 
 }  // namespace
 
 Command make_plan_command() {
-  auto const arguments = std::make_shared<Arguments>();
+  auto const arguments = std::make_shared<PlanArguments>();
   Command command{
       .name = "plan",
       .summary = "Find the quickest way to train an ONNX model on a cluster",
@@ -127,7 +122,7 @@ Command make_plan_command() {
 }
 
 Command make_check_command() {
-  auto const arguments = std::make_shared<Arguments>();
+  auto const arguments = std::make_shared<PlanArguments>();
   return {
       .name = "check",
       .summary = "Validate a saved or edited plan, and price it again",

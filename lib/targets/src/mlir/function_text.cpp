@@ -5,6 +5,8 @@
 
 #include <shardwise/targets/mlir.h>
 
+#include "checker.h"
+
 namespace shardwise::targets {
 namespace {
 
@@ -20,6 +22,10 @@ std::string to_infinity_literal(bool is_negative, DataType dtype) {
     default:
       return is_negative ? "0xFFF0000000000000" : "0x7FF0000000000000";
   }
+}
+
+bool has_mlir_type(DataType dtype) {
+  return std::find(COMMON_TYPES.begin(), COMMON_TYPES.end(), dtype) != COMMON_TYPES.end();
 }
 
 bool is_identifier(std::string_view name) {
@@ -95,40 +101,59 @@ bool is_negation(Operator const& step) {
   return step == Operator{ElementUnaryAttrs{UnaryOp::NEG}};
 }
 
-tl::expected<std::string, std::string> emit_mlir(MlirDialect dialect, std::span<Operator const> steps,
-                                                 TensorShape const& input, std::string_view function_name) {
+std::optional<std::string> write_step(MlirDialect dialect, FunctionText& text, Operator const& step,
+                                      MlirTensor const& x, TensorShape const& output) {
+  if (x.shape.rank() == 0 || !has_mlir_type(x.shape.dtype) || !has_mlir_type(output.dtype)) {
+    return std::nullopt;
+  }
+  return (dialect == MlirDialect::TOSA ? write_tosa_step : write_linalg_step)(text, step, x, output);
+}
+
+Parsed<std::string> emit_mlir(MlirDialect dialect, std::span<Operator const> steps, TensorShape const& input,
+                              std::string_view function_name) {
   SHARDWISE_ASSIGN(Target const target, get_built_in_target(to_string(dialect)));
   if (!is_identifier(function_name)) {
-    return tl::unexpected<std::string>{
-        "a function's name has only letters, digits and _, and no digit first"};
+    return failure(ErrorCode::INVALID_ATTRS,
+                   "a function's name has only letters, digits and _, and no digit first");
   }
   if (steps.empty()) {
-    return tl::unexpected<std::string>{"there are no steps to write"};
+    return failure(ErrorCode::INVALID_ATTRS, "there are no steps to write");
   }
   FunctionText text;
+  text.note_tensor(input);
   MlirTensor x{"%x", input};
+  // The dialects' limits on size hold for every pool, so any stands for the steps around it.
+  BoundPool const any_pool;
   for (Operator const& step : steps) {
-    Result<TensorShape> const output = get_output_shape(step, x.shape);
-    if (!output) {
-      return tl::unexpected{output.error().message()};
-    }
+    SHARDWISE_ASSIGN(TensorShape const output, get_output_shape(step, x.shape));
     if (std::optional<AnyPoolAttrs> const pool = as_pool(step)) {
-      if (auto const violations = get_violations(target, *pool, x.shape); !violations->empty()) {
-        return tl::unexpected{violations->front().message};
+      SHARDWISE_ASSIGN(std::vector<Violation> const violations, get_violations(target, *pool, x.shape));
+      if (!violations.empty()) {
+        return failure(ErrorCode::INVALID_ATTRS, violations.front().message);
       }
     }
-    std::optional<std::string> name;
-    if (x.shape.rank() > 0 && x.shape.dtype != DataType::BOOL && output->dtype != DataType::BOOL) {
-      name = (dialect == MlirDialect::TOSA ? write_tosa_step : write_linalg_step)(text, step, x, *output);
-    }
+    std::optional<std::string> const name = write_step(dialect, text, step, x, output);
     if (!name) {
-      return tl::unexpected{
-          fmt::format("{} has no form of {} on {}", target.name, to_string(step), to_string(x.shape))};
+      return failure(ErrorCode::INVALID_SHAPE, fmt::format("{} has no form of {} on {}", target.name,
+                                                           to_string(step), to_string(x.shape)));
     }
-    x = {*name, *output};
+    x = {*name, output};
+  }
+  if (auto const violations = find_size_violations(target, any_pool, text.tensors()); !violations.empty()) {
+    return failure(ErrorCode::TOO_LARGE, violations.front().message);
   }
   return fmt::format("func.func @{0}(%x: {1}) -> {2} {{\n{3}  return {4} : {2}\n}}\n", function_name,
                      to_mlir(input), to_mlir(x.shape), text.text(), x.name);
+}
+
+Parsed<std::string> emit_mlir(MlirDialect dialect, ParallelLowering const& lowering) {
+  std::string text;
+  for (LoweredPiece const& piece : lowering.pieces) {
+    std::string const name = lowering.pieces.size() == 1 ? "pool" : fmt::format("pool_{}", piece.first_task);
+    SHARDWISE_ASSIGN(std::string const function, emit_mlir(dialect, piece.lowering.steps, piece.input, name));
+    text += (lowering.is_parallel() ? "// For " + describe_tasks(piece) + ".\n" : "") + function;
+  }
+  return text;
 }
 
 }  // namespace shardwise::targets

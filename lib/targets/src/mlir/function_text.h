@@ -21,12 +21,17 @@ class FunctionText {
     return add_formatted(fmt::format(operation, std::forward<Arguments>(arguments)...));
   }
 
+  void note_tensor(TensorShape const& shape) { tensors_.push_back(shape); }
+
   std::string const& text() const { return text_; }
+  /// Those that TOSA's operations make, whose size its level bounds.
+  std::vector<TensorShape> const& tensors() const { return tensors_; }
 
  private:
   std::string add_formatted(std::string const& operation);
 
   std::string text_;
+  std::vector<TensorShape> tensors_;
   int value_count_ = 0;
 };
 
@@ -58,6 +63,8 @@ inline constexpr double GELU_FLOOR = -40;
 // Each writes one step, whose result has the shape `output`, and returns the result's name. It is empty if
 // the dialect cannot express the step. A pool is one that the dialect's target supports.
 
+std::optional<std::string> write_step(MlirDialect dialect, FunctionText& text, Operator const& step,
+                                      MlirTensor const& x, TensorShape const& output);
 std::optional<std::string> write_tosa_step(FunctionText& text, Operator const& step, MlirTensor const& x,
                                            TensorShape const& output);
 std::optional<std::string> write_linalg_step(FunctionText& text, Operator const& step, MlirTensor const& x,

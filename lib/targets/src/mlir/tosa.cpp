@@ -65,6 +65,7 @@ class TosaWriter {
       names += (names.empty() ? "" : ", ") + operand.name;
       types += (types.empty() ? "" : ", ") + operand.type;
     }
+    text_.note_tensor(output);
     return {text_.add("tosa.{} {}{} : ({}) -> {}", op, names,
                       attributes.empty() ? "" : " {" + attributes + '}', types, to_mlir(output)),
             output};

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include <shardwise/op-attrs/shape_error.h>
+#include <shardwise/op-attrs/error.h>
 
 namespace shardwise::kernels {
 
@@ -15,6 +15,7 @@ struct KernelError {
   // Implicit, so that `SHARDWISE_TRY` passes these on.
   KernelError(std::string text) : message(std::move(text)) {}
   KernelError(ShapeError const& error) : message(error.message()), refusal(error) {}
+  KernelError(Error const& error) : message(error.message), refusal(error.refusal) {}
 };
 
 template <typename T>

@@ -14,20 +14,24 @@ inline constexpr std::int64_t MAX_DISTINCT_PIECES = 4096;
 using Quantity = std::variant<std::int64_t, std::string>;
 
 struct Violation {
-  std::string_view limit{};  ///< The name of a rule's field, of a `Constraint` or of a `Feature`.
-  int dim = -1;              ///< The input's dimension, or -1.
+  std::string limit{};  ///< The name of a rule's field, of a `Constraint` or of a `Feature`.
+  int dim = -1;         ///< The input's dimension, or -1.
   Quantity value{};
   Quantity bound{};
   std::string message{};
 
-  bool operator==(Violation const&) const = default;
+  auto operator<=>(Violation const&) const = default;
+  static constexpr auto fields() {
+    using T = Violation;
+    return std::tuple{required("limit", &T::limit), required("dim", &T::dim), required("value", &T::value),
+                      required("bound", &T::bound), required("message", &T::message)};
+  }
 };
 
 /// Every limit that the pool breaks as written. An attribute with no effect on this input breaks none.
 Result<std::vector<Violation>> get_violations(Target const& target, AnyPoolAttrs const& pool,
                                               TensorShape const& input);
 
-/// Ordered from best to worst.
 enum class Verdict : std::uint8_t { SUPPORTED, REWRITTEN, UNSUPPORTED };
 
 constexpr auto enum_names(Verdict) {
@@ -41,6 +45,14 @@ struct Lowering {
   std::vector<Operator> steps{};
   std::vector<std::string> notes{};  ///< Where NaN or rounding may differ from the library's kernels.
   std::string reason{};              ///< When unsupported, why there is no rewrite.
+
+  auto operator<=>(Lowering const&) const = default;
+  static constexpr auto fields() {
+    using T = Lowering;
+    return std::tuple{required("verdict", &T::verdict), required("violations", &T::violations),
+                      required("steps", &T::steps), required("notes", &T::notes),
+                      defaulted("reason", &T::reason)};
+  }
 };
 
 /// An error means that the pool is not valid for this input on any target.
@@ -53,16 +65,38 @@ struct LoweredPiece {
   Operator local_op{};
   TensorShape input{};  ///< What each of them reads, halo included.
   Lowering lowering{};
+
+  auto operator<=>(LoweredPiece const&) const = default;
+  static constexpr auto fields() {
+    using T = LoweredPiece;
+    return std::tuple{required("first_task", &T::first_task), required("task_count", &T::task_count),
+                      required("local_op", &T::local_op), required("input", &T::input),
+                      required("lowering", &T::lowering)};
+  }
 };
+
+/// `task 1 and 2 more on f32[1, 16, 56, 64]`
+std::string describe_tasks(LoweredPiece const& piece);
 
 struct ParallelLowering {
   /// The worst verdict, and the violations and notes of all pieces. It has steps only if all share them.
   Lowering overall{};
   std::vector<LoweredPiece> pieces{};  ///< In the order of their first tasks.
+
+  bool is_parallel() const { return pieces.size() > 1 || (!pieces.empty() && pieces[0].task_count > 1); }
+
+  auto operator<=>(ParallelLowering const&) const = default;
+  static constexpr auto fields() {
+    using T = ParallelLowering;
+    return std::tuple{required("overall", &T::overall), required("pieces", &T::pieces)};
+  }
 };
 
 /// Lowers each distinct local operator once, at a cost that does not depend on the number of tasks.
 Result<ParallelLowering> lower(Target const& target, AnyPoolAttrs const& pool,
                                ParallelTensorShape const& input, Halos halos = Halos::FORBID);
+
+/// The same for a query. An operator that is no pool is an error.
+Parsed<ParallelLowering> lower(Target const& target, Query const& query);
 
 }  // namespace shardwise::targets

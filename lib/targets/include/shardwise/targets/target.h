@@ -9,6 +9,8 @@
 
 namespace shardwise::targets {
 
+using shardwise::operator<<;
+
 inline constexpr std::int64_t TARGET_FORMAT_VERSION = 1;
 inline constexpr std::size_t MAX_TARGET_RULES = 256;
 
@@ -62,7 +64,7 @@ struct Condition {
   std::optional<bool> padded{};
   std::optional<bool> global{};  ///< One unpadded window covers the input.
 
-  bool operator==(Condition const&) const = default;
+  auto operator<=>(Condition const&) const = default;
   static constexpr auto fields() {
     using C = Condition;
     return std::tuple{defaulted("pool_types", &C::pool_types), defaulted("ranks", &C::ranks),
@@ -91,7 +93,13 @@ struct Rule {
 
   std::vector<std::string> notes{};  ///< Where the target's values differ from the library's.
 
-  bool operator==(Rule const&) const = default;
+  std::optional<std::int64_t> max_dilation{};
+  std::optional<std::int64_t>
+      max_window{};  ///< Of the input's elements in one window, which an accumulator adds.
+  std::optional<std::int64_t> max_elements{};  ///< Of each tensor, also between the steps of a rewrite.
+  std::optional<std::int64_t> max_bytes{};     ///< Likewise.
+
+  auto operator<=>(Rule const&) const = default;
   static constexpr auto fields() {
     using R = Rule;
     return std::tuple{defaulted("when", &R::when),
@@ -107,7 +115,11 @@ struct Rule {
                       defaulted("constraints", &R::constraints),
                       defaulted("allows", &R::allows),
                       defaulted("activations", &R::activations),
-                      defaulted("notes", &R::notes)};
+                      defaulted("notes", &R::notes),
+                      defaulted("max_dilation", &R::max_dilation),
+                      defaulted("max_window", &R::max_window),
+                      defaulted("max_elements", &R::max_elements),
+                      defaulted("max_bytes", &R::max_bytes)};
   }
 };
 
@@ -117,7 +129,7 @@ struct Target {
   std::vector<Rule> rules{};
   std::optional<MlirDialect> mlir_dialect{};  ///< What `emit_mlir` writes for it.
 
-  bool operator==(Target const&) const = default;
+  auto operator<=>(Target const&) const = default;
   static constexpr auto fields() {
     return std::tuple{defaulted("format_version", &Target::format_version), required("name", &Target::name),
                       required("rules", &Target::rules), defaulted("mlir_dialect", &Target::mlir_dialect)};

@@ -1,12 +1,11 @@
-#include "op-attrs/picture.h"
+#include <shardwise/report/picture.h>
 
 #include <fmt/format.h>
 
 #include <shardwise/op-attrs/parallelizations.h>
+#include <shardwise/report/text.h>
 
-#include "framework/console.h"
-
-namespace shardwise::cli {
+namespace shardwise::report {
 namespace {
 
 constexpr std::int64_t MAX_PANELS = 32;
@@ -165,11 +164,14 @@ class Panel {
 
 }  // namespace
 
-void Picture::add(Query const& query, Inference const& inference, HaloPlan const& halo) {
-  if (++panels_ > MAX_PANELS) {
-    return;
-  }
+Status Picture::add(Query const& query) {
+  Inference inference;
+  SHARDWISE_TRY(infer(query.op, query.inputs, query.halos(), inference));
   auto const& [signature, grid] = inference;
+  SHARDWISE_ASSIGN(HaloPlan const halo, get_halo_plan(signature, grid));
+  if (++panels_ > MAX_PANELS) {
+    return {};
+  }
   ParallelTensorShape const input = get_input_shape(signature, grid, 0);
   auto const [row_dim, column_dim] = choose_dims(input, halo);
   Side const rows = lay_out_side(signature, input, halo, row_dim, 90);
@@ -195,6 +197,7 @@ void Picture::add(Query const& query, Inference const& inference, HaloPlan const
   body_ += panel.svg();
   width_ = std::max(width_, panel.right());
   height_ = panel.bottom();
+  return {};
 }
 
 std::string Picture::to_svg() const {
@@ -210,4 +213,4 @@ std::string Picture::to_svg() const {
       std::max(width_, footer.right()), footer.bottom(), body_, footer.svg());
 }
 
-}  // namespace shardwise::cli
+}  // namespace shardwise::report

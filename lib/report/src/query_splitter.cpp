@@ -1,10 +1,10 @@
-#include "framework/query_splitter.h"
+#include <shardwise/report/query_splitter.h>
 
 #include <fmt/format.h>
 
 #include <utility>
 
-namespace shardwise::cli {
+namespace shardwise::report {
 namespace {
 
 constexpr std::string_view SPACES = " \t\r\n";
@@ -17,17 +17,18 @@ bool is_one_of(char letter, std::string_view letters) {
 Parsed<Query> read_query(Json const& json, QueryKind kind) {
   SHARDWISE_ASSIGN(Query query, read_json<Query>(json));
   if (kind == QueryKind::POOL && !as_pool(query.op)) {
-    return tl::unexpected{
+    return failure(
+        ErrorCode::UNREADABLE,
         fmt::format("this command takes only pool_1d, pool_2d and pool_3d, but the query's type is {}",
-                    get_type_name(query.op).view())};
+                    get_type_name(query.op).view()));
   }
   return query;
 }
 
 Parsed<Query> parse_query(std::string_view text, TextPosition start, QueryKind kind) {
   SHARDWISE_ASSIGN(Json const json, parse_json(text, start));
-  return read_query(json, kind).map_error([&](std::string const& cause) {
-    return fmt::format("line {}: {}", start.line, cause);
+  return read_query(json, kind).map_error([&](Error const& error) {
+    return error.within(fmt::format("line {}", start.line));
   });
 }
 
@@ -145,9 +146,10 @@ void QuerySplitter::restart_at_query_key() {
 
 void QuerySplitter::deliver() {
   Parsed<Query> const query =
-      is_too_large_ ? tl::unexpected{fmt::format("line {}: the query is past the limit of {} MiB",
-                                                 start_.line, MAX_QUERY_BYTES >> 20U)}
-                    : parse_query(text_, start_, kind_);
+      is_too_large_
+          ? failure(ErrorCode::UNREADABLE, fmt::format("line {}: the query is past the limit of {} MiB",
+                                                       start_.line, MAX_QUERY_BYTES >> 20U))
+          : parse_query(text_, start_, kind_);
   text_.clear();
   depth_ = 0;
   last_brace_ = 0;
@@ -163,4 +165,4 @@ void QuerySplitter::note_list_error(std::string const& cause) {
   }
 }
 
-}  // namespace shardwise::cli
+}  // namespace shardwise::report

@@ -2,10 +2,9 @@
 
 #include <map>
 
-#include "framework/console.h"
-#include "planner/report.h"
+#include "planner/summary.h"
 
-namespace shardwise::cli {
+namespace shardwise::report {
 namespace {
 
 constexpr std::size_t TRANSFERS_ON_PAGE = 20;
@@ -240,4 +239,4 @@ exchange, and a red edge a collective. Point at a node for its details.</p>
                      make_table(get_transfer_rows(plan, TRANSFERS_ON_PAGE)), GraphDrawing{plan}.draw());
 }
 
-}  // namespace shardwise::cli
+}  // namespace shardwise::report

@@ -3,11 +3,16 @@
 #include <functional>
 
 #include <shardwise/op-attrs/json.h>
+#include <shardwise/report/text.h>
 
-namespace shardwise::cli {
+namespace shardwise::report {
 
 /// The queries that a command can use. Any other is an error, like one that cannot be read.
 enum class QueryKind : std::uint8_t { ANY, POOL };
+
+constexpr auto enum_names(QueryKind) {
+  return make_names("any", "pool");
+}
 
 inline constexpr std::size_t MAX_QUERY_BYTES = std::size_t{16} << 20;
 
@@ -54,4 +59,4 @@ class QuerySplitter {
   TextPosition last_brace_position_;
 };
 
-}  // namespace shardwise::cli
+}  // namespace shardwise::report

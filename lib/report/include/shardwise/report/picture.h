@@ -2,13 +2,13 @@
 
 #include <shardwise/op-attrs/operator.h>
 
-namespace shardwise::cli {
+namespace shardwise::report {
 
 /// An SVG drawing of how queries cut their first input: one panel for each, one below the other.
 class Picture {
  public:
-  /// Of an accepted query.
-  void add(Query const& query, Inference const& inference, HaloPlan const& halo);
+  /// A query that is refused gets no panel.
+  Status add(Query const& query);
 
   bool empty() const { return panels_ == 0; }
   std::string to_svg() const;
@@ -20,4 +20,4 @@ class Picture {
   std::int64_t panels_ = 0;
 };
 
-}  // namespace shardwise::cli
+}  // namespace shardwise::report

@@ -1,16 +1,10 @@
 #pragma once
 
-#include <shardwise/planner/plan.h>
+#include <shardwise/report/plan.h>
 
-// What people are told of a plan, on a terminal and on its page.
+// What people are told of a plan, on a terminal and on its page. A table's first row is its heading.
 
-namespace shardwise::cli {
-
-/// The first row is the heading.
-using Rows = std::vector<std::vector<std::string>>;
-
-/// `12.3 ms`
-std::string format_seconds(double seconds);
+namespace shardwise::report {
 
 /// `64 devices (node 8 x gpu 8)`
 std::string describe_cluster(Cluster const& cluster);
@@ -34,9 +28,4 @@ Rows get_layer_rows(Plan const& plan);
 /// The costliest transfers and gradient reductions, with equal ones added up.
 Rows get_transfer_rows(Plan const& plan, std::size_t count);
 
-std::string format_report(Plan const& plan);
-
-/// One self-contained HTML page.
-std::string make_page(Plan const& plan, std::string const& title);
-
-}  // namespace shardwise::cli
+}  // namespace shardwise::report

@@ -1,12 +1,12 @@
-#include "planner/report.h"
+#include "planner/summary.h"
 
 #include <fmt/format.h>
 
 #include <map>
 
-#include "framework/console.h"
+#include <shardwise/planner/files.h>
 
-namespace shardwise::cli {
+namespace shardwise::report {
 namespace {
 
 constexpr std::size_t LONGEST_REPEATED_BLOCK = 64;
@@ -33,6 +33,17 @@ std::optional<int> find_weight(Graph const& graph, TensorId id) {
   return node != NO_NODE && is_weight(graph.nodes()[node].role) ? std::optional{node} : std::nullopt;
 }
 
+bool has_windows_or_products(Signature const& signature) {
+  // A product takes several inputs, and has a factor that its output lacks.
+  IndexSet kept;
+  for (Axis const axis : signature.outputs[0].axes) {
+    kept.insert(axis.factor);
+  }
+  bool const contracts = kept.size() < signature.factors.size();
+  bool const computes = signature.operations_per_point > 0 || !signature.extra_work.empty();
+  return computes && (!signature.windows.empty() || (signature.inputs.size() > 1 && contracts));
+}
+
 struct Layer {
   std::string name;
   std::vector<std::string> strategy;  ///< Its type, its split, and how its first weight is stored.
@@ -49,8 +60,7 @@ std::vector<Layer> list_layers(Plan const& plan) {
     for (std::size_t input = 0; input < node.inputs.size() && !weight && !plan.graph.is_view(node); ++input) {
       weight = find_weight(plan.graph, node.inputs[input]);
     }
-    if (weight || type.starts_with("pool") || type.starts_with("conv") || type.ends_with("attention") ||
-        type == "linear" || type == "batch_matmul") {
+    if (weight || has_windows_or_products(plan.graph.get_signature(node).value())) {
       layers.push_back({node.name,
                         {type, planned.split + (planned.layout.grid.needs_halo() ? " +halo" : ""),
                          weight ? to_string(plan.nodes[*weight].layout.outputs[0].placements) : ""},
@@ -103,20 +113,12 @@ std::string format_shares(std::vector<Share> const& shares, std::string (*format
 
 }  // namespace
 
-std::string format_seconds(double seconds) {
-  auto const [scale, unit] = seconds >= 1      ? std::pair{1.0, "s"}
-                             : seconds >= 1e-3 ? std::pair{1e3, "ms"}
-                                               : std::pair{1e6, "us"};
-  return fmt::format("{:.{}f} {}", seconds * scale, seconds * scale < 10 ? 2 : 1, unit);
-}
-
 std::string describe_cluster(Cluster const& cluster) {
   std::string axes;
   for (ClusterAxis const& axis : cluster.mesh) {
     axes += fmt::format("{}{} {}", axes.empty() ? "" : " x ", axis.name, axis.size);
   }
-  std::int64_t const devices = get_device_count(get_mesh(cluster));
-  return fmt::format("{} device{} ({})", devices, devices == 1 ? "" : "s", axes);
+  return fmt::format("{} ({})", format_count(get_device_count(get_mesh(cluster)), "device"), axes);
 }
 
 std::string get_node_type(GraphNode const& node) {
@@ -223,7 +225,10 @@ Rows get_transfer_rows(Plan const& plan, std::size_t count) {
   return rows;
 }
 
-std::string format_report(Plan const& plan) {
+std::string report_plan(Plan const& plan, Format format) {
+  if (format == Format::JSON) {
+    return write_plan(plan);
+  }
   auto const section = [](std::string const& heading, Rows const& rows) {
     return rows.size() > 1 ? '\n' + heading + '\n' + format_table(rows) : "";
   };
@@ -235,4 +240,4 @@ std::string format_report(Plan const& plan) {
          section("Costliest transfers", get_transfer_rows(plan, TRANSFERS_ON_TERMINAL));
 }
 
-}  // namespace shardwise::cli
+}  // namespace shardwise::report

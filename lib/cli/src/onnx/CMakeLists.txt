@@ -1,1 +1,0 @@
-shardwise_add_commands(onnx model_arguments.cpp shapes.cpp)

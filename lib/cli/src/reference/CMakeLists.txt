@@ -1,1 +1,0 @@
-shardwise_add_commands(reference verify.cpp)

@@ -1,1 +1,0 @@
-shardwise_add_commands(targets lower.cpp)

@@ -1,0 +1,1 @@
+shardwise_add_test(report shardwise::report)
