@@ -6,7 +6,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 shardwise_add_library(op-attrs ${sources})
 
 file(GLOB operators src/ops/*.cpp)
-list(FILTER operators EXCLUDE REGEX "/(pool|conv)\\.cpp$")
+list(FILTER operators EXCLUDE REGEX "/(pool|conv|linear|batch_matmul)\\.cpp$")
 shardwise_compile_together(shardwise-op-attrs operators ${operators} src/describing.cpp)
 file(GLOB values src/*.cpp)
 list(FILTER values EXCLUDE REGEX "/(operator|describing)\\.cpp$")

@@ -38,10 +38,25 @@ Axes add_factors(Signature& signature, InputShape input, IndexSet special, Facto
 }
 
 Axes const& add_same_shaped_operands(Signature& signature, InputShape x, DataType output_dtype,
-                                     IndexSet whole) {
-  Axes const& axes = signature.input("x", x.dtype()).append(add_factors(signature, x, whole));
+                                     IndexSet special, FactorKind kind) {
+  Axes const& axes = signature.input("x", x.dtype()).append(add_factors(signature, x, special, kind));
   signature.output("y", output_dtype).append(axes);
   return axes;
+}
+
+Statistic& exchange_along(Signature& signature, Label const& name, Combination combination, DataType dtype,
+                          Axes const& axes) {
+  IndexSet const over = signature.find_factors(FactorKind::EXCHANGED);
+  return signature.exchange(name, combination, dtype, over, get_factors(axes) - over);
+}
+
+Status check_region(Region const& region, Axes const& axes) {
+  bool fits = !region.overflowed() && (region.empty() || region.size() == axes.size());
+  for (int dim = 0; fits && dim < region.size(); ++dim) {
+    fits = region[dim].begin >= 0 && region[dim].end >= region[dim].begin &&
+           region[dim].size() == axes[dim].size;
+  }
+  return fits ? Status{} : refuse(Problem::PART_DOES_NOT_FIT, "region");
 }
 
 Axes add_broadcast_factors(Signature& signature, InputShapes inputs, int skipped) {

@@ -1,9 +1,60 @@
 #include <shardwise/op-attrs/parallel_tensor_shape.h>
 
 #include "scanner.h"
+#include "shape_checks.h"
 
 namespace shardwise {
 namespace {
+
+/// `24`, `3*8` or `16+4+4`, as the size and its blocks. With `is_count`, one number counts equal blocks.
+Parsed<std::pair<std::int64_t, Blocks>> parse_blocks(Scanner& scanner, bool is_count) {
+  SHARDWISE_ASSIGN(std::int64_t total, scanner.number());
+  std::vector<std::int64_t> sizes{total};
+  while (scanner.accept("+")) {
+    SHARDWISE_ASSIGN(sizes.emplace_back(), scanner.number());
+    if (__builtin_add_overflow(total, sizes.back(), &total)) {
+      return scanner.expected("sizes that add up to less than 2^63");
+    }
+  }
+  if (sizes.size() > 1) {
+    Result<Blocks> const blocks = make_blocks(sizes);
+    if (!blocks) {
+      return scanner.expected("at most 6 positive sizes, in ratios below 2^16,");
+    }
+    return std::pair{total, *blocks};
+  }
+  if (!is_count && !scanner.accept("*")) {
+    return std::pair{total, Blocks{}};
+  }
+  if (total < 1 || total > MAX_BLOCKS) {
+    return scanner.expected("from 1 to 2^20 blocks");
+  }
+  Blocks const blocks{static_cast<int>(total)};
+  if (!is_count) {
+    SHARDWISE_ASSIGN(std::int64_t const block_size, scanner.number());
+    if (!multiply(total, block_size)) {
+      return scanner.expected("a size below 2^63");
+    }
+  }
+  return std::pair{total, blocks};
+}
+
+Parsed<void> parse_dim(Scanner& scanner, ParallelTensorShape& shape) {
+  SHARDWISE_ASSIGN(auto const leading, parse_blocks(scanner, false));
+  Cut cut;
+  while (scanner.accept("/")) {
+    CutLevel level{.blocks = cut.empty() ? leading.second : Blocks{}};
+    SHARDWISE_ASSIGN(level.degree, scanner.number());
+    if (level.blocks == Blocks{} && scanner.accept(":")) {
+      SHARDWISE_ASSIGN(auto const following, parse_blocks(scanner, true));
+      level.blocks = following.second;
+    }
+    cut.push_back(level);
+  }
+  shape.dims.push_back({leading.first, 1});
+  set_cut(shape, shape.rank() - 1, cut);
+  return {};
+}
 
 Parsed<void> parse_dims(Scanner& scanner, ParallelTensorShape& shape) {
   SHARDWISE_TRY(scanner.require("["));
@@ -11,12 +62,7 @@ Parsed<void> parse_dims(Scanner& scanner, ParallelTensorShape& shape) {
     if (!shape.dims.empty() && !scanner.accept(",")) {
       return scanner.expected("',' or ']'");
     }
-    ShardParallelDim dim;
-    SHARDWISE_ASSIGN(dim.size, scanner.number());
-    if (scanner.accept("/")) {
-      SHARDWISE_ASSIGN(dim.degree, scanner.number());
-    }
-    shape.dims.push_back(dim);
+    SHARDWISE_TRY(parse_dim(scanner, shape));
   }
   return {};
 }
@@ -29,7 +75,7 @@ Parsed<ParallelTensorShape> parse_shape(std::string_view text) {
   std::string_view const word = scanner.peek_word();
   std::optional<DataType> const dtype = parse_enum<DataType>(word);
   if (!dtype) {
-    return scanner.expected("a type (bool i8 u8 i16 i32 i64 f16 bf16 f32 f64)");
+    return scanner.expected(fmt::format("a type ({})", fmt::join(ENUM_NAMES<DataType>, " ")));
   }
   scanner.accept(word);
   shape.dtype = *dtype;
@@ -62,8 +108,7 @@ std::string to_string(ParallelTensorShape const& shape) {
   };
   text += '[';
   for (int dim = 0; dim < shape.rank(); ++dim) {
-    text += (dim == 0 ? "" : ", ") + std::to_string(shape.dims[dim].size);
-    append_degree("/", shape.dims[dim].degree);
+    text += (dim == 0 ? "" : ", ") + to_string(shape.dims[dim].size, get_cut(shape, dim));
   }
   text += ']';
   append_degree(" sum=", shape.sum_degree.value);

@@ -67,14 +67,15 @@ Status describe(Operator const& op, InputShapes inputs, Signature& signature) {
   return std::visit([&](auto const& attrs) { return describe(attrs, inputs, signature); }, op);
 }
 
-Result<ParallelTensorShape> get_output_shape(Operator const& op, ParallelShapes inputs, Halos halos) {
+Result<ParallelTensorShape> get_output_shape(Operator const& op, ParallelShapes inputs,
+                                             Allowances allowances) {
   return std::visit(
       [&]<typename Attrs>(Attrs const& attrs) {
-        // Pools have a path of their own; one copy of the general path serves the rest.
-        if constexpr (requires { attrs.pool_type; }) {
-          return get_output_shape(attrs, inputs, halos);
+        // One copy of the general path serves all that have none of their own.
+        if constexpr (detail::Tuned<Attrs>) {
+          return get_output_shape(attrs, inputs, allowances);
         } else {
-          return get_output_shape(op, inputs, halos, 0);
+          return get_output_shape(op, inputs, allowances, 0);
         }
       },
       op);
@@ -83,6 +84,18 @@ Result<ParallelTensorShape> get_output_shape(Operator const& op, ParallelShapes 
 Operator get_local_operator(Operator const& op, InputShapes whole, TaskPieces const& task) {
   return std::visit([&](auto const& attrs) -> Operator { return get_local_operator(attrs, whole, task); },
                     op);
+}
+
+std::optional<std::int64_t> get_seed(Operator const& op) {
+  return std::visit(
+      []<typename Attrs>(Attrs const& attrs) {
+        if constexpr (std::is_same_v<Attrs, CustomOperator>) {
+          return attrs.seed();
+        } else {
+          return detail::find_seed(attrs);
+        }
+      },
+      op);
 }
 
 Operator with_seed(Operator const& op, std::int64_t seed) {

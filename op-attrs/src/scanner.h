@@ -71,9 +71,9 @@ class Scanner {
     return expected("a name in quotes");
   }
 
-  tl::unexpected<std::string> expected(std::string const& what) const {
-    return tl::unexpected{"expected " + what + " at column " + std::to_string(position_ + 1) + ", as in " +
-                          std::string{example_}};
+  tl::unexpected<Error> expected(std::string const& what) const {
+    return failure(ErrorCode::UNREADABLE, "expected " + what + " at column " + std::to_string(position_ + 1) +
+                                              ", as in " + std::string{example_});
   }
 
  private:

@@ -2,8 +2,6 @@
 
 #include <shardwise/op-attrs/parallel_tensor_shape.h>
 
-#include "engine/outline.h"
-
 namespace shardwise {
 
 /// Multiplies in place, and says whether the product fits.
@@ -11,66 +9,69 @@ inline bool multiply(std::int64_t& product, std::int64_t factor) {
   return !__builtin_mul_overflow(product, factor, &product);
 }
 
-/// `refuse_into` for a malformed query, which no planner asks twice. A plain outline leaves the error as it
-/// was, for the general rules to fill in.
-template <typename Outline>
-bool reject(ShapeError& error, tl::unexpected<ShapeError> const& refusal) {
-  if constexpr (!Outline::IS_PLAIN) {
-    error = refusal.value();
-  }
-  return false;
+/// Turns a count of elements into one of whole bytes, and says whether that fits.
+inline bool convert_to_bytes(std::int64_t& count, DataType dtype) {
+  int const bits = get_format(dtype).bits;
+  count = bits < 8 && count > 0 ? ceil_div(count, 8 / bits) : count;
+  return multiply(count, size_of(dtype));
 }
 
+/// For a shape with valid sizes and degrees.
+bool check_levels(ParallelTensorShape const& shape, Place const& place, Allowances allowances,
+                  ShapeError& error);
+
 /// `validate`, naming the input at fault.
-template <typename Outline = rules::AnyOutline>
-bool check_shape(ParallelTensorShape const& shape, int operand, ShapeError& error) {
+inline bool check_shape(ParallelTensorShape const& shape, int operand, Allowances allowances,
+                        ShapeError& error) {
   auto const at = [&](int dim) { return Place{{}, operand, dim}; };
   if (shape.dims.overflowed()) {
-    return reject<Outline>(error, refuse_at(at(-1), Problem::OVER_LIMIT, "the rank", MAX_RANK));
+    return refuse_into(error, at(-1), Problem::OVER_LIMIT, "the rank", MAX_RANK);
   }
   if (!is_known(shape.dtype)) {
-    return reject<Outline>(error, refuse_at(at(-1), Problem::UNSUITABLE_TYPE, "a known type", shape.dtype));
+    return refuse_into(error, at(-1), Problem::UNSUITABLE_TYPE, "a known type", shape.dtype);
   }
+  bool const is_plain = shape.levels.empty() && !shape.levels.overflowed();
   std::int64_t elements = 1;
   std::int64_t pieces = 1;
-  bool const has_valid_dims = rules::for_all(Outline::rank(shape.rank()), [&](int dim) {
+  for (int dim = 0; dim < shape.rank(); ++dim) {
     auto const [size, degree] = shape.dims[dim];
     if (size < 1) {
-      return reject<Outline>(error, refuse_at(at(dim), Problem::SIZE_TOO_SMALL, {}, size, 1));
+      return refuse_into(error, at(dim), Problem::SIZE_TOO_SMALL, {}, size, 1);
     }
     if (!multiply(elements, size)) {
-      return reject<Outline>(error, refuse_at(at(-1), Problem::COUNT_OVERFLOWS, "elements"));
+      return refuse_into(error, at(-1), Problem::COUNT_OVERFLOWS, "elements");
     }
     if (degree == 1) {
-      return true;
+      continue;
     }
     if (degree < 1) {
-      return reject<Outline>(error, refuse_at(at(dim), Problem::DEGREE_NOT_POSITIVE, "shard", degree));
+      return refuse_into(error, at(dim), Problem::DEGREE_NOT_POSITIVE, "shard", degree);
     }
-    if (!splits_into(size, degree)) [[unlikely]] {
-      return refuse_into(error, at(dim), Problem::EMPTY_SHARD, {}, size, degree);
+    if (is_plain && !allowances.any_cut && !splits_into(size, degree)) {
+      return refuse_unless(Cuts::ANY, error, at(dim), Problem::EMPTY_SHARD, {}, size, degree);
     }
-    pieces *= degree;
-    return true;
-  });
-  if (!has_valid_dims) {
-    return false;
+    if (!multiply(pieces, degree)) {
+      return refuse_into(error, at(-1), Problem::COUNT_OVERFLOWS, "pieces");
+    }
   }
   std::int64_t const sum = shape.sum_degree.value;
   std::int64_t const copies = shape.discard_copy_degree.value;
   if (sum < 1) {
-    return reject<Outline>(error, refuse_at(at(-1), Problem::DEGREE_NOT_POSITIVE, "sum", sum));
+    return refuse_into(error, at(-1), Problem::DEGREE_NOT_POSITIVE, "sum", sum);
   }
   if (copies < 1) {
-    return reject<Outline>(error, refuse_at(at(-1), Problem::DEGREE_NOT_POSITIVE, "discard-copy", copies));
+    return refuse_into(error, at(-1), Problem::DEGREE_NOT_POSITIVE, "discard-copy", copies);
   }
   if (!multiply(pieces, sum) || !multiply(pieces, copies)) {
-    return reject<Outline>(error, refuse_at(at(-1), Problem::COUNT_OVERFLOWS, "pieces"));
+    return refuse_into(error, at(-1), Problem::COUNT_OVERFLOWS, "pieces");
   }
-  if (shape.dtype == DataType::BOOL && sum > 1) [[unlikely]] {
+  if (shape.dtype == DataType::BOOL && sum > 1) {
     return refuse_into(error, at(-1), Problem::PARTIAL_BOOLEANS, {}, sum);
   }
-  return true;
+  return is_plain || check_levels(shape, at(-1), allowances, error);
 }
+
+/// Refuses the first dimension of a valid shape that has an empty piece.
+bool check_no_piece_is_empty(ParallelTensorShape const& shape, Place place, ShapeError& error);
 
 }  // namespace shardwise

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 
 #include <shardwise/op-attrs/data_type.h>
 
@@ -27,6 +28,8 @@ constexpr Sentence SENTENCES[] = {
      "{subject} has no meaning with the other attributes. Leave it out."},
     {ATTRIBUTE_NOT_A_NUMBER, "attribute_not_a_number", "{subject} is not a number that {type_a} can hold."},
     {ATTRIBUTE_NOT_FINITE, "attribute_not_finite", "{subject} must be finite."},
+    {ATTRIBUTE_NOT_POSITIVE, "attribute_not_positive", "{subject} must be finite and above 0."},
+    {ATTRIBUTE_NOT_A_SHARE, "attribute_not_a_share", "{subject} must be from 0 to 1."},
     {UNUSABLE_LINK, "unusable_link",
      "the link of mesh axis {a} needs a rate of at least 1 byte a second, and a finite latency of 0 or "
      "more."},
@@ -37,10 +40,14 @@ constexpr Sentence SENTENCES[] = {
     {NOT_A_WIDENING, "not_a_widening", "output_dtype {type_b} does not widen the input's {type_a}."},
     {NO_EQUIVALENT_POOL, "no_equivalent_pool",
      "no ordinary pool has the windows of an adaptive pool from {subject} {a} to {b}.\n"
-     "Choose an output size that divides the input's."},
+     "Use an adaptive pool, or choose an output size that divides the input's."},
     {MALFORMED_SIGNATURE, "malformed_signature", "the signature is inconsistent at {place}: {subject}."},
     {NO_EVALUATION, "no_evaluation",
      "the library cannot evaluate the custom operator {subject}. Pass an evaluator."},
+
+    {MALFORMED_EQUATION, "malformed_equation", "the equation has {subject} at column {a}."},
+    {PART_DOES_NOT_FIT, "part_does_not_fit",
+     "{subject} does not fit the sizes of the inputs and the output."},
 
     {INPUT_COUNT, "input_count",
      "it takes {b} input{plural_b}{without_weights}{without_buffers}, but got {a}."},
@@ -60,6 +67,7 @@ constexpr Sentence SENTENCES[] = {
     {ELEMENT_COUNT, "element_count", "{place} has {a} elements, but the new dimensions hold {b}."},
     {VALUES_DO_NOT_FIT, "values_do_not_fit", "the values given do not have the inputs' shapes."},
     {NO_SUCH_INDEX, "no_such_index", "there is no {subject} {a}: it has {b}, counted from 0."},
+    {MALFORMED_CUT, "malformed_cut", "the cut of {place} is inconsistent in {subject}."},
 
     {EMPTY_WINDOW, "empty_window",
      "on {subject} {a} with padding [{b}, {c}], a window that spans {d} reads no input element.\n"
@@ -70,7 +78,13 @@ constexpr Sentence SENTENCES[] = {
 
     {EMPTY_SHARD, "empty_shard",
      "{place} has size {a}, so the last of {b} pieces would be empty: cuts fall every {step}.\n"
-     "The nearest smaller degree that works is {filled}."},
+     "{allow}use the nearest smaller degree that leaves none empty, {filled}."},
+    {EMPTY_INNER_SHARD, "empty_inner_shard",
+     "{place} has size {a}, so one of the {b} pieces of its cut would be empty.\n{allow}use fewer pieces."},
+    {ONE_WINDOW, "one_window",
+     "the only window along {sized} spans its {b} pieces.\n{allow}shard {alternative} instead."},
+    {PIECE_HAS_NO_TAP, "piece_has_no_tap",
+     "the only window along {sized} may read nothing of one of its {b} pieces.\n{allow}use fewer pieces."},
 
     {NEEDS_HALO, "needs_halo",
      "{sized} in {b} pieces needs a halo: output piece {c} reads {elements} [{d}, {e}) but holds "
@@ -90,14 +104,14 @@ constexpr Sentence SENTENCES[] = {
      "that it counts once: a copy becomes partial at no cost."},
 
     {NEEDED_WHOLE, "needed_whole",
-     "{place} is in {a} pieces, but the operator needs it whole.\nCombine it first, or shard another "
+     "{place} is in {a} pieces, but the operator needs it whole.\n{allow}combine it first, or shard another "
      "dimension."},
     {CUTS_INSIDE_GROUP, "cuts_inside_group",
      "{place} has size {a} in {c} groups, and {b} pieces would cut inside a group.\n"
      "Choose a degree that divides {c}."},
     {CUTS_DO_NOT_LINE_UP, "cuts_do_not_line_up",
      "the pieces of {place} are not pieces of the output: the cuts do not line up.\n"
-     "Combine it first, or shard an outer dimension evenly."},
+     "Combine it first, or shard an outer dimension by a divisor of its size in both shapes."},
     {PIECE_READS_NOTHING, "piece_reads_nothing",
      "with {sized} in {b} pieces, output piece {c} reads only padding.\nUse fewer pieces."},
     {NESTED_CUTS_DIFFER, "nested_cuts_differ",
@@ -110,6 +124,14 @@ constexpr Sentence SENTENCES[] = {
     {COMMUNICATES, "communicates",
      "a parallel operator moves data between devices, so it has no {subject}.\nUse a reshard plan "
      "instead."},
+
+    {OUTPUT_IN_BLOCKS, "output_in_blocks",
+     "{place} would be cut in blocks.\n{allow}combine the input first."},
+    {NEEDED_UNBROKEN, "needed_unbroken",
+     "{place} is cut in blocks, but the operator needs each piece to be one range.\nCut it without blocks."},
+    {PARTS_DO_NOT_LINE_UP, "parts_do_not_line_up",
+     "the {b} pieces of {place} do not each hold one slice of every part.\n"
+     "Cut the parts without blocks, and their concatenation in a block for each, as in 3*8/2 or 16+4+4/2."},
 
     {SHARD_DEGREES_DIFFER, "shard_degrees_differ",
      "{place} has degree {a}, but in an earlier input it has degree {b}.\nGive both the same degree."},
@@ -124,6 +146,11 @@ constexpr Sentence SENTENCES[] = {
     {MESH_AXES_DISAGREE, "mesh_axes_disagree",
      "the inputs' degrees are valid, but no assignment of the mesh's axes gives these "
      "placements.\nEach mesh axis must split the same thing in every operand, at the same cuts."},
+    {CUTS_DIFFER, "cuts_differ",
+     "{place} is in {a} pieces like another input, but is cut at other places.\nGive both the same cut."},
+    {SHARED_DEGREE_DIFFERS, "shared_degree_differs",
+     "{place} has degree {a}, but the input that shares it has degree {c}.\nGive it degree {b}, and copies "
+     "for the other tasks."},
     {LAYOUTS_UNRELATED, "layouts_unrelated", "the layouts are of different {subject}."},
     {LAYOUT_AXIS_COUNT, "layout_axis_count", "there are {a} {subject}, but the mesh has {b} axes."},
 };
@@ -154,6 +181,18 @@ std::string describe_place(ShapeError const& error, bool subject_names_dim) {
                      is_named ? fmt::format(" ({})", error.subject.view()) : "", operand);
 }
 
+/// The start of a sentence that goes on with other advice.
+std::string offer(Allowances way_out) {
+  std::vector<std::string_view> names;
+  for (auto const& [is_offered, name] :
+       {std::pair{way_out.any_cut, "any cut"}, {way_out.halo, "a halo"}, {way_out.exchange, "an exchange"}}) {
+    if (is_offered) {
+      names.emplace_back(name);
+    }
+  }
+  return names.empty() ? "" : fmt::format("Allow {}, or ", fmt::join(names, " and "));
+}
+
 std::string_view type_name(std::int64_t value) {
   return to_string(static_cast<DataType>(static_cast<std::uint8_t>(value)));
 }
@@ -174,11 +213,11 @@ std::string ShapeError::message() const {
     return name.empty() ? "" : prefix + std::string{name};
   };
 
-  std::string const text = fmt::format(
+  std::string text = fmt::format(
       fmt::runtime(sentence->format), fmt::arg("a", a), fmt::arg("b", b), fmt::arg("c", c), fmt::arg("d", d),
       fmt::arg("e", e), fmt::arg("f", f), fmt::arg("g", g), fmt::arg("subject", name),
       fmt::arg("place", describe_place(*this, subject_names_dim)), fmt::arg("type_a", type_name(a)),
-      fmt::arg("type_b", type_name(b)), fmt::arg("step", step),
+      fmt::arg("type_b", type_name(b)), fmt::arg("step", step), fmt::arg("allow", offer(way_out)),
       fmt::arg("filled", a > 0 ? (a - 1) / step + 1 : 1),
       fmt::arg("axis", operand_name.empty() ? "" : fmt::format(" on {}", operand_name.view())),
       fmt::arg("sized",
@@ -191,6 +230,9 @@ std::string ShapeError::message() const {
                            : name == "width" ? "columns"
                                              : "elements"),
       fmt::arg("alternative", is_spatial ? "batch or channels" : "another dimension"));
+  if (std::size_t const advice = text.find('\n') + 1; advice > 0 && advice < text.size()) {
+    text[advice] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[advice])));
+  }
   return op.empty() ? text : fmt::format("{}: {}", op.view(), text);
 }
 

@@ -15,7 +15,7 @@ std::int64_t get_num_elements(TensorShape const& shape) {
 Result<std::int64_t> get_size_in_bytes(TensorShape const& shape) {
   SHARDWISE_TRY(validate(shape));
   std::int64_t bytes = get_num_elements(shape);
-  if (!multiply(bytes, size_of(shape.dtype))) {
+  if (!convert_to_bytes(bytes, shape.dtype)) {
     return refuse(Problem::COUNT_OVERFLOWS, "bytes");
   }
   return bytes;

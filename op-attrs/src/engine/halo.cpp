@@ -8,57 +8,92 @@
 namespace shardwise {
 namespace {
 
-HaloDim get_halo_dim(SlidingWindow const& sliding, int dim, std::int64_t degree) {
+HaloDim get_halo_dim(SlidingWindow const& sliding, int dim, Cut const& cut) {
   HaloDim halo{.dim = dim};
-  for (std::int64_t piece = 0; piece < degree; ++piece) {
-    Range const outputs = get_piece_range(sliding.axes.output.size, degree, piece);
-    halo.pieces.push_back({.owns = get_piece_range(sliding.axes.input.size, degree, piece),
-                           .needs = get_needed_range(sliding.window, sliding.axes.input.size, outputs)});
+  for (std::int64_t piece = 0, degree = get_degree(cut); piece < degree; ++piece) {
+    Range const owns = get_piece_range(sliding.axes.input.size, cut, piece);
+    Range const outputs = get_piece_range(sliding.axes.output.size, cut, piece);
+    halo.pieces.push_back(
+        {owns, outputs.empty() ? Range{owns.end, owns.end} : get_needed_range(sliding, outputs)});
   }
   return halo;
 }
 
-/// Adds a transfer to `receiver` from every other task that owns part of `box`.
+/// Each needed element once, in ascending order.
+Runs get_distinct_runs(Range needs, std::int64_t size) {
+  Runs runs = needs.size() >= size ? Runs{{0, size}} : wrap_around(needs, size);
+  std::sort(runs.begin(), runs.end());
+  return runs;
+}
+
+/// Adds the transfers that one task receives of one input.
 class TransferFinder {
  public:
-  TransferFinder(Signature const& signature, TaskGrid const& grid, HaloPlan& plan)
-      : signature_(signature), grid_(grid), plan_(plan) {}
+  TransferFinder(Signature const& signature, TaskGrid const& grid, HaloPlan& plan, std::int64_t receiver,
+                 int input)
+      : signature_(signature),
+        grid_(grid),
+        plan_(plan),
+        receiver_(receiver),
+        input_(input),
+        position_(unravel(receiver, grid.degrees)) {}
 
-  Status add(std::int64_t receiver, Box box, GridPosition sender, std::size_t halo_index = 0) {
-    if (halo_index == plan_.dims.size()) {
-      return add_transfer(ravel(sender, grid_.degrees), receiver, box);
-    }
-    HaloDim const& halo = plan_.dims[halo_index];
-    Range const needs = box[halo.dim];
-    std::int64_t const step = halo.pieces[0].owns.size();
-    for (std::int64_t owner = needs.begin / step; owner <= (needs.end - 1) / step; ++owner) {
-      box[halo.dim] = intersect(needs, halo.pieces[static_cast<std::size_t>(owner)].owns);
-      sender[signature_.inputs[0].axes[halo.dim].factor] = owner;
-      SHARDWISE_TRY(add(receiver, box, sender, halo_index + 1));
-    }
+  /// From every other task that owns part of `region`.
+  Status add_all(Region const& region) {
+    std::ptrdiff_t const first = std::ssize(plan_.transfers);
+    SHARDWISE_TRY(add(region, position_, 0));
+    std::sort(plan_.transfers.begin() + first, plan_.transfers.end());
     return {};
   }
 
  private:
-  Status add_transfer(std::int64_t sender, std::int64_t receiver, Box const& box) {
-    if (sender == receiver) {
+  Status add(Region region, GridPosition sender, std::size_t halo_index) {
+    if (halo_index == plan_.dims.size()) {
+      return add_transfer(ravel(sender, grid_.degrees), region);
+    }
+    std::vector<HaloPiece> const& pieces = plan_.dims[halo_index].pieces;
+    Axis const axis = signature_.inputs[0].axes[plan_.dims[halo_index].dim];
+    int const dim = find_dim(signature_.input_at(input_).axes, axis.factor);
+    if (dim < 0) {
+      return add(region, sender, halo_index + 1);
+    }
+    for (Range const needs : get_distinct_runs(pieces[position_[axis.factor]].needs, axis.size)) {
+      auto owner = std::partition_point(pieces.begin(), pieces.end(), [&](HaloPiece const& piece) {
+        return piece.owns.end <= needs.begin;
+      });
+      for (; owner != pieces.end() && owner->owns.begin < needs.end; ++owner) {
+        if (!owner->owns.empty()) {
+          region.set_runs(dim, {intersect(needs, owner->owns)});
+          sender[axis.factor] = owner - pieces.begin();
+          SHARDWISE_TRY(add(region, sender, halo_index + 1));
+        }
+      }
+    }
+    return {};
+  }
+
+  Status add_transfer(std::int64_t sender, Region const& region) {
+    std::int64_t bytes = get_num_elements(region);
+    if (sender == receiver_ || bytes == 0) {
       return {};
     }
     if (plan_.transfers.size() == MAX_HALO_TRANSFERS) {
       return blame(signature_, refuse(Problem::OVER_LIMIT, "the number of transfers", MAX_HALO_TRANSFERS));
     }
-    std::int64_t bytes = get_num_elements(box);
-    if (!multiply(bytes, size_of(signature_.inputs[0].dtype)) ||
+    if (!convert_to_bytes(bytes, signature_.input_at(input_).dtype) ||
         __builtin_add_overflow(plan_.total_bytes, bytes, &plan_.total_bytes)) {
       return blame(signature_, refuse_at({"the halo"}, Problem::COUNT_OVERFLOWS, "bytes"));
     }
-    plan_.transfers.push_back({sender, receiver, box, bytes});
+    plan_.transfers.push_back({sender, receiver_, region, bytes, input_});
     return {};
   }
 
   Signature const& signature_;
   TaskGrid const& grid_;
   HaloPlan& plan_;
+  std::int64_t receiver_;
+  int input_;
+  GridPosition position_;
 };
 
 }  // namespace
@@ -68,7 +103,7 @@ std::vector<HaloDim> get_halo_dims(Signature const& signature, TaskGrid const& g
   for (int dim = 0; grid.needs_halo() && dim < signature.inputs[0].axes.size(); ++dim) {
     if (int const factor = signature.inputs[0].axes[dim].factor; grid.halo_factors.contains(factor)) {
       dims.push_back(
-          get_halo_dim(signature.windows[signature.factors[factor].window], dim, grid.degrees[factor]));
+          get_halo_dim(signature.windows[signature.factors[factor].window], dim, grid.get_cut(factor)));
     }
   }
   return dims;
@@ -82,10 +117,14 @@ Result<HaloPlan> get_halo_plan(Signature const& signature, TaskGrid const& grid)
   }
   SHARDWISE_TRY(check_tasks_can_be_listed(signature, grid));
   plan.dims = get_halo_dims(signature, grid);
-  TransferFinder finder{signature, grid, plan};
+
   for (std::int64_t task = 0; task < grid.task_count; ++task) {
     SHARDWISE_ASSIGN(TaskPieces const pieces, get_task_pieces(signature, grid, task));
-    SHARDWISE_TRY(finder.add(task, pieces.reads[0], unravel(task, grid.degrees)));
+    for (int input = 0; input < signature.input_count() && !pieces.is_idle(); ++input) {
+      if (!(get_factors(signature.input_at(input).axes) & grid.halo_factors).empty()) {
+        SHARDWISE_TRY(TransferFinder{signature, grid, plan, task, input}.add_all(pieces.reads[input]));
+      }
+    }
   }
   return plan;
 }

@@ -1,36 +1,12 @@
 #include <shardwise/op-attrs/infer.h>
 
-#include <memory>
-
+#include "engine/degree_change.h"
 #include "engine/roles.h"
 #include "engine/rules.h"
-#include "shape_checks.h"
+#include "tuned/results.h"
 
 namespace shardwise {
 namespace {
-
-[[gnu::noinline]] Status change_degree(Signature const& signature, ParallelTensorShape& shape) {
-  using Target = DegreeChange::Target;
-  DegreeChange const& change = signature.degree_change;
-  bool const is_shard = change.target == Target::SHARD;
-  std::int64_t& degree = is_shard                       ? shape.dims[change.dim].degree
-                         : change.target == Target::SUM ? shape.sum_degree.value
-                                                        : shape.discard_copy_degree.value;
-  if (degree % change.divided_by != 0) {
-    return refuse_at({signature.inputs[0].name, 0, is_shard ? change.dim : -1},
-                     Problem::DEGREE_NOT_A_MULTIPLE, is_shard ? Label{"shard"} : Label{"sum"}, degree,
-                     change.divided_by);
-  }
-  degree /= change.divided_by;
-  if (!multiply(degree, change.times)) {
-    return refuse_at({"the output"}, Problem::COUNT_OVERFLOWS, "pieces");
-  }
-  Status status = validate(shape);
-  if (!status) {
-    status.error().operand_name = "the output";
-  }
-  return status;
-}
 
 Status check_output_index(Signature const& signature, int index) {
   if (index < 0 || index >= signature.output_count()) [[unlikely]] {
@@ -53,13 +29,13 @@ ParallelTensorShape get_input_shape(Signature const& signature, TaskGrid const& 
   return get_operand_shape(signature, grid, {false, index});
 }
 
-[[gnu::flatten]] void detail::make_output_shape(Signature const& signature, TaskGrid const& grid, int index,
-                                                Result<ParallelTensorShape>& result) {
+void detail::make_output_shape(Signature const& signature, TaskGrid const& grid, int index,
+                               Result<ParallelTensorShape>& result) {
   if (Status const exists = check_output_index(signature, index); !exists) [[unlikely]] {
     result.error() = exists.error();
     return;
   }
-  rules::accept(signature, grid, index, result);
+  rules::fill_shape(signature, grid, {true, index}, tuned::start_shape(result));
   if (signature.degree_change.target != DegreeChange::Target::NONE) [[unlikely]] {
     if (Status const changed = change_degree(signature, *result); !changed) {
       result = blame(signature, tl::unexpected{changed.error()});
@@ -112,23 +88,6 @@ Result<GradientShapes> get_gradient_shapes(Signature const& signature, TaskGrid 
     std::transform(side->begin(), side->end(), side->begin(), get_gradient_shape);
   }
   return shapes;
-}
-
-double get_operation_count(Signature const& signature, TaskGrid const& grid) {
-  auto const points = [&](auto const& is_counted) {
-    double count = 1;
-    for (int factor = 0; factor < signature.factors.size(); ++factor) {
-      if (is_counted(factor)) {
-        count *= static_cast<double>(ceil_div(signature.factors[factor].size, grid.degrees[factor]));
-      }
-    }
-    return count;
-  };
-  double total = signature.operations_per_point * points([](int) { return true; });
-  for (Work const& work : signature.extra_work) {
-    total += work.operations * points([&](int factor) { return work.over.contains(factor); });
-  }
-  return total;
 }
 
 }  // namespace shardwise

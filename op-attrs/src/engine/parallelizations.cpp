@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "engine/cuts.h"
 #include "engine/grid_axes.h"
 #include "engine/roles.h"
 #include "shape_checks.h"
@@ -23,23 +24,56 @@ std::vector<std::int64_t> get_divisors_descending(std::int64_t number) {
   return divisors;
 }
 
+std::string to_string_without_size(Cut const& cut) {
+  return to_string(0, cut).substr(1);
+}
+
 int count_grid_axes(Signature const& signature) {
   return signature.factors.size() + signature.linear_sets.size() + 1;
+}
+
+/// Gives a grid these cuts, if every operand can take them.
+Status propose_levels(Signature const& signature, PlacedLevels const& levels, TaskGrid& grid) {
+  if (levels.overflowed()) {
+    return blame(signature, refuse(Problem::OVER_LIMIT, "the number of levels", MAX_CUT_LEVELS));
+  }
+  for (PlacedLevel const& placed : levels) {
+    if (placed.dim < 0 || placed.dim >= signature.factors.size()) {
+      return blame(signature, refuse(Problem::NO_SUCH_INDEX, "factor", placed.dim, signature.factors.size()));
+    }
+    Cut const cut = find_cut(levels, placed.dim, 1);
+    if (!validate(cut) || get_degree(cut) != grid.degrees[placed.dim]) {
+      return blame(signature,
+                   refuse_at({"the task grid", -1, placed.dim}, Problem::MALFORMED_CUT, "its levels"));
+    }
+    replace_cut(grid.levels, placed.dim, cut);
+  }
+  for (int factor = 0; factor < signature.factors.size(); ++factor) {
+    if (ShapeError error; grid.degrees[factor] > 1 && !check_cut_spreads(signature, grid, factor, error)) {
+      return blame(signature, tl::unexpected{error});
+    }
+  }
+  return {};
 }
 
 /// Tries every way to write the task count as a product over the grid's axes.
 class Enumeration {
  public:
-  Enumeration(Signature const& signature, std::int64_t task_count, Halos halos)
-      : candidates_(signature, halos),
+  Enumeration(Signature const& signature, std::int64_t task_count, Allowances allowances)
+      : candidates_(signature, allowances),
         divisors_(get_divisors_descending(task_count)),
-        most_(get_largest_degrees(signature)),
-        degrees_(most_) {}
+        most_(get_largest_degrees(signature, allowances)),
+        degrees_(most_),
+        block_choices_(static_cast<std::size_t>(most_.size())) {
+    for (int factor = 0; allowances.any_cut && factor < signature.factors.size(); ++factor) {
+      block_choices_[factor] = get_block_choices(signature, factor);
+    }
+  }
 
   Status visit(int axis, std::int64_t remaining) {
     if (axis == degrees_.size() - 1) {
       degrees_[axis] = remaining;
-      SHARDWISE_ASSIGN(std::optional<Parallelization> candidate, candidates_.try_degrees(degrees_));
+      SHARDWISE_ASSIGN(std::optional<Parallelization> candidate, candidates_.try_degrees(degrees_, levels_));
       if (candidate) {
         found_.push_back(std::move(*candidate));
       }
@@ -50,7 +84,7 @@ class Enumeration {
          degree != divisors_.end(); ++degree) {
       if (remaining % *degree == 0) {
         degrees_[axis] = *degree;
-        SHARDWISE_TRY(visit(axis + 1, remaining / *degree));
+        SHARDWISE_TRY(visit_cuts(axis, remaining / *degree));
       }
     }
     return {};
@@ -59,22 +93,66 @@ class Enumeration {
   std::vector<Parallelization> take() { return std::move(found_); }
 
  private:
+  Status visit_cuts(int axis, std::int64_t remaining) {
+    SHARDWISE_TRY(visit(axis + 1, remaining));
+    for (Blocks const& blocks : block_choices_[axis]) {
+      if (degrees_[axis] > 1 && levels_.size() < MAX_CUT_LEVELS) {
+        levels_.push_back({axis, {degrees_[axis], blocks}});
+        SHARDWISE_TRY(visit(axis + 1, remaining));
+        levels_.pop_back();
+      }
+    }
+    return {};
+  }
+
   Candidates candidates_;
   std::vector<std::int64_t> divisors_;
   GridPosition most_;
   GridPosition degrees_;
+  std::vector<std::vector<Blocks>> block_choices_;
+  PlacedLevels levels_;
   std::vector<Parallelization> found_;
 };
 
 }  // namespace
 
-GridPosition get_largest_degrees(Signature const& signature) {
+std::vector<Blocks> get_block_choices(Signature const& signature, int factor) {
+  std::vector<Blocks> choices;
+  std::int64_t const size = signature.factors[factor].size;
+  auto const offer = [&](std::int64_t count) {
+    if (count > 1 && count < size && count <= MAX_BLOCKS && size % count == 0 &&
+        !signature.unbroken.contains(factor)) {
+      choices.push_back({static_cast<int>(count)});
+    }
+  };
+  if (signature.factors[factor].kind == FactorKind::FLATTENED) {
+    for (Axes const* const axes : {&signature.inputs[0].axes, &signature.outputs[0].axes}) {
+      std::int64_t rows = 1;
+      for (Axis const axis : *axes) {
+        offer(axis.factor == factor ? rows *= axis.size : 1);
+      }
+    }
+  } else if (signature.band && signature.band->rows == factor) {
+    // With b blocks, the busiest task under a causal mask does at most 1 + 1/b times the average.
+    offer(4);
+    offer(16);
+  }
+  std::sort(choices.begin(), choices.end());
+  choices.erase(std::unique(choices.begin(), choices.end()), choices.end());
+  return choices;
+}
+
+GridPosition get_largest_degrees(Signature const& signature, Allowances allowances) {
   GridPosition most;
   for (Factor const& factor : signature.factors) {
     // Degrees arrive on inputs, so a factor that only the output has is never split.
     bool const is_on_input = std::any_of(signature.inputs.begin(), signature.inputs.end(),
                                          [&](Operand const& input) { return indexes(most.size(), input); });
-    most.push_back(is_on_input && factor.kind != FactorKind::WHOLE ? factor.size : 1);
+    bool const is_whole = factor.kind == FactorKind::WHOLE ||
+                          (factor.kind == FactorKind::PARTED && !allowances.any_cut) ||
+                          (get_exchanged_factors(signature).contains(most.size()) && !allowances.exchange);
+    most.push_back(
+        !is_on_input || is_whole || factor.size == 1 ? 1 : (allowances.any_cut ? MAX_DEVICES : factor.size));
   }
   for (int set = 0; set < signature.linear_sets.size(); ++set) {
     most.push_back(signature.nonlinearity.empty() ? MAX_DEVICES : 1);
@@ -83,12 +161,13 @@ GridPosition get_largest_degrees(Signature const& signature) {
   return most;
 }
 
-Result<std::optional<Parallelization>> Candidates::try_degrees(GridPosition const& degrees) {
+Result<std::optional<Parallelization>> Candidates::try_degrees(GridPosition const& degrees,
+                                                               PlacedLevels const& levels) {
   shapes_tried_ += signature_.input_count() + signature_.output_count();
   if (shapes_tried_ > MAX_LISTED_SHAPES) {
     return blame(signature_, refuse(Problem::OVER_LIMIT, "the number of shapes", MAX_LISTED_SHAPES));
   }
-  Result<Parallelization> candidate = get_parallelization(signature_, degrees, halos_);
+  Result<Parallelization> candidate = get_parallelization(signature_, degrees, levels, allowances_);
   if (candidate) {
     return std::optional{std::move(*candidate)};
   }
@@ -104,13 +183,19 @@ std::string get_grid_axis_name(Signature const& signature, int grid_axis) {
     return std::string{signature.factors[grid_axis].name.view()};
   }
   if (set < signature.linear_sets.size()) {
-    return "sum(" + std::string{signature.inputs[signature.linear_sets[set].first()].name.view()} + ')';
+    return "sum(" +
+           std::string{signature.inputs[get_leader(signature, signature.linear_sets[set])].name.view()} + ')';
   }
   return "copy";
 }
 
 Result<Parallelization> get_parallelization(Signature const& signature, std::span<std::int64_t const> degrees,
-                                            Halos halos) {
+                                            Allowances allowances) {
+  return get_parallelization(signature, degrees, {}, allowances);
+}
+
+Result<Parallelization> get_parallelization(Signature const& signature, std::span<std::int64_t const> degrees,
+                                            PlacedLevels const& levels, Allowances allowances) {
   if (static_cast<int>(degrees.size()) != count_grid_axes(signature)) {
     return blame(signature, refuse_at({"the task grid"}, Problem::WRONG_RANK, {}, degrees.size(),
                                       count_grid_axes(signature)));
@@ -126,28 +211,34 @@ Result<Parallelization> get_parallelization(Signature const& signature, std::spa
     proposed.degrees.push_back(degree);
   }
 
+  SHARDWISE_TRY(propose_levels(signature, levels, proposed));
+
   // The proposal only suggests input shapes. They then pass through the same rules as any query's.
   Parallelization result{get_input_shapes(signature, proposed), {}, {}};
-  if (ShapeError error; !validate_inputs(result.inputs, error) ||
-                        !find_task_grid(signature, result.inputs, halos, result.grid, error)) {
+  if (ShapeError error; !validate_inputs(result.inputs, allowances, error) ||
+                        !find_task_grid(signature, result.inputs, allowances, result.grid, error)) {
     return blame(signature, tl::unexpected{error});
   }
   if (result.grid.degrees != proposed.degrees) {
     return blame(signature, refuse_at({"the inputs"}, Problem::CUTS_DO_NOT_LINE_UP, {}, proposed.task_count));
+  }
+  if (!levels.empty()) {
+    result.inputs = get_input_shapes(signature, result.grid);
   }
   SHARDWISE_ASSIGN(result.outputs, get_output_shapes(signature, result.grid));
   return result;
 }
 
 Result<std::vector<Parallelization>> get_valid_parallelizations(Signature const& signature,
-                                                                std::int64_t task_count, Halos halos) {
+                                                                std::int64_t task_count,
+                                                                Allowances allowances) {
   if (task_count < 1) {
     return blame(signature, refuse(Problem::ATTRIBUTE_TOO_SMALL, "the number of tasks", task_count, 1));
   }
   if (task_count > MAX_DEVICES) {
     return blame(signature, refuse(Problem::OVER_LIMIT, "the number of tasks", MAX_DEVICES));
   }
-  Enumeration enumeration{signature, task_count, halos};
+  Enumeration enumeration{signature, task_count, allowances};
   SHARDWISE_TRY(enumeration.visit(0, task_count));
   return enumeration.take();
 }
@@ -156,8 +247,8 @@ std::string to_string(Signature const& signature, TaskGrid const& grid) {
   std::string text;
   for (int axis = 0; axis < grid.degrees.size(); ++axis) {
     if (grid.degrees[axis] > 1) {
-      text += (text.empty() ? "" : " ") + get_grid_axis_name(signature, axis) + '/' +
-              std::to_string(grid.degrees[axis]);
+      text += (text.empty() ? "" : " ") + get_grid_axis_name(signature, axis) +
+              to_string_without_size(grid.get_cut(axis));
     }
   }
   return text.empty() ? "whole" : text;

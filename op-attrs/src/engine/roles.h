@@ -4,12 +4,6 @@
 
 namespace shardwise {
 
-/// An input or an output of a signature.
-struct OperandRef {
-  bool is_output;
-  int index;
-};
-
 inline Operand const& get_operand(Signature const& signature, OperandRef ref) {
   return ref.is_output ? signature.output_at(ref.index) : signature.input_at(ref.index);
 }
@@ -47,6 +41,35 @@ inline bool is_partial_along(Signature const& signature, OperandRef ref, int gri
   }
   int const set = grid_axis - signature.factors.size();
   return set < signature.linear_sets.size() && (ref.is_output || signature.linear_sets[set].contains(input));
+}
+
+/// The inputs that some summed factor adds.
+inline IndexSet get_addends(Signature const& signature) {
+  IndexSet addends;
+  for (Factor const& factor : signature.factors) {
+    addends = addends | factor.addends;
+  }
+  return addends;
+}
+
+/// The input whose sum degree is the set's degree.
+inline int get_leader(Signature const& signature, IndexSet linear_set) {
+  return (linear_set - get_addends(signature)).first();
+}
+
+/// The factors that some statistic is taken over.
+inline IndexSet get_exchanged_factors(Signature const& signature) {
+  IndexSet factors;
+  for (Statistic const& statistic : signature.statistics) {
+    factors = factors | statistic.over;
+  }
+  return factors;
+}
+
+/// Whether the operands that such a factor indexes all take its cut as it is, whatever their sizes.
+constexpr bool has_one_cut(FactorKind kind) {
+  return kind != FactorKind::GROUPED && kind != FactorKind::FLATTENED && kind != FactorKind::SHARED &&
+         kind != FactorKind::PARTED;
 }
 
 /// Before any change of degree by a parallel operator.

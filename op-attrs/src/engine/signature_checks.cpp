@@ -1,5 +1,7 @@
 #include <shardwise/op-attrs/signature.h>
 
+#include <numeric>
+
 #include "engine/roles.h"
 
 namespace shardwise {
@@ -12,7 +14,7 @@ tl::unexpected<ShapeError> malformed(Label const& where, Label const& why, int d
 Status check_outline(Signature const& signature) {
   if (signature.factors.overflowed() || signature.inputs.overflowed() || signature.outputs.overflowed() ||
       signature.windows.overflowed() || signature.linear_sets.overflowed() ||
-      signature.extra_work.overflowed()) {
+      signature.extra_work.overflowed() || signature.statistics.overflowed()) {
     return malformed("its lists", "too many entries");
   }
   if (signature.inputs.empty() || signature.outputs.empty()) {
@@ -48,7 +50,17 @@ bool has_fitting_size(Signature const& signature, Axis axis, bool is_output) {
   switch (factor.kind) {
     case FactorKind::CARRIED:
     case FactorKind::SUMMED:
+    case FactorKind::EXCHANGED:
       return axis.size == factor.size;
+    case FactorKind::SHARED:
+      return axis.size == factor.size || (!is_output && axis.size >= 1 && factor.size % axis.size == 0);
+    case FactorKind::PARTED:
+      if (is_output ? signature.repeats_output : signature.repeats_input) {
+        return axis.size == PART_SIZE;
+      }
+      return axis.size == factor.size &&
+             std::accumulate(signature.parts.begin(), signature.parts.end(), std::uint64_t{0}) ==
+                 static_cast<std::uint64_t>(axis.size);
     case FactorKind::WHOLE:
       return axis.size >= 1 ||
              (axis.size == PART_SIZE && (is_output ? signature.repeats_output : signature.repeats_input));
@@ -89,6 +101,29 @@ Status check_operand(Signature const& signature, Operand const& operand, bool is
   return {};
 }
 
+Status check_window(Signature const& signature, Factor const& factor) {
+  if (factor.window < 0 || factor.window >= signature.windows.size()) {
+    return malformed(factor.name, "no window");
+  }
+  auto const& [window, axes, mapping] = signature.windows[factor.window];
+  bool const spans = factor.kind == FactorKind::SUMMED || factor.kind == FactorKind::EXCHANGED;
+  if (spans ? axes.output.size != 1 || mapping != Mapping::SLIDING || window.transposed
+            : factor.kind != FactorKind::WINDOWED) {
+    return malformed(factor.name, "no use for a window");
+  }
+  if (mapping != Mapping::SLIDING) {
+    bool const shifts = mapping == Mapping::REFLECT || mapping == Mapping::EDGE || mapping == Mapping::WRAP;
+    auto const [least, most] = std::minmax(axes.input.size, axes.output.size);
+    bool const fits = is_known(mapping) && least >= 1 && most <= MAX_RESAMPLED_SIZE &&
+                      window.padding.before >= -most && window.padding.before <= most &&
+                      (shifts || window.padding.before == 0) &&
+                      (mapping != Mapping::WRAP || axes.output.size <= 3 * axes.input.size);
+    return fits ? Status{} : malformed(factor.name, "bad mapping");
+  }
+  SHARDWISE_ASSIGN(std::int64_t const size, get_output_size(window, axes.input.size, factor.name));
+  return size == axes.output.size ? Status{} : malformed(factor.name, "wrong output size");
+}
+
 Status check_factor(Signature const& signature, int index) {
   Factor const& factor = signature.factors[index];
   if (factor.size < 1 || !is_known(factor.kind)) {
@@ -96,7 +131,8 @@ Status check_factor(Signature const& signature, int index) {
   }
   for (Operand const& output : signature.outputs) {
     bool const is_summed = factor.kind == FactorKind::SUMMED;
-    if (factor.kind != FactorKind::WHOLE && indexes(index, output) == is_summed) {
+    if (factor.kind != FactorKind::WHOLE && factor.kind != FactorKind::EXCHANGED &&
+        indexes(index, output) == is_summed) {
       return malformed(factor.name,
                        is_summed ? Label{"summed, yet in output"} : Label{"missing from an output"});
     }
@@ -106,40 +142,58 @@ Status check_factor(Signature const& signature, int index) {
     if (factor.addends.contains(input) && (is_indexed || factor.kind != FactorKind::SUMMED)) {
       return malformed(factor.name, "bad addend");
     }
-    bool const is_of_first_only = factor.kind == FactorKind::WINDOWED || factor.kind == FactorKind::FLATTENED;
-    if (is_of_first_only && (is_indexed != (input == 0) || signature.repeats_input)) {
+    bool const is_of_first = factor.window >= 0 || factor.kind == FactorKind::FLATTENED;
+    if (is_of_first && (input == 0 ? !is_indexed || signature.repeats_input
+                                   : is_indexed && factor.kind == FactorKind::FLATTENED)) {
       return malformed(factor.name, "not of input 0 alone");
     }
+  }
+  if (factor.kind == FactorKind::EXCHANGED && !get_exchanged_factors(signature).contains(index)) {
+    return malformed(factor.name, "no statistic");
   }
   if (factor.kind == FactorKind::FLATTENED && signature.output_count() != 1) {
     return malformed(factor.name, "several outputs");
   }
-  if (factor.kind == FactorKind::WINDOWED) {
-    if (factor.window < 0 || factor.window >= signature.windows.size()) {
-      return malformed(factor.name, "no window");
+  return factor.kind == FactorKind::WINDOWED || factor.window >= 0 ? check_window(signature, factor)
+                                                                   : Status{};
+}
+
+Status check_statistics(Signature const& signature) {
+  IndexSet const splittable =
+      signature.find_factors(FactorKind::EXCHANGED) | signature.find_factors(FactorKind::SUMMED);
+  for (Statistic const& statistic : signature.statistics) {
+    if (!(statistic.over - splittable).empty() || !(statistic.over & statistic.per).empty() ||
+        statistic.per.size() > MAX_RANK ||
+        (!statistic.per.empty() && statistic.per.list().back() >= signature.factors.size())) {
+      return malformed(statistic.name, "bad factors");
     }
-    SlidingWindow const& sliding = signature.windows[factor.window];
-    SHARDWISE_ASSIGN(std::int64_t const size,
-                     get_output_size(sliding.window, sliding.axes.input.size, factor.name));
-    if (size != sliding.axes.output.size) {
-      return malformed(factor.name, "wrong output size");
+    if (!is_known(statistic.combination) || !is_known(statistic.dtype) || statistic.width < 0 ||
+        statistic.width > MAX_WINDOW_SPAN) {
+      return malformed(statistic.name, "bad kind, type or width");
     }
+  }
+  return {};
+}
+
+Status check_band(Signature const& signature) {
+  auto const exists = [&](int factor) { return factor >= 0 && factor < signature.factors.size(); };
+  if (std::optional<Band> const& band = signature.band;
+      band && (!exists(band->rows) || !exists(band->columns) || band->rows == band->columns)) {
+    return malformed("its band", "bad factors");
   }
   return {};
 }
 
 Status check_linear_sets(Signature const& signature) {
   for (IndexSet const& set : signature.linear_sets) {
-    if (set.empty() || set.first() >= signature.inputs.size()) {
-      return malformed("a linear set", "no such input");
+    int const leader =
+        (set - get_addends(signature)).empty() ? signature.inputs.size() : get_leader(signature, set);
+    if (leader >= signature.inputs.size()) {
+      return malformed("a linear set", "no input leads it");
     }
-    auto const sets = std::count_if(signature.linear_sets.begin(), signature.linear_sets.end(),
-                                    [&](IndexSet other) { return other.contains(set.first()); });
-    bool const is_addend =
-        std::any_of(signature.factors.begin(), signature.factors.end(),
-                    [&](Factor const& factor) { return factor.addends.contains(set.first()); });
-    if (sets > 1 || is_addend) {
-      return malformed(signature.inputs[set.first()].name, "leads a set, yet shared");
+    if (std::count_if(signature.linear_sets.begin(), signature.linear_sets.end(),
+                      [&](IndexSet other) { return other.contains(leader); }) > 1) {
+      return malformed(signature.inputs[leader].name, "leads a set, yet shared");
     }
   }
   return {};
@@ -158,6 +212,8 @@ Status validate(Signature const& signature) {
   for (Operand const& output : signature.outputs) {
     SHARDWISE_TRY(check_operand(signature, output, true));
   }
+  SHARDWISE_TRY(check_statistics(signature));
+  SHARDWISE_TRY(check_band(signature));
   return check_linear_sets(signature);
 }
 

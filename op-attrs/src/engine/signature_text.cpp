@@ -32,6 +32,16 @@ std::string list_inputs(Signature const& signature, IndexSet set) {
   return list;
 }
 
+std::string list_factors(Signature const& signature, IndexSet set) {
+  std::string list;
+  for (int index = 0; index < signature.factors.size(); ++index) {
+    if (set.contains(index)) {
+      append(list, signature.factors[index].name.view());
+    }
+  }
+  return list;
+}
+
 std::string list_factors(Signature const& signature, FactorKind kind) {
   std::string list;
   for (Factor const& factor : signature.factors) {
@@ -42,8 +52,12 @@ std::string list_factors(Signature const& signature, FactorKind kind) {
     if (std::string const addends = list_inputs(signature, factor.addends); !addends.empty()) {
       list += fmt::format(" (then adds {})", addends);
     }
-    if (kind == FactorKind::WINDOWED) {
-      Window const& window = signature.windows[factor.window].window;
+    if (factor.window < 0) {
+      continue;
+    }
+    if (auto const& [window, axes, mapping] = signature.windows[factor.window]; mapping != Mapping::SLIDING) {
+      list += fmt::format(" ({}, from {} to {})", mapping, axes.input.size, axes.output.size);
+    } else {
       list += fmt::format(" ({}kernel {}, stride {}, dilation {}, padding [{}, {}])",
                           window.transposed ? "transposed, " : "", window.kernel, window.stride,
                           window.dilation, window.padding.before, window.padding.after);
@@ -58,11 +72,20 @@ std::string to_string(Signature const& signature) {
   std::string text = fmt::format("{}: {} -> {}", signature.name.view(),
                                  list_operands(signature, signature.inputs, signature.repeats_input),
                                  list_operands(signature, signature.outputs, signature.repeats_output));
-  for (FactorKind const kind : {FactorKind::WINDOWED, FactorKind::GROUPED, FactorKind::FLATTENED,
-                                FactorKind::SUMMED, FactorKind::WHOLE}) {
+  for (FactorKind const kind :
+       {FactorKind::WINDOWED, FactorKind::GROUPED, FactorKind::SHARED, FactorKind::FLATTENED,
+        FactorKind::PARTED, FactorKind::SUMMED, FactorKind::EXCHANGED, FactorKind::WHOLE}) {
     if (std::string const factors = list_factors(signature, kind); !factors.empty()) {
       text += fmt::format("\n  {}: {}", to_string(kind), factors);
     }
+  }
+  for (Statistic const& statistic : signature.statistics) {
+    text += fmt::format("\n  statistic {}: {} over {}", statistic.name, statistic.combination,
+                        list_factors(signature, statistic.over));
+    text += statistic.per.empty() ? "" : ", for each of " + list_factors(signature, statistic.per);
+  }
+  if (!signature.unbroken.empty()) {
+    text += "\n  not in blocks: " + list_factors(signature, signature.unbroken);
   }
   std::string sets;
   for (IndexSet const set : signature.linear_sets) {

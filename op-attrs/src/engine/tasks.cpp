@@ -1,33 +1,89 @@
 #include <shardwise/op-attrs/tasks.h>
 
+#include "engine/cuts.h"
 #include "engine/roles.h"
 
 namespace shardwise {
 namespace {
 
-Piece get_piece(Signature const& signature, TaskGrid const& grid, GridPosition position, OperandRef ref) {
-  Operand const& operand = get_operand(signature, ref);
+Piece get_piece(Signature const& signature, TaskGrid const& grid, GridPosition const& position,
+                OperandRef ref) {
+  Axes const& axes = get_operand(signature, ref).axes;
   Piece piece;
+  SpreadLevels all;
+  Dims indices = Dims::filled(axes.size(), 0);
   for (int axis = 0; axis < grid.degrees.size(); ++axis) {
-    if (!indexes(axis, operand)) {
-      std::int64_t& index = is_partial_along(signature, ref, axis) ? piece.term : piece.copy;
-      index = index * grid.degrees[axis] + position[axis];
+    if (grid.degrees[axis] == 1) {
+      continue;
+    }
+    SpreadLevels const levels = *spread_cut(signature, ref, axis, grid.get_cut(axis));
+    std::int64_t& uncut = is_partial_along(signature, ref, axis) ? piece.term : piece.copy;
+    std::int64_t inner = grid.degrees[axis];
+    for (auto const& [dim, level] : levels) {
+      inner /= level.degree;
+      std::int64_t& index = dim == NO_DIM ? uncut : indices[dim];
+      index = index * level.degree + position[axis] / inner % level.degree;
+      if (dim != NO_DIM) {
+        all.push_back({dim, level});
+      }
     }
   }
-  // Innermost first, because a flattened factor spreads its position over several dimensions.
-  ParallelTensorShape const shape = get_operand_shape(signature, grid, ref);
-  piece.box.assign(shape.rank(), {0, 1});
-  for (int dim = shape.rank() - 1; dim >= 0; --dim) {
-    if (int const factor = operand.axes[dim].factor; factor != NO_FACTOR) {
-      auto const [size, degree] = shape.dims[dim];
-      piece.box[dim] = get_piece_range(size, degree, position[factor] % degree);
-      position[factor] /= degree;
+  for (int dim = 0; dim < axes.size(); ++dim) {
+    std::int64_t const size = signature.size_of(axes[dim], ref.index);
+    Cut const cut = get_dim_cut(all, dim);
+    piece.box.push_back(get_piece_range(size, cut, indices[dim]));
+    if (has_blocks(cut)) {
+      piece.box.set_runs(dim, get_runs(size, cut, indices[dim]));
     }
   }
   return piece;
 }
 
+/// From the first tap of an axis's only window in `owned`, to its last.
+Range get_tapped_range(Window const& window, Range owned) {
+  Range const taps = get_taps_within(window, 0, owned);
+  if (taps.empty()) {
+    return {owned.end, owned.end};
+  }
+  return {window.start(0) + taps.begin * window.dilation,
+          window.start(0) + (taps.end - 1) * window.dilation + 1};
+}
+
+/// Turns a piece into what its task's windows read.
+void follow_windows(Signature const& signature, TaskGrid const& grid, GridPosition const& position,
+                    Axes const& axes, Region& reads) {
+  for (int dim = 0; dim < axes.size(); ++dim) {
+    int const factor = axes[dim].factor;
+    if (factor == NO_FACTOR || signature.factors[factor].window < 0 || grid.degrees[factor] == 1) {
+      continue;
+    }
+    SlidingWindow const& sliding = signature.windows[signature.factors[factor].window];
+    if (signature.factors[factor].kind != FactorKind::WINDOWED) {
+      reads[dim] = get_tapped_range(sliding.window, reads[dim]);
+      continue;
+    }
+    Range const outputs = get_piece_range(sliding.axes.output.size, grid.get_cut(factor), position[factor]);
+    reads[dim] = get_needed_range(sliding, outputs);
+    if (sliding.mapping == Mapping::WRAP) {
+      reads.set_runs(dim, wrap_around(reads[dim], sliding.axes.input.size));
+    }
+  }
+}
+
+double count_blocks(TaskGrid const& grid) {
+  double blocks = 1;
+  for (PlacedLevel const& placed : grid.levels) {
+    blocks += placed.level.blocks.count - 1;
+  }
+  return blocks;
+}
+
 }  // namespace
+
+bool TaskPieces::is_idle() const {
+  return std::all_of(outputs.begin(), outputs.end(),
+                     [](Piece const& piece) { return get_num_elements(piece.box) == 0; });
+}
 
 Result<TaskPieces> get_task_pieces(Signature const& signature, TaskGrid const& grid, std::int64_t index) {
   SHARDWISE_TRY(require_no_communication(signature, "independent tasks"));
@@ -43,16 +99,12 @@ Result<TaskPieces> get_task_pieces(Signature const& signature, TaskGrid const& g
   for (int output = 0; output < signature.output_count(); ++output) {
     task.outputs.push_back(get_piece(signature, grid, position, {true, output}));
   }
-  Axes const& axes = signature.inputs[0].axes;
-  for (int dim = 0; dim < axes.size(); ++dim) {
-    int const factor = axes[dim].factor;
-    if (factor != NO_FACTOR && signature.factors[factor].kind == FactorKind::WINDOWED &&
-        grid.degrees[factor] > 1) {
-      SlidingWindow const& sliding = signature.windows[signature.factors[factor].window];
-      Range const outputs = get_piece_range(sliding.axes.output.size, grid.degrees[factor], position[factor]);
-      task.reads[0][dim] = get_needed_range(sliding.window, sliding.axes.input.size, outputs);
-    }
+  for (int input = 0; !signature.windows.empty() && input < signature.input_count() && !task.is_idle();
+       ++input) {
+    follow_windows(signature, grid, position, signature.input_at(input).axes, task.reads[input]);
   }
+  SHARDWISE_ASSIGN(ExchangeList const exchanges, get_exchanges(signature, grid, index));
+  task.exchanges.assign(exchanges.begin(), exchanges.end());
   return task;
 }
 
@@ -68,7 +120,9 @@ Status check_tasks_can_be_listed(Signature const& signature, TaskGrid const& gri
   if (grid.task_count > MAX_LISTED_TASKS) {
     return blame(signature, refuse(Problem::OVER_LIMIT, "the number of tasks", MAX_LISTED_TASKS));
   }
-  if (grid.task_count * (signature.input_count() + signature.output_count()) > MAX_LISTED_PIECES) {
+  if (static_cast<double>(grid.task_count * (signature.input_count() + signature.output_count())) *
+          count_blocks(grid) >
+      MAX_LISTED_PIECES) {
     return blame(signature, refuse(Problem::OVER_LIMIT, "the number of pieces", MAX_LISTED_PIECES));
   }
   return {};

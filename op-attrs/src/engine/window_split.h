@@ -5,7 +5,7 @@
 
 namespace shardwise::rules {
 
-/// A windowed axis cut into pieces.
+/// A sliding window's axis under a plain cut that leaves no piece empty.
 class WindowSplit {
  public:
   WindowSplit(SlidingWindow const& sliding, std::int64_t degree)
@@ -21,7 +21,6 @@ class WindowSplit {
   Range needs(std::int64_t piece) const {
     Range const outputs = slice(output_step_, output_size_, piece);
     Range const span = intersect(window_.reach(outputs), {0, input_size_});
-    // The copy keeps the signature's address from escaping.
     return is_contiguous() ? span : get_needed_range(Window{window_}, input_size_, outputs);
   }
 
@@ -42,8 +41,9 @@ class WindowSplit {
            most + window_.extent() - window_.stride <= window_.padding.before && !has_empty_window();
   }
 
-  /// Both ends of what a piece needs move linearly with its number, so these pieces speak for all.
-  std::array<std::int64_t, 4> outermost_pieces() const { return {1, 0, last_, last_ - 1}; }
+  /// Both ends of what a piece needs move linearly with its number, so the first two and the last two speak
+  /// for all.
+  std::int64_t get_outermost_piece(std::int64_t turn) const { return turn < 2 ? 1 - turn : last_ + 2 - turn; }
 
   /// Dilated taps that fall in the padding break that linearity, as do gaps between windows there.
   bool must_examine_every_piece() const {
@@ -72,60 +72,61 @@ class WindowSplit {
   std::int64_t last_;
 };
 
-/// Notes in the grid if some piece reads outside itself; refuses if that is forbidden.
-template <typename Outline>
-bool check_window_split(Signature const& signature, int factor, Halos halos, TaskGrid& grid,
-                        ShapeError& error) {
-  std::int64_t const degree = grid.degrees[factor];
-  Label const& name = signature.factors[factor].name;
-  SlidingWindow const& sliding = signature.windows[signature.factors[factor].window];
-  std::int64_t const size = sliding.axes.input.size;
-  if (!splits_into(sliding.axes.output.size, degree)) {
-    return refuse_into(
-        error, {"the output", -1, Outline::IS_PLAIN ? factor : find_dim(signature.outputs[0].axes, factor)},
-        Problem::EMPTY_SHARD, name, sliding.axes.output.size, degree);
-  }
+/// What the windows of a factor's pieces read.
+struct WindowReads {
+  std::int64_t piece_with_halo = -1;  ///< One that reads outside itself, with its two ranges.
+  Range needs{};
+  Range owns{};
+  std::int64_t piece_reading_nothing = -1;
+  bool is_undecided = false;  ///< There are too many pieces to examine.
+};
 
+/// Examines the pieces that `get_piece` numbers, until the answer is certain. `owns` and `needs` give their
+/// ranges.
+template <typename Split, typename GetPiece>
+WindowReads examine_pieces(Split const& split, std::int64_t count, GetPiece const& get_piece) {
+  WindowReads reads;
+  for (std::int64_t turn = 0; turn < count; ++turn) {
+    if (turn == MAX_EXAMINED_PIECES) {
+      return {.is_undecided = true};
+    }
+    std::int64_t const piece = get_piece(turn);
+    std::optional<Range> const needs = split.needs(piece);
+    if (needs && needs->empty()) {
+      return {.piece_reading_nothing = piece};
+    }
+    if (needs && reads.piece_with_halo < 0 && !split.owns(piece).contains(*needs)) {
+      reads = {piece, *needs, split.owns(piece)};
+      // A halo is the answer only if no later piece can turn out to read nothing.
+      if (!split.has_empty_window()) {
+        break;
+      }
+    }
+  }
+  return reads;
+}
+
+/// For any mapping and any cut without blocks.
+WindowReads examine_every_piece(SlidingWindow sliding, Cut const& cut);
+
+/// The same answer, at a cost that does not depend on the degree where the windows slide evenly.
+inline WindowReads examine_plain_cut(SlidingWindow const& sliding, std::int64_t degree) {
+  if (sliding.mapping != Mapping::SLIDING || !splits_into(sliding.axes.input.size, degree) ||
+      !splits_into(sliding.axes.output.size, degree)) {
+    return examine_every_piece(sliding, {{degree}});
+  }
   WindowSplit const split{sliding, degree};
   if (split.is_plainly_free()) {
-    return true;
+    return {};
   }
-  auto const place = [&] {
-    return Outline::IS_PLAIN ? Place{signature.inputs[0].name, 0, factor} : find_place(signature, factor);
-  };
-  auto const refuse_halo = [&](std::int64_t piece, Range needs) {
-    Range const owns = split.owns(piece);
-    return refuse_into(error, place(), Problem::NEEDS_HALO, name, size, degree, piece, needs.begin, needs.end,
-                       owns.begin, owns.end);
-  };
-  bool const every_piece = split.must_examine_every_piece();
-  std::array const outermost = split.outermost_pieces();
-  std::int64_t const count = every_piece ? degree : std::min<std::int64_t>(degree, outermost.size());
-  std::int64_t first_with_halo = -1;
-  for (std::int64_t i = 0; i < count; ++i) {
-    if (i == MAX_EXAMINED_PIECES) {
-      return refuse_into(error, {}, Problem::OVER_LIMIT, "a dilated axis's degree", MAX_EXAMINED_PIECES);
-    }
-    std::int64_t const piece = every_piece ? i : outermost[static_cast<std::size_t>(i)];
-    Range const needs = split.needs(piece);
-    if (needs.empty()) {
-      return refuse_into(error, place(), Problem::PIECE_READS_NOTHING, name, size, degree, piece);
-    }
-    if (first_with_halo < 0 && !split.owns(piece).contains(needs)) {
-      // A halo is the advice only if no later piece can turn out to read nothing.
-      if (halos == Halos::FORBID && !split.has_empty_window()) {
-        return refuse_halo(piece, needs);
-      }
-      first_with_halo = piece;
-    }
+  if (split.must_examine_every_piece()) {
+    return examine_every_piece(sliding, {{degree}});
   }
-  if (first_with_halo >= 0) {
-    if (halos == Halos::FORBID) {
-      return refuse_halo(first_with_halo, split.needs(first_with_halo));
-    }
-    grid.halo_factors.insert(factor);
-  }
-  return true;
+  return examine_pieces(split, std::min<std::int64_t>(degree, 4),
+                        [&](std::int64_t turn) { return split.get_outermost_piece(turn); });
 }
+
+/// Whether the only window of an axis has a tap in each piece. It errs towards false for dilated taps.
+bool has_tap_in_every_piece(SlidingWindow sliding, Cut const& cut);
 
 }  // namespace shardwise::rules

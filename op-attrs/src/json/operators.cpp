@@ -138,6 +138,11 @@ Json JsonCodec<Query>::write(Query const& value) {
   if (value.name.empty()) {
     object.erase("name");
   }
+  for (char const* const allowance : {"exchange", "any_cut"}) {
+    if (object[allowance] == false) {
+      object.erase(allowance);
+    }
+  }
   return object;
 }
 

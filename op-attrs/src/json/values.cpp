@@ -25,22 +25,6 @@ Parsed<void> read_narrow(JsonInput const& input, Integer& value) {
   return {};
 }
 
-/// A shape as JSON spells it, with the degrees beside the sizes.
-struct ShapeObject {
-  Dims dims{};
-  DataType dtype{};
-  std::optional<Dims> shard_degrees{};
-  std::int64_t sum_degree = 1;
-  std::int64_t discard_copy_degree = 1;
-
-  static constexpr auto fields() {
-    using S = ShapeObject;
-    return std::tuple{required("dims", &S::dims), required("dtype", &S::dtype),
-                      defaulted("shard_degrees", &S::shard_degrees), defaulted("sum_degree", &S::sum_degree),
-                      defaulted("discard_copy_degree", &S::discard_copy_degree)};
-  }
-};
-
 }  // namespace
 
 Json JsonCodec<bool>::write(bool const& value) {
@@ -187,51 +171,6 @@ Parsed<void> JsonCodec<Activation>::read(JsonInput const& input, Activation& val
     return read_pair(*input.field(json.begin().key()), "[low, high]", value.low, value.high);
   }
   return input.expected(R"(relu, sigmoid, tanh, gelu or {"clip": [low, high]})");
-}
-
-Json JsonCodec<ParallelTensorShape>::write(ParallelTensorShape const& value) {
-  return write_fields(ShapeObject{get_reduced_shape(value).dims, value.dtype, get_shard_degrees(value),
-                                  value.sum_degree.value, value.discard_copy_degree.value});
-}
-
-Parsed<void> JsonCodec<ParallelTensorShape>::read(JsonInput const& input, ParallelTensorShape& value) {
-  if (auto const* const text = input.json().get_ptr<std::string const*>()) {
-    Parsed<ParallelTensorShape> const shape = parse_shape(*text);
-    if (!shape) {
-      return input.fail(shape.error().message);
-    }
-    value = *shape;
-    return {};
-  }
-  if (!input.json().is_object()) {
-    return input.expected(R"(a shape such as "f32[64/4, 3, 224, 224]")");
-  }
-  ShapeObject object;
-  SHARDWISE_TRY(read_fields(input, object));
-  value = lift_to_parallel({object.dims, object.dtype});
-  value.sum_degree = {object.sum_degree};
-  value.discard_copy_degree = {object.discard_copy_degree};
-  if (object.shard_degrees) {
-    JsonInput const degrees = *input.field("shard_degrees");
-    if (std::size_t const rank = input.field("dims")->json().size(); degrees.json().size() != rank) {
-      return degrees.expected("a degree for each of the " + std::to_string(rank) + " dims");
-    }
-    for (int dim = 0; dim < value.rank(); ++dim) {
-      value.dims[dim].degree = (*object.shard_degrees)[dim];
-    }
-  }
-  return {};
-}
-
-Json JsonCodec<TensorShape>::write(TensorShape const& value) {
-  return write_fields(value);
-}
-
-Parsed<void> JsonCodec<TensorShape>::read(JsonInput const& input, TensorShape& value) {
-  ParallelTensorShape shape;
-  SHARDWISE_TRY(read_json(input, shape));
-  value = get_reduced_shape(shape);
-  return shape == lift_to_parallel(value) ? Parsed<void>{} : input.fail("this shape takes no degrees");
 }
 
 Json JsonCodec<Problem>::write(Problem const& value) {

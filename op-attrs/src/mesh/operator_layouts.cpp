@@ -50,11 +50,11 @@ std::optional<OperatorLayout> place_operands(Signature const& signature, Paralle
 class LayoutSearch {
  public:
   /// No axis of the grid goes past its entry in `most`.
-  LayoutSearch(Signature const& signature, Mesh const& mesh, Halos halos, GridPosition const& most)
+  LayoutSearch(Signature const& signature, Mesh const& mesh, Allowances allowances, GridPosition const& most)
       : signature_(signature),
         mesh_(mesh),
         most_(most),
-        candidates_(signature, halos),
+        candidates_(signature, allowances),
         degrees_(GridPosition::filled(most.size(), 1)) {}
 
   Status visit() {
@@ -91,11 +91,11 @@ class LayoutSearch {
   std::vector<OperatorLayout> found_;
 };
 
-Result<std::vector<OperatorLayout>> search(Signature const& signature, Mesh const& mesh, Halos halos,
-                                           GridPosition const& most) {
+Result<std::vector<OperatorLayout>> search(Signature const& signature, Mesh const& mesh,
+                                           Allowances allowances, GridPosition const& most) {
   SHARDWISE_TRY(require_no_communication(signature, "layout on a fixed mesh"));
   SHARDWISE_TRY(validate(mesh));
-  LayoutSearch layouts{signature, mesh, halos, most};
+  LayoutSearch layouts{signature, mesh, allowances, most};
   SHARDWISE_TRY(layouts.visit());
   return layouts.take();
 }
@@ -118,8 +118,8 @@ std::int64_t get_device_task(OperatorLayout const& layout, std::int64_t device) 
 }
 
 Result<std::vector<OperatorLayout>> get_valid_layouts(Signature const& signature, Mesh const& mesh,
-                                                      Halos halos) {
-  return search(signature, mesh, halos, get_largest_degrees(signature));
+                                                      Allowances allowances) {
+  return search(signature, mesh, allowances, get_largest_degrees(signature, allowances));
 }
 
 Result<std::vector<ParallelTensorShape>> get_parallel_shapes(std::span<MeshLayout const> layouts) {
@@ -134,7 +134,7 @@ Result<std::vector<ParallelTensorShape>> get_parallel_shapes(std::span<MeshLayou
 }
 
 Result<OperatorLayout> find_layout(Inference const& inference, std::span<MeshLayout const> inputs,
-                                   Halos halos) {
+                                   Allowances allowances) {
   for (int index = 0; index < static_cast<int>(inputs.size()); ++index) {
     Placements const placements = without_unit_axes(inputs[index]).placements;
     if (std::any_of(placements.begin(), placements.end(),
@@ -145,7 +145,7 @@ Result<OperatorLayout> find_layout(Inference const& inference, std::span<MeshLay
   }
   Mesh const mesh = inputs.empty() ? Mesh{} : inputs[0].mesh;
   SHARDWISE_ASSIGN(std::vector<OperatorLayout> layouts,
-                   search(inference.signature, mesh, halos, inference.grid.degrees));
+                   search(inference.signature, mesh, allowances, inference.grid.degrees));
   for (OperatorLayout& layout : layouts) {
     if (std::equal(inputs.begin(), inputs.end(), layout.inputs.begin(), holds_same_pieces)) {
       return std::move(layout);

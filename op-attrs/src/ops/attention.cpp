@@ -1,5 +1,7 @@
 #include <shardwise/op-attrs/ops/attention.h>
 
+#include <cmath>
+
 #include <shardwise/op-attrs/describing.h>
 
 namespace shardwise {
@@ -8,11 +10,53 @@ namespace {
 /// Subtracting the maximum, the exponential, the sum and the division.
 constexpr double SOFTMAX_OPERATIONS = 5;
 
-Status check_query_offset(bool causal, std::int64_t query_offset) {
-  if (!causal && query_offset != 0) {
-    return refuse(Problem::ATTRIBUTE_NOT_APPLICABLE, "query_offset");
+/// Which keys each query sees, by their positions.
+struct Visibility {
+  bool causal;
+  std::int64_t query_offset;
+  std::optional<std::int64_t> window;
+  Region const& region;
+
+  bool is_limited() const { return causal || window; }
+};
+
+/// Says what splitting the keys costs, and which of the scores, `[batch, heads, queries, keys]`, are
+/// computed.
+Status describe_scores(Visibility const& seen, Axes const& scores, DataType dtype, Signature& signature) {
+  SHARDWISE_TRY(require_applicable("query_offset", seen.query_offset != 0, seen.is_limited()));
+  SHARDWISE_TRY(require_at_least("query_offset", seen.query_offset, 0));
+  SHARDWISE_TRY(require_at_least("window", seen.window.value_or(1), 1));
+  SHARDWISE_TRY(check_region(seen.region, scores));
+  IndexSet const keys{scores[3].factor};
+  signature.exchange("log_sum_exp", Combination::LOG_SUM_EXP, dtype, keys, get_factors(scores) - keys);
+  if (seen.is_limited() && seen.region.empty()) {
+    std::int64_t const reach = seen.window.value_or(std::numeric_limits<std::int64_t>::max()) - 1;
+    signature.band = {scores[2].factor, scores[3].factor, seen.window ? seen.query_offset - reach : -reach,
+                      saturating_add(seen.query_offset, seen.causal ? 0 : reach)};
   }
-  return require_at_least("query_offset", query_offset, 0);
+  return {};
+}
+
+/// One dimension of what a task reads.
+struct ReadDim {
+  int input;
+  int dim;
+};
+
+/// Places a task's scores: by `query_offset` where that is enough, and otherwise by `region`.
+template <typename Attrs>
+void place_scores(Attrs& local, bool is_limited, bool is_random, std::array<ReadDim, 4> const& dims,
+                  InputShapes whole, TaskPieces const& task) {
+  Region scores{Box::filled(4, {})};
+  for (int dim = 0; dim < 4; ++dim) {
+    scores.set_runs(dim, task.reads[dims[dim].input].runs(dims[dim].dim));
+  }
+  bool const has_all_keys = scores[3].size() == whole[dims[3].input].size(dims[3].dim);
+  if (is_random || !local.region.empty() || (is_limited && (!has_all_keys || scores.is_broken(2)))) {
+    local.region = get_local_region(local.region, scores);
+  } else if (is_limited) {
+    local.query_offset = saturating_add(local.query_offset, scores[2].begin);
+  }
 }
 
 Result<std::int64_t> get_head_dim(MultiHeadAttentionAttrs const& attrs) {
@@ -32,22 +76,25 @@ Status describe(AttentionAttrs const& attrs, InputShapes inputs, Signature& sign
   InputShape const q = inputs[0];
   InputShape const k = inputs[1];
   InputShape const v = inputs[2];
-  SHARDWISE_TRY(require_inputs(inputs, 3));
+  SHARDWISE_TRY(require_inputs(inputs, attrs.use_mask ? 4 : 3));
   SHARDWISE_TRY(require_rank(q, "q", 4));
   SHARDWISE_TRY(require_rank(k, "k", 4));
   SHARDWISE_TRY(require_floating(q, "q"));
-  SHARDWISE_TRY(check_query_offset(attrs.causal, attrs.query_offset));
+  SHARDWISE_TRY(require_rate("dropout", attrs.dropout));
+  if (!std::isfinite(attrs.scale.value_or(1))) {
+    return refuse(Problem::ATTRIBUTE_NOT_FINITE, "scale");
+  }
   if (q.size(1) % k.size(1) != 0) {
     return refuse_at({"q", 0, 1}, Problem::SIZE_NOT_A_MULTIPLE, "the heads of k", q.size(1), k.size(1));
   }
 
   Axis const batch = signature.carried("batch", q.size(0));
   bool const is_grouped = k.size(1) > 1 && k.size(1) < q.size(1);
-  Axis const heads = is_grouped ? signature.grouped("heads", k.size(1)).resized(q.size(1))
-                                : signature.carried("heads", q.size(1));
+  Axis const heads =
+      signature.factor(is_grouped ? FactorKind::SHARED : FactorKind::CARRIED, "heads", q.size(1));
   Axis const shared_heads = k.size(1) == 1 && q.size(1) > 1 ? UNIT_AXIS : heads.resized(k.size(1));
   Axis const queries = signature.carried("queries", q.size(2));
-  Axis const keys = signature.whole("keys", k.size(2));
+  Axis const keys = signature.summed("keys", k.size(2));
   Axis const features = signature.whole("features", q.size(3));
   Axis const values = signature.carried("value_features", v.size(3));
   signature.input("q", q.dtype()).append({batch, heads, queries, features});
@@ -55,19 +102,27 @@ Status describe(AttentionAttrs const& attrs, InputShapes inputs, Signature& sign
   signature.input("v", q.dtype()).append({batch, shared_heads, keys, values});
   signature.output("y", q.dtype()).append({batch, heads, queries, values});
 
-  signature.linear_in({2});
   Axes const scores{batch, heads, queries, keys};
-  double const heads_per_group =
-      is_grouped ? static_cast<double>(q.size(1)) / static_cast<double>(k.size(1)) : 1;
-  signature.count_work(2 * heads_per_group, scores, {features});
-  signature.count_work(SOFTMAX_OPERATIONS * heads_per_group, scores);
-  signature.count_work(2 * heads_per_group, scores, {values});
-  return {};
+  if (InputShape const mask = inputs[3]; attrs.use_mask) {
+    SHARDWISE_TRY(mask.rank() > scores.size() ? require_rank(mask, "mask", scores.size()) : Status{});
+    signature.input("mask", mask.dtype() == DataType::BOOL ? DataType::BOOL : q.dtype())
+        .append(get_broadcast_axes(scores, mask));
+  }
+
+  signature.linear_in({2});
+  signature.is_random = attrs.dropout > 0;
+  signature.count_work(2, scores, {features});
+  signature.count_work(SOFTMAX_OPERATIONS, scores);
+  signature.count_work(2, scores, {values});
+  return describe_scores({attrs.causal, attrs.query_offset, attrs.window, attrs.region}, scores, q.dtype(),
+                         signature);
 }
 
-AttentionAttrs get_local_operator(AttentionAttrs const& attrs, InputShapes /*whole*/,
-                                  TaskPieces const& task) {
-  return {attrs.causal, attrs.causal ? saturating_add(attrs.query_offset, task.reads[0][2].begin) : 0};
+AttentionAttrs get_local_operator(AttentionAttrs const& attrs, InputShapes whole, TaskPieces const& task) {
+  AttentionAttrs local = attrs;
+  place_scores(local, attrs.causal || attrs.window, attrs.dropout > 0, {{{0, 0}, {0, 1}, {0, 2}, {1, 2}}},
+               whole, task);
+  return local;
 }
 
 Status describe(MultiHeadAttentionAttrs const& attrs, InputShapes inputs, Signature& signature) {
@@ -75,13 +130,13 @@ Status describe(MultiHeadAttentionAttrs const& attrs, InputShapes inputs, Signat
   DataType const dtype = inputs[QUERY].dtype();
   SHARDWISE_TRY(require_inputs(inputs, 3, attrs.use_bias ? 8 : 4));
   SHARDWISE_TRY(require_floating(inputs[QUERY], "query"));
-  SHARDWISE_TRY(check_query_offset(attrs.causal, attrs.query_offset));
+
   SHARDWISE_ASSIGN(std::int64_t const head_size, get_head_dim(attrs));
 
   Axis const batch = signature.carried("batch", inputs[QUERY].size(0));
   Axis const heads = signature.summed("heads", attrs.num_heads, {OUT_BIAS});
   Axis const queries = signature.carried("queries", inputs[QUERY].size(1));
-  Axis const keys = signature.whole("keys", inputs[KEY].size(1));
+  Axis const keys = signature.summed("keys", inputs[KEY].size(1), {OUT_BIAS});
   Axis const q_in = signature.whole("q_features", inputs[QUERY].size(2));
   Axis const k_in = signature.whole("k_features", inputs[KEY].size(2));
   Axis const v_in = signature.summed("v_features", inputs[VALUE].size(2), {V_BIAS, OUT_BIAS});
@@ -116,10 +171,11 @@ Status describe(MultiHeadAttentionAttrs const& attrs, InputShapes inputs, Signat
   signature.count_work(SOFTMAX_OPERATIONS, per_head, {queries, keys});
   signature.count_work(2, per_head, {queries, keys, v_head});
   signature.count_work(2, per_head, {queries, v_head, out});
-  return {};
+  return describe_scores({attrs.causal, attrs.query_offset, {}, attrs.region}, {batch, heads, queries, keys},
+                         dtype, signature);
 }
 
-MultiHeadAttentionAttrs get_local_operator(MultiHeadAttentionAttrs const& attrs, InputShapes /*whole*/,
+MultiHeadAttentionAttrs get_local_operator(MultiHeadAttentionAttrs const& attrs, InputShapes whole,
                                            TaskPieces const& task) {
   Box const& q_weight = task.reads[3];
   Box const& out_weight = task.reads[6];
@@ -128,7 +184,7 @@ MultiHeadAttentionAttrs get_local_operator(MultiHeadAttentionAttrs const& attrs,
   local.num_heads = out_weight[1].size();
   local.head_dim = q_weight[1].size();
   local.value_head_dim = out_weight[2].size();
-  local.query_offset = attrs.causal ? saturating_add(attrs.query_offset, task.reads[0][1].begin) : 0;
+  place_scores(local, attrs.causal, false, {{{0, 0}, {3, 0}, {0, 1}, {1, 1}}}, whole, task);
   return local;
 }
 

@@ -4,20 +4,19 @@
 
 namespace shardwise {
 
-[[gnu::flatten]] Status describe(BatchMatmulAttrs const& /*attrs*/, InputShapes inputs,
-                                 Signature& signature) {
+Status describe(BatchMatmulAttrs const& attrs, InputShapes inputs, Signature& signature) {
   InputShape const a = inputs[0];
   InputShape const b = inputs[1];
   SHARDWISE_TRY(require_inputs(inputs, 2));
   SHARDWISE_TRY(require_rank_at_least(a, "a", 1));
   SHARDWISE_TRY(require_rank_at_least(b, "b", 1));
   SHARDWISE_TRY(require_numeric(a, "a"));
+  SHARDWISE_ASSIGN(DataType const dtype, get_widened_dtype(a.dtype(), attrs.output_dtype));
 
-  start_empty(signature);
   Axes const batch = add_broadcast_factors(signature, inputs, 2);
   Axes& left = signature.input("a", a.dtype()).append(get_broadcast_axes(batch, a, 2));
   Axes& right = signature.input("b", a.dtype()).append(get_broadcast_axes(batch, b, 2));
-  Axes& product = signature.output("y", a.dtype()).append(batch);
+  Axes& product = signature.output("y", dtype).append(batch);
   if (a.rank() > 1) {
     Axis const rows = signature.carried("rows", a.size(a.rank() - 2));
     left.push_back(rows);

@@ -28,7 +28,9 @@ Status describe(ConcatAttrs const& attrs, InputShapes inputs, Signature& signatu
   }
   SHARDWISE_ASSIGN(std::int64_t const total, add_up(signature.parts));
 
-  add_same_shaped_operands(signature, first, first.dtype(), inputs.size() > 1 ? IndexSet{dim} : IndexSet{});
+  add_same_shaped_operands(signature, first, first.dtype(), inputs.size() > 1 ? IndexSet{dim} : IndexSet{},
+                           FactorKind::PARTED);
+  signature.factors[dim].size = total;
   signature.repeats_input = true;
   signature.inputs[0].axes[dim].size = PART_SIZE;
   signature.outputs[0].axes[dim].size = total;
@@ -43,7 +45,8 @@ Status describe(SplitAttrs const& attrs, InputShapes inputs, Signature& signatur
   SHARDWISE_ASSIGN(std::int64_t const total, add_up(attrs.sizes));
   SHARDWISE_TRY(require_at_least("the sum of sizes", total, 1));
 
-  add_same_shaped_operands(signature, x, x.dtype(), attrs.sizes.size() > 1 ? IndexSet{dim} : IndexSet{});
+  add_same_shaped_operands(signature, x, x.dtype(), attrs.sizes.size() > 1 ? IndexSet{dim} : IndexSet{},
+                           FactorKind::PARTED);
   signature.parts = attrs.sizes;
   signature.repeats_output = true;
   signature.inputs[0].axes[dim].size = total;
@@ -53,10 +56,12 @@ Status describe(SplitAttrs const& attrs, InputShapes inputs, Signature& signatur
 }
 
 SplitAttrs get_local_operator(SplitAttrs const& attrs, InputShapes whole, TaskPieces const& task) {
-  if (attrs.sizes.size() > 1) {
-    return attrs;
+  int const dim = *resolve_dim("dim", attrs.dim, whole[0].rank());
+  SplitAttrs local{attrs.dim};
+  for (Piece const& part : task.outputs) {
+    local.sizes.push_back(part.box[dim].size());
   }
-  return {attrs.dim, {task.reads[0][*resolve_dim("dim", attrs.dim, whole[0].rank())].size()}};
+  return local;
 }
 
 }  // namespace shardwise

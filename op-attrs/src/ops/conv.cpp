@@ -9,15 +9,15 @@ namespace {
 
 enum { X, KERNEL, BIAS };
 
-inline Status check_channels(InputShape x, std::int64_t out_channels, std::int64_t groups) {
+Status check_channels(InputShape x, int dim, std::int64_t out_channels, std::int64_t groups) {
   SHARDWISE_TRY(require_numeric(x, "x"));
   SHARDWISE_TRY(require_at_least("out_channels", out_channels, 1));
   SHARDWISE_TRY(require_at_least("groups", groups, 1));
   if (groups > 1 && out_channels % groups != 0) {
     return refuse(Problem::ATTRIBUTE_NOT_A_MULTIPLE, "out_channels", out_channels, groups);
   }
-  if (groups > 1 && x.size(1) % groups != 0) {
-    return refuse_at({"x", X, 1}, Problem::SIZE_NOT_A_MULTIPLE, "groups", x.size(1), groups);
+  if (groups > 1 && x.size(dim) % groups != 0) {
+    return refuse_at({"x", X, dim}, Problem::SIZE_NOT_A_MULTIPLE, "groups", x.size(dim), groups);
   }
   return {};
 }
@@ -28,61 +28,70 @@ Status describe_convolution(Attrs const& attrs, bool transposed, InputShapes inp
   InputShape const x = inputs[X];
   SHARDWISE_TRY(require_inputs(inputs, 1, attrs.use_bias ? 2 : 1));
   SHARDWISE_TRY(require_rank(x, "x", Rank + 2));
-  SHARDWISE_TRY(check_channels(x, attrs.out_channels, attrs.groups));
+  SHARDWISE_TRY(require_known("layout", attrs.layout));
+  int const channels = get_channels_dim(attrs.layout, Rank);
+  SHARDWISE_TRY(check_channels(x, channels, attrs.out_channels, attrs.groups));
+  SHARDWISE_ASSIGN(DataType const dtype, get_widened_dtype(x.dtype(), attrs.output_dtype));
 
-  start_empty(signature);
   Axes& image = signature.input("x", x.dtype());
   Axes& kernel = signature.weight("kernel", x.dtype());
-  Axes& result = signature.output("y", x.dtype());
+  Axes& result = signature.output("y", dtype);
   Axis const batch = signature.carried("batch", x.size(0));
   Axis in;
   Axis out;
   if (attrs.groups == 1) {
     out = signature.carried("out_channels", attrs.out_channels);
-    in = signature.summed("in_channels", x.size(1), {BIAS});
+    in = signature.summed("in_channels", x.size(channels), {BIAS});
     kernel.append({transposed ? in : out, transposed ? out : in});
     signature.copies_become = out.factor;
     signature.operations_per_point = 2;
   } else {
     Axis const groups = signature.grouped("groups", attrs.groups);
-    in = groups.resized(x.size(1));
+    in = groups.resized(x.size(channels));
     out = groups.resized(attrs.out_channels);
     Axis const listed_first = transposed ? in : out;
     kernel.append({listed_first, signature.whole("in_group", (transposed ? out : in).size / attrs.groups)});
     signature.operations_per_point =
         2 * static_cast<double>(listed_first.size) / static_cast<double>(attrs.groups);
   }
-  image.append({batch, in});
-  result.append({batch, out});
-#pragma GCC unroll 3
+  auto const add = [&](WindowedAxes const& axes) {
+    image.push_back(axes.input);
+    result.push_back(axes.output);
+  };
+  add(on_both_sides(batch));
+  if (channels == 1) {
+    add({in, out});
+  }
   for (int axis = 0; axis < Rank; ++axis) {
     Label const& name = get_spatial_name(Rank, axis);
     Window const window = attrs.window(axis);
-    SHARDWISE_ASSIGN(std::int64_t const output_size, count_windows(window, x.size(2 + axis), name));
-    WindowedAxes const axes = signature.windowed(name, window, x.size(2 + axis), output_size);
-    image.emplace_back(axes.input.size, axes.input.factor);
+    std::int64_t const size = x.size(get_first_spatial_dim(attrs.layout) + axis);
+    SHARDWISE_ASSIGN(std::int64_t const output_size, count_windows(window, size, name));
+    add(signature.windowed(name, window, size, output_size));
     kernel.push_back(signature.whole("taps", window.kernel));
-    result.emplace_back(axes.output.size, axes.output.factor);
+  }
+  if (channels != 1) {
+    add({in, out});
   }
   if (attrs.use_bias) {
-    signature.weight("bias", x.dtype()).append({out});
+    signature.weight("bias", dtype).append({out});
   }
 
   signature.linear_in({X, BIAS});
   signature.linear_in({KERNEL, BIAS});
-  return fuse_activation(signature, attrs.activation, x.dtype());
+  return fuse_activation(signature, attrs.activation, dtype);
 }
 
 template <int Rank, typename Attrs>
 Attrs localize_convolution(Attrs const& attrs, InputShapes whole, TaskPieces const& task) {
   Box const& outputs = task.outputs[0].box;
   Attrs local = attrs;
-  local.out_channels = outputs[1].size();
+  local.out_channels = outputs[get_channels_dim(attrs.layout, Rank)].size();
   if (attrs.groups > 1) {
     local.groups = local.out_channels / (attrs.out_channels / attrs.groups);
   }
   for (int axis = 0; axis < Rank; ++axis) {
-    int const dim = 2 + axis;
+    int const dim = get_first_spatial_dim(attrs.layout) + axis;
     local.padding[axis] =
         get_local_window(attrs.window(axis), whole[X].size(dim), outputs[dim], task.reads[X][dim]).padding;
   }
@@ -92,7 +101,7 @@ Attrs localize_convolution(Attrs const& attrs, InputShapes whole, TaskPieces con
 }  // namespace
 
 template <int Rank>
-[[gnu::flatten]] Status describe(ConvAttrs<Rank> const& attrs, InputShapes inputs, Signature& signature) {
+Status describe(ConvAttrs<Rank> const& attrs, InputShapes inputs, Signature& signature) {
   return describe_convolution<Rank>(attrs, false, inputs, signature);
 }
 
@@ -134,5 +143,6 @@ SHARDWISE_INSTANTIATE(Conv3DAttrs);
 SHARDWISE_INSTANTIATE(ConvTranspose1DAttrs);
 SHARDWISE_INSTANTIATE(ConvTranspose2DAttrs);
 SHARDWISE_INSTANTIATE(ConvTranspose3DAttrs);
+#undef SHARDWISE_INSTANTIATE
 
 }  // namespace shardwise

@@ -8,9 +8,7 @@ Status describe(DropoutAttrs const& attrs, InputShapes inputs, Signature& signat
   InputShape const x = inputs[0];
   SHARDWISE_TRY(require_inputs(inputs, 1));
   SHARDWISE_TRY(require_floating(x, "x"));
-  if (!(attrs.rate >= 0 && attrs.rate < 1)) {
-    return refuse(Problem::RATE_OUT_OF_RANGE, "rate");
-  }
+  SHARDWISE_TRY(require_rate("rate", attrs.rate));
   if (!attrs.origin.empty()) {
     SHARDWISE_TRY(require_one_for_each_dim("origin", attrs.origin, x));
   }
@@ -18,7 +16,7 @@ Status describe(DropoutAttrs const& attrs, InputShapes inputs, Signature& signat
     SHARDWISE_TRY(require_at_least("origin", position, 0));
   }
 
-  add_same_shaped_operands(signature, x, x.dtype());
+  SHARDWISE_TRY(check_region(attrs.region, add_same_shaped_operands(signature, x, x.dtype())));
   signature.linear_in({0});
   signature.is_random = true;
   signature.operations_per_point = 2;
@@ -27,10 +25,34 @@ Status describe(DropoutAttrs const& attrs, InputShapes inputs, Signature& signat
 
 DropoutAttrs get_local_operator(DropoutAttrs const& attrs, InputShapes /*whole*/, TaskPieces const& task) {
   DropoutAttrs local = attrs;
+  if (!attrs.region.empty() || !task.reads[0].is_box()) {
+    local.region = get_local_region(attrs.region, task.reads[0]);
+    return local;
+  }
   local.origin = task.reads[0].map([](Range range) { return range.begin; });
   for (int dim = 0; dim < attrs.origin.size(); ++dim) {
     local.origin[dim] = saturating_add(local.origin[dim], attrs.origin[dim]);
   }
+  return local;
+}
+
+Status describe(RandomAttrs const& attrs, InputShapes inputs, Signature& signature) {
+  InputShape const x = inputs[0];
+  SHARDWISE_TRY(require_inputs(inputs, 1));
+  SHARDWISE_TRY(require_floating(x, "x"));
+  SHARDWISE_TRY(require_known("distribution", attrs.distribution));
+
+  SHARDWISE_TRY(check_region(attrs.region, add_same_shaped_operands(signature, x, x.dtype())));
+  signature.inputs[0].reading = Reading::NOTHING;
+  signature.is_random = true;
+  signature.gradient_source = GradientSource::NOTHING;
+  signature.operations_per_point = 2;
+  return {};
+}
+
+RandomAttrs get_local_operator(RandomAttrs const& attrs, InputShapes /*whole*/, TaskPieces const& task) {
+  RandomAttrs local = attrs;
+  local.region = get_local_region(attrs.region, task.reads[0]);
   return local;
 }
 

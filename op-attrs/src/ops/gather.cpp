@@ -17,6 +17,7 @@ Result<int> check_gather(Attrs const& attrs, InputShapes inputs) {
 void describe_lookup(Signature& signature, int gathered, std::optional<std::int64_t> first_index) {
   Operand& x = signature.inputs[0];
   x.reading = Reading::SAMPLE;
+  signature.unbroken.insert(x.axes[gathered].factor);
   signature.holds_indices(1, x.axes[gathered].size, first_index.has_value());
   signature.linear_in({0});
   if (x.dtype == DataType::BOOL) {

@@ -1,122 +1,138 @@
 #include <shardwise/op-attrs/ops/pool.h>
 
-#include <shardwise/op-attrs/describing.h>
-
-#include "engine/rules.h"
+#include "ops/pooling.h"
+#include "shape_checks.h"
+#include "window_inline.h"
 
 namespace shardwise {
 namespace {
 
-inline Result<DataType> get_output_type(PoolOp pool_type, DataType input, std::optional<DataType> requested) {
+Result<DataType> get_pooled_dtype(PoolOp pool_type, DataType input, std::optional<DataType> requested) {
   DataType const by_default = get_default_output_dtype(pool_type, input);
-  if (!requested) {
-    return by_default;
+  if (requested == input && by_default != input) {
+    return refuse(Problem::NOT_A_WIDENING, "output_dtype", input, input);
   }
-  if (!is_lossless_cast(input, *requested) || (*requested == input && by_default != input)) {
-    return refuse(Problem::NOT_A_WIDENING, "output_dtype", input, *requested);
-  }
-  return *requested;
+  return requested ? get_widened_dtype(input, requested) : by_default;
 }
 
-/// With the layout known, every dimension has a fixed place in the signature.
-template <Layout Order, int Rank>
-Status describe_in(PoolAttrs<Rank> const& attrs, InputShapes inputs, Signature& signature) {
-  InputShape const x = inputs[0];
-  SHARDWISE_TRY(require_inputs(inputs, 1));
-  SHARDWISE_TRY(require_rank(x, "x", Rank + 2));
-  SHARDWISE_TRY(require_numeric(x, "x"));
-  SHARDWISE_TRY(require_known("pool_type", attrs.pool_type));
-  SHARDWISE_TRY(require_known("layout", attrs.layout));
-  SHARDWISE_TRY(check_divisor("divisor_override", attrs.divisor_override, attrs.pool_type == PoolOp::AVG));
-  SHARDWISE_ASSIGN(DataType const dtype, get_output_type(attrs.pool_type, x.dtype(), attrs.output_dtype));
-
-  int const first_spatial = get_first_spatial_dim(Order);
-  int const channels = Order == Layout::CHANNELS_FIRST ? 1 : Rank + 1;
-  Axes& in = signature.input("x", x.dtype());
-  Axes& out = signature.output("y", dtype);
-  auto const add = [&](WindowedAxes const& axes) {
-    in.emplace_back(axes.input.size, axes.input.factor);
-    out.emplace_back(axes.output.size, axes.output.factor);
-  };
-  add(on_both_sides(signature.carried("batch", x.size(0))));
-  if (channels == 1) {
-    add(on_both_sides(signature.carried("channels", x.size(channels))));
-  }
-  double taps = 1;
-#pragma GCC unroll 3
+template <int Rank>
+PerAxis<Rank> get_output_sizes(PoolAttrs<Rank> const& attrs, InputShape x) {
+  PerAxis<Rank> sizes;
   for (int axis = 0; axis < Rank; ++axis) {
-    Label const& name = get_spatial_name(Rank, axis);
-    Window const window = attrs.window(axis);
-    std::int64_t const size = x.size(first_spatial + axis);
-    SHARDWISE_ASSIGN(std::int64_t const output_size, count_windows(window, size, name));
-    if (any_window_is_empty(window, size, output_size)) {
-      return refuse_at({"x", 0, first_spatial + axis}, Problem::EMPTY_WINDOW, name, size,
-                       window.padding.before, window.padding.after, window.extent());
-    }
-    add(signature.windowed(name, window, size, output_size));
-    taps *= static_cast<double>(window.kernel);
+    sizes[axis] =
+        get_output_size(attrs.window(axis), x.size(get_first_spatial_dim(attrs.layout) + axis)).value_or(1);
   }
-  if (channels != 1) {
-    add(on_both_sides(signature.carried("channels", x.size(channels))));
-  }
+  return sizes;
+}
 
-  signature.operations_per_point = taps;
-  signature.linear_in({0});
-  if (attrs.pool_type == PoolOp::MAX) {
-    signature.nonlinearity = "max";
-  } else if (attrs.pool_type == PoolOp::MIN) {
-    signature.nonlinearity = "min";
-  } else if (attrs.pool_type == PoolOp::AVG && is_integer(dtype)) {
-    signature.nonlinearity = "integer rounding";
+/// The attributes that only a task has.
+template <int Rank>
+Status check_task_attributes(PoolAttrs<Rank> const& attrs, InputShape x) {
+  SHARDWISE_TRY(require_applicable("part", attrs.part.has_value(), attrs.return_indices));
+  SHARDWISE_TRY(require_applicable("counted_taps", attrs.counted_taps.has_value(),
+                                   attrs.pool_type == PoolOp::AVG && !attrs.divisor_override));
+  PerAxis<Rank> const outputs = get_output_sizes(attrs, x);
+  for (int axis = 0; axis < Rank; ++axis) {
+    SHARDWISE_TRY(require_at_least("counted_taps", attrs.counted_taps.value_or(0)[axis], 0));
+    SHARDWISE_TRY(get_axis_part(attrs.part, axis, x.size(get_first_spatial_dim(attrs.layout) + axis),
+                                outputs[axis], MAX_WINDOW_SPAN));
   }
-  return fuse_activation(signature, attrs.activation, dtype);
+  return attrs.part ? check_plane(attrs.part->input_size) : Status{};
+}
+
+/// Makes a task that averages part of a window divide as the whole does.
+template <int Rank>
+void keep_divisor(PoolAttrs<Rank> const& attrs, InputShape whole, PoolAttrs<Rank>& local) {
+  PerAxis<Rank> const outputs = get_output_sizes(attrs, whole);
+  PerAxis<Rank> counted = attrs.counted_taps.value_or(0);
+  std::int64_t divisor = 1;
+  bool is_uniform = true;
+  for (int axis = 0; axis < Rank; ++axis) {
+    Window const window = attrs.window(axis);
+    Padding const padding = attrs.count_include_pad ? window.padding : Padding{};
+    Range const counts{-padding.before,
+                       whole.size(get_first_spatial_dim(attrs.layout) + axis) + padding.after};
+    if (counted[axis] == 0 && (outputs[axis] == 1 || counts.contains(window.reach({0, outputs[axis]})))) {
+      counted[axis] = get_taps_within(window, 0, counts).size();
+    }
+    is_uniform = is_uniform && counted[axis] > 0 && multiply(divisor, counted[axis]);
+  }
+  local.divisor_override = is_uniform ? std::optional{divisor} : std::nullopt;
+  local.counted_taps = is_uniform ? std::nullopt : std::optional{counted};
 }
 
 }  // namespace
 
 template <int Rank>
 Status describe(PoolAttrs<Rank> const& attrs, InputShapes inputs, Signature& signature) {
-  return attrs.layout == Layout::CHANNELS_FIRST
-             ? describe_in<Layout::CHANNELS_FIRST>(attrs, inputs, signature)
-             : describe_in<Layout::CHANNELS_LAST>(attrs, inputs, signature);
-}
-
-template <int Rank>
-Result<ParallelTensorShape> get_output_shape(PoolAttrs<Rank> const& attrs, ParallelShapes inputs,
-                                             Halos halos) {
-  if (inputs.size() != 1 || inputs[0].rank() != Rank + 2) [[unlikely]] {
-    return rules::infer_generally(attrs, inputs, halos);
+  InputShape const x = inputs[0];
+  SHARDWISE_TRY(check_pool<Rank>(attrs, inputs));
+  SHARDWISE_TRY(check_divisor("divisor_override", attrs.divisor_override, attrs.pool_type == PoolOp::AVG));
+  SHARDWISE_ASSIGN(DataType const dtype, get_pooled_dtype(attrs.pool_type, x.dtype(), attrs.output_dtype));
+  if (attrs.part || attrs.counted_taps) {
+    SHARDWISE_TRY(check_task_attributes(attrs, x));
   }
-  return attrs.layout == Layout::CHANNELS_FIRST
-             ? rules::infer_unary<Rank + 2, describe_in<Layout::CHANNELS_FIRST, Rank>>(attrs, inputs[0],
-                                                                                       halos)
-             : rules::infer_unary<Rank + 2, describe_in<Layout::CHANNELS_LAST, Rank>>(attrs, inputs[0],
-                                                                                      halos);
+
+  signature.nonlinearity = get_pool_nonlinearity(attrs.pool_type, dtype);
+  SHARDWISE_TRY(fuse_activation(signature, attrs.activation, dtype));
+  signature.operations_per_point = 1;
+  SHARDWISE_TRY(add_spatial_operands(
+      signature, x, dtype, attrs.layout, [&](int axis, std::int64_t size) -> Result<WindowedAxes> {
+        Label const& name = get_spatial_name(Rank, axis);
+        Window const window = attrs.window(axis);
+        SHARDWISE_ASSIGN(std::int64_t const outputs, count_windows(window, size, name));
+        if (any_window_is_empty(window, size, outputs)) {
+          return refuse_at({"x", 0, get_first_spatial_dim(attrs.layout) + axis}, Problem::EMPTY_WINDOW, name,
+                           size, window.padding.before, window.padding.after, window.extent());
+        }
+        signature.operations_per_point *=
+            static_cast<double>(window.kernel) / static_cast<double>(outputs == 1 ? size : 1);
+        return outputs == 1 ? add_spanned_axis(signature, name, window, size)
+                            : signature.windowed(name, window, size, outputs);
+      }));
+  finish_pool(attrs, signature);
+  return {};
 }
 
 template <int Rank>
 PoolAttrs<Rank> get_local_operator(PoolAttrs<Rank> const& attrs, InputShapes whole, TaskPieces const& task) {
+  PerAxis<Rank> const outputs = get_output_sizes(attrs, whole[0]);
   PoolAttrs<Rank> local = attrs;
   local.ceil_mode = false;
+  bool shares_window = false;
   for (int axis = 0; axis < Rank; ++axis) {
     int const dim = get_first_spatial_dim(attrs.layout) + axis;
+    Range const reads = task.reads[0][dim];
+    if (outputs[axis] == 1 && task.inputs[0].box[dim].size() < whole[0].size(dim)) {
+      shares_window = true;
+      local.kernel[axis] = reads.empty() ? 0 : ceil_div(reads.size(), attrs.dilation[axis]);
+      local.stride[axis] = 1;
+      local.padding[axis] = {};
+      continue;
+    }
     // A split axis fits its windows exactly or keeps its overhang, so another axis's ceil mode leaves it as
     // is.
-    Window const window = get_local_window(attrs.window(axis), whole[0].size(dim), task.outputs[0].box[dim],
-                                           task.reads[0][dim]);
+    Window const window =
+        get_local_window(attrs.window(axis), whole[0].size(dim), task.outputs[0].box[dim], reads);
     local.padding[axis] = window.padding;
     local.ceil_mode = local.ceil_mode || window.ceil_mode;
+  }
+  if (shares_window && attrs.pool_type == PoolOp::AVG && !attrs.divisor_override) {
+    keep_divisor(attrs, whole[0], local);
+  }
+  if (attrs.return_indices) {
+    local.part = get_local_part(attrs.part, outputs, attrs.layout, whole[0], task);
   }
   return local;
 }
 
-#define SHARDWISE_INSTANTIATE(Attrs)                                                          \
-  template Status describe(Attrs const&, InputShapes, Signature&);                            \
-  template Result<ParallelTensorShape> get_output_shape(Attrs const&, ParallelShapes, Halos); \
+#define SHARDWISE_INSTANTIATE(Attrs)                               \
+  template Status describe(Attrs const&, InputShapes, Signature&); \
   template Attrs get_local_operator(Attrs const&, InputShapes, TaskPieces const&)
 
 SHARDWISE_INSTANTIATE(Pool1DAttrs);
 SHARDWISE_INSTANTIATE(Pool2DAttrs);
 SHARDWISE_INSTANTIATE(Pool3DAttrs);
+#undef SHARDWISE_INSTANTIATE
 
 }  // namespace shardwise

@@ -87,5 +87,6 @@ Result<Pool2DAttrs> make_adaptive_pool2d_attrs(TensorShape const& input, std::in
 SHARDWISE_INSTANTIATE(1);
 SHARDWISE_INSTANTIATE(2);
 SHARDWISE_INSTANTIATE(3);
+#undef SHARDWISE_INSTANTIATE
 
 }  // namespace shardwise

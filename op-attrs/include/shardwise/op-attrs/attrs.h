@@ -8,6 +8,7 @@
 #include <shardwise/op-attrs/activation.h>
 #include <shardwise/op-attrs/halo.h>
 #include <shardwise/op-attrs/infer.h>
+#include <shardwise/op-attrs/layout.h>
 #include <shardwise/op-attrs/tasks.h>
 #include <shardwise/op-attrs/weights.h>
 

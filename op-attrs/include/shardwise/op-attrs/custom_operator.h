@@ -11,6 +11,15 @@ namespace shardwise {
 
 namespace detail {
 
+template <typename Attrs>
+std::optional<std::int64_t> find_seed(Attrs const& attrs) {
+  if constexpr (requires { static_cast<std::int64_t>(attrs.seed); }) {
+    return static_cast<std::int64_t>(attrs.seed);
+  } else {
+    return std::nullopt;
+  }
+}
+
 /// A custom operator's attributes, with their type erased.
 class CustomAttrs {
  public:
@@ -21,6 +30,7 @@ class CustomAttrs {
   virtual std::shared_ptr<CustomAttrs const> copy() const = 0;
   /// Null if a task runs these same attributes.
   virtual std::shared_ptr<CustomAttrs const> localize(InputShapes whole, TaskPieces const& task) const = 0;
+  virtual std::optional<std::int64_t> seed() const = 0;
   /// Null if they have no `seed`.
   virtual std::shared_ptr<CustomAttrs const> reseed(std::int64_t seed) const = 0;
   virtual std::size_t hash() const = 0;
@@ -57,7 +67,12 @@ struct CustomAttrsOf final : CustomAttrs {
   std::type_index type() const override { return typeid(Attrs); }
 
   Status describe(InputShapes inputs, Signature& signature) const override {
-    return attrs.describe(inputs, signature);
+    SHARDWISE_TRY(attrs.describe(inputs, signature));
+    for (int factor = 0; LOCALIZES && !signature.localizes_blocks && factor < signature.factors.size();
+         ++factor) {
+      signature.unbroken.insert(factor);
+    }
+    return {};
   }
 
   std::shared_ptr<CustomAttrs const> copy() const override { return share(attrs); }
@@ -69,6 +84,8 @@ struct CustomAttrsOf final : CustomAttrs {
       return nullptr;
     }
   }
+
+  std::optional<std::int64_t> seed() const override { return find_seed(attrs); }
 
   std::shared_ptr<CustomAttrs const> reseed(std::int64_t seed) const override {
     if constexpr (requires(Attrs changed) { changed.seed = seed; }) {
@@ -132,6 +149,7 @@ class CustomOperator {
   }
 
   std::type_index attrs_type() const { return attrs_->type(); }
+  std::optional<std::int64_t> seed() const { return attrs_->seed(); }
   std::size_t hash() const { return hash_value(name_, attrs_->hash()); }
 
   bool operator==(CustomOperator const& other) const;

@@ -14,63 +14,55 @@ inline constexpr std::array<Label, 4> SPATIAL_NAMES{"length", "depth", "height",
 
 /// The name of spatial axis `axis` out of `rank`.
 constexpr Label const& get_spatial_name(int rank, int axis) {
-  return SPATIAL_NAMES[static_cast<std::size_t>(rank == 1 ? 0 : 4 - rank + axis)];
-}
-
-/// Optional: tells the compiler that a new signature is empty, so that it knows where each part will lie.
-[[gnu::always_inline]] inline void start_empty(Signature& signature) {
-  signature.factors.resize_for_overwrite(0);
-  signature.inputs.resize_for_overwrite(0);
-  signature.outputs.resize_for_overwrite(0);
-  signature.windows.resize_for_overwrite(0);
-  signature.linear_sets.resize_for_overwrite(0);
+  return rank > 3 ? DIM_NAMES[2 + axis]
+                  : SPATIAL_NAMES[static_cast<std::size_t>(rank == 1 ? 0 : 4 - rank + axis)];
 }
 
 /// Comes first, so that later checks never blame an input that is missing.
-[[gnu::always_inline]] inline Status require_inputs(InputShapes inputs, int data_inputs, int weights = 0) {
-  if (inputs.size() < data_inputs) [[unlikely]] {
+inline Status require_inputs(InputShapes inputs, int data_inputs, int weights = 0) {
+  if (inputs.size() < data_inputs) {
     return refuse(Problem::INPUT_COUNT, {}, inputs.size(), data_inputs + weights, data_inputs);
   }
   return {};
 }
 
-[[gnu::always_inline]] inline Status require_rank(InputShape input, Label const& name, int rank) {
-  if (input.rank() != rank) [[unlikely]] {
+inline Status require_rank(InputShape input, Label const& name, int rank) {
+  if (input.rank() != rank) {
     return refuse_at({name, input.index()}, Problem::WRONG_RANK, {}, input.rank(), rank);
   }
   return {};
 }
 
-[[gnu::always_inline]] inline Status require_rank_at_least(InputShape input, Label const& name, int rank) {
-  if (input.rank() < rank) [[unlikely]] {
+inline Status require_rank_at_least(InputShape input, Label const& name, int rank) {
+  if (input.rank() < rank) {
     return refuse_at({name, input.index()}, Problem::RANK_TOO_LOW, {}, input.rank(), rank);
   }
   return {};
 }
 
-[[gnu::always_inline]] inline Status require_floating(InputShape input, Label const& name) {
-  if (!is_floating(input.dtype())) [[unlikely]] {
+inline Status require_floating(InputShape input, Label const& name) {
+  if (!is_floating(input.dtype())) {
     return refuse_at({name, input.index()}, Problem::UNSUITABLE_TYPE, "a floating-point type", input.dtype());
   }
   return {};
 }
 
-[[gnu::always_inline]] inline Status require_integer(InputShape input, Label const& name) {
-  if (!is_integer(input.dtype())) [[unlikely]] {
+inline Status require_integer(InputShape input, Label const& name) {
+  if (!is_integer(input.dtype())) {
     return refuse_at({name, input.index()}, Problem::UNSUITABLE_TYPE, "an integer type", input.dtype());
   }
   return {};
 }
 
-[[gnu::always_inline]] inline Status require_numeric(InputShape input, Label const& name) {
-  if (input.dtype() == DataType::BOOL) [[unlikely]] {
+inline Status require_numeric(InputShape input, Label const& name) {
+  if (input.dtype() == DataType::BOOL) {
     return refuse_at({name, input.index()}, Problem::UNSUITABLE_TYPE, "a numeric type", input.dtype());
   }
   return {};
 }
 
-[[gnu::always_inline]] inline Status require_bool(InputShape input, Label const& name) {
-  if (input.dtype() != DataType::BOOL) [[unlikely]] {
+inline Status require_bool(InputShape input, Label const& name) {
+  if (input.dtype() != DataType::BOOL) {
     return refuse_at({name, input.index()}, Problem::WRONG_TYPE, {}, input.dtype(), DataType::BOOL);
   }
   return {};
@@ -78,26 +70,24 @@ constexpr Label const& get_spatial_name(int rank, int axis) {
 
 template <typename T>
 Status require_one_for_each_dim(Label const& attribute, InlineVector<T, MAX_RANK> const& list, InputShape x) {
-  if (list.overflowed()) [[unlikely]] {
+  if (list.overflowed()) {
     return refuse(Problem::OVER_LIMIT, "the rank", MAX_RANK);
   }
-  if (list.size() != x.rank()) [[unlikely]] {
+  if (list.size() != x.rank()) {
     return refuse_at({"x", x.index()}, Problem::WRONG_RANK, attribute, x.rank(), list.size());
   }
   return {};
 }
 
-[[gnu::always_inline]] inline Status require_at_least(Label const& attribute, std::int64_t value,
-                                                      std::int64_t minimum) {
-  if (value < minimum) [[unlikely]] {
+inline Status require_at_least(Label const& attribute, std::int64_t value, std::int64_t minimum) {
+  if (value < minimum) {
     return refuse(Problem::ATTRIBUTE_TOO_SMALL, attribute, value, minimum);
   }
   return {};
 }
 
 /// An optional divisor is positive, and only an operator that averages has one.
-[[gnu::always_inline]] inline Status check_divisor(Label const& attribute,
-                                                   std::optional<std::int64_t> divisor, bool averages) {
+inline Status check_divisor(Label const& attribute, std::optional<std::int64_t> divisor, bool averages) {
   if (!divisor) {
     return {};
   }
@@ -108,19 +98,57 @@ Status require_one_for_each_dim(Label const& attribute, InlineVector<T, MAX_RANK
 }
 
 template <NamedEnum E>
-[[gnu::always_inline]] inline Status require_known(Label const& attribute, E value) {
-  if (!is_known(value)) [[unlikely]] {
+inline Status require_known(Label const& attribute, E value) {
+  if (!is_known(value)) {
     return refuse(Problem::ATTRIBUTE_UNKNOWN, attribute, value);
   }
   return {};
+}
+
+/// The type of a result that may be wider than its inputs.
+inline Result<DataType> get_widened_dtype(DataType input, std::optional<DataType> requested) {
+  if (requested && !is_lossless_cast(input, *requested)) {
+    return refuse(Problem::NOT_A_WIDENING, "output_dtype", input, *requested);
+  }
+  return requested.value_or(input);
+}
+
+/// For an attribute that only some others give a meaning.
+inline Status require_applicable(Label const& attribute, bool is_given, bool applies) {
+  if (is_given && !applies) {
+    return refuse(Problem::ATTRIBUTE_NOT_APPLICABLE, attribute);
+  }
+  return {};
+}
+
+inline Status require_rate(Label const& attribute, double rate) {
+  if (!(rate >= 0 && rate < 1)) {
+    return refuse(Problem::RATE_OUT_OF_RANGE, attribute);
+  }
+  return {};
+}
+
+inline Status require_share(Label const& attribute, double share) {
+  if (!(share >= 0 && share <= 1)) {
+    return refuse(Problem::ATTRIBUTE_NOT_A_SHARE, attribute);
+  }
+  return {};
+}
+
+/// A task's `region` attribute is unset, or has the sizes of these axes.
+Status check_region(Region const& region, Axes const& axes);
+
+/// That attribute for a task that holds `held` of what the operator has.
+inline Region get_local_region(Region const& region, Region const& held) {
+  return region.empty() ? held : select(region, held);
 }
 
 /// A constant must be a value of `dtype`; for floating-point types, any but NaN.
 Status require_representable(Label const& attribute, double value, DataType dtype);
 
 /// A dimension as an attribute gives it, where -1 is the last, counted from 0.
-[[gnu::always_inline]] inline Result<int> resolve_dim(Label const& attribute, std::int64_t dim, int rank) {
-  if (dim < -rank || dim >= rank) [[unlikely]] {
+inline Result<int> resolve_dim(Label const& attribute, std::int64_t dim, int rank) {
+  if (dim < -rank || dim >= rank) {
     return refuse_at({{}, 0}, Problem::NO_SUCH_DIM, attribute, dim, rank);
   }
   return static_cast<int>(dim < 0 ? dim + rank : dim);
@@ -134,10 +162,14 @@ Result<IndexSet> resolve_dims(Label const& attribute, Dims const& dims, int rank
 Axes add_factors(Signature& signature, InputShape input, IndexSet special = {},
                  FactorKind kind = FactorKind::WHOLE, int count = MAX_RANK);
 
-/// Adds an input `x` and an output `y` of its dimensions, all carried but the `whole` ones. Returns their
+/// Adds an input `x` and an output `y` of its dimensions, all carried but the `special` ones. Returns their
 /// axes.
 Axes const& add_same_shaped_operands(Signature& signature, InputShape x, DataType output_dtype,
-                                     IndexSet whole = {});
+                                     IndexSet special = {}, FactorKind kind = FactorKind::WHOLE);
+
+/// A statistic over all exchanged factors, with a row for each combination of the other factors of `axes`.
+Statistic& exchange_along(Signature& signature, Label const& name, Combination combination, DataType dtype,
+                          Axes const& axes);
 
 constexpr WindowedAxes on_both_sides(Axis axis) {
   return {axis, axis};
@@ -155,10 +187,10 @@ constexpr GradientSource get_gradient_source(ActivationKind kind) {
                                                                       : GradientSource::OUTPUT;
 }
 
-/// Comes last. Validates a fused activation, which keeps the output from being partial sums.
-[[gnu::always_inline]] inline Status fuse_activation(Signature& signature,
-                                                     std::optional<Activation> const& activation,
-                                                     DataType dtype) {
+/// Comes after any other `nonlinearity` is set. Validates a fused activation, which keeps the output from
+/// being partial sums.
+inline Status fuse_activation(Signature& signature, std::optional<Activation> const& activation,
+                              DataType dtype) {
   if (activation) {
     SHARDWISE_TRY(validate(*activation, dtype));
     signature.fused_activation = {get_gradient_source(activation->kind), signature.nonlinearity.empty()};

@@ -8,9 +8,6 @@ namespace shardwise {
 
 using ParallelShapes = std::span<ParallelTensorShape const>;
 
-/// Whether tasks may exchange halos before they compute.
-enum class Halos : std::uint8_t { FORBID, ALLOW };
-
 inline constexpr int MAX_GRID_AXES = MAX_FACTORS + MAX_LINEAR_SETS + 1;
 
 /// An operator's tasks as a grid, with an axis for each factor, then one for each linear set, then one
@@ -18,31 +15,75 @@ inline constexpr int MAX_GRID_AXES = MAX_FACTORS + MAX_LINEAR_SETS + 1;
 struct TaskGrid {
   InlineVector<std::int64_t, MAX_GRID_AXES> degrees;
   std::int64_t task_count = 1;
-  IndexSet halo_factors;  ///< The windowed factors whose pieces read from other pieces.
+  IndexSet halo_factors;       ///< The windowed factors whose pieces read from other pieces.
+  IndexSet exchanged_factors;  ///< The split factors that a statistic is taken over.
+  PlacedLevels levels;         ///< For the factors whose cut is not plain.
 
   // Not defaulted, for the same reason as InlineVector's.
   TaskGrid() noexcept {}
 
   std::int64_t copies() const { return degrees.back(); }
   bool needs_halo() const { return !halo_factors.empty(); }
+  bool needs_exchange() const { return !exchanged_factors.empty(); }
+  /// A flattened factor's cut is that of its whole run, and a parted one's that of each part.
+  Cut get_cut(int factor) const { return find_cut(levels, factor, degrees[factor]); }
+
+  auto operator<=>(TaskGrid const&) const = default;
+  static constexpr auto fields() {
+    using A = TaskGrid;
+    return std::tuple{required("degrees", &A::degrees), required("task_count", &A::task_count),
+                      defaulted("halo_factors", &A::halo_factors),
+                      defaulted("exchanged_factors", &A::exchanged_factors), defaulted("levels", &A::levels)};
+  }
 };
 
 /// A query that was accepted.
 struct Inference {
   Signature signature;
   TaskGrid grid;
+
+  auto operator<=>(Inference const&) const = default;
+  static constexpr auto fields() {
+    return std::tuple{required("signature", &Inference::signature), required("grid", &Inference::grid)};
+  }
 };
 
 // These two refuse in the manner of `refuse_into`. The grid and the error must be new.
 
 /// `validate` for each input.
-bool validate_inputs(ParallelShapes inputs, ShapeError& error);
+bool validate_inputs(ParallelShapes inputs, Allowances allowances, ShapeError& error);
 
 /// Finds the one grid that valid `inputs` imply, or why there is none.
-bool find_task_grid(Signature const& signature, ParallelShapes inputs, Halos halos, TaskGrid& grid,
+bool find_task_grid(Signature const& signature, ParallelShapes inputs, Allowances allowances, TaskGrid& grid,
                     ShapeError& error);
 
-/// Any input, including weights that the query left out.
+/// The least that a query has to allow for this grid.
+Allowances get_needed_allowances(Signature const& signature, TaskGrid const& grid);
+
+/// An input or an output of a signature.
+struct OperandRef {
+  bool is_output = false;
+  int index = 0;
+
+  auto operator<=>(OperandRef const&) const = default;
+  static constexpr auto fields() {
+    return std::tuple{required("is_output", &OperandRef::is_output), required("index", &OperandRef::index)};
+  }
+};
+
+/// The `dim` of a level that cuts nothing of an operand: its pieces are copies, or terms.
+inline constexpr int NO_DIM = -1;
+
+using SpreadLevels = InlineVector<PlacedLevel, 2 * MAX_CUT_LEVELS + MAX_RANK>;
+
+/// Where the levels of a factor's cut fall in an operand, in their order; nothing if its pieces cannot be had
+/// by cutting the operand. A level may become several, whose degrees multiply to its own: 6 pieces of a run
+/// `[2, 12]` are `[2/2, 12/3]`, and 4 pieces of the heads are 2 key heads, each in 2 copies.
+std::optional<SpreadLevels> spread_cut(Signature const& signature, OperandRef operand, int factor,
+                                       Cut const& cut);
+
+/// Any input, including weights that the query left out. A query with these inputs has this grid again, so a
+/// cut stays nested where that matters to another operand, as `12/2/2` does to an output of `10/2/2`.
 ParallelTensorShape get_input_shape(Signature const& signature, TaskGrid const& grid, int index);
 Result<ParallelTensorShape> get_output_shape(Signature const& signature, TaskGrid const& grid, int index);
 
@@ -51,17 +92,19 @@ Result<std::vector<ParallelTensorShape>> get_output_shapes(Signature const& sign
 
 /// The arithmetic operations of the busiest task. A multiply-add counts as two.
 double get_operation_count(Signature const& signature, TaskGrid const& grid);
+/// Those of one task of the grid.
+double get_operation_count(Signature const& signature, TaskGrid const& grid, std::int64_t task);
 
 namespace detail {
 
 template <Described Attrs>
-[[gnu::always_inline]] inline bool infer_into(Attrs const& attrs, ParallelShapes inputs, Halos halos,
-                                              Inference& inference, ShapeError& error) {
+bool infer_into(Attrs const& attrs, ParallelShapes inputs, Allowances allowances, Inference& inference,
+                ShapeError& error) {
   inference.signature.name = get_type_name(attrs);
-  if (validate_inputs(inputs, error)) {
+  if (validate_inputs(inputs, allowances, error)) {
     if (Status const described = describe(attrs, inputs, inference.signature); !described) [[unlikely]] {
       error = described.error();
-    } else if (find_task_grid(inference.signature, inputs, halos, inference.grid, error)) {
+    } else if (find_task_grid(inference.signature, inputs, allowances, inference.grid, error)) {
       return true;
     }
   }
@@ -77,9 +120,9 @@ void make_output_shape(Signature const& signature, TaskGrid const& grid, int ind
 
 /// Answers a query into `inference`, which must be new. Every other query starts with this.
 template <Described Attrs>
-Status infer(Attrs const& attrs, ParallelShapes inputs, Halos halos, Inference& inference) {
+Status infer(Attrs const& attrs, ParallelShapes inputs, Allowances allowances, Inference& inference) {
   ShapeError error = detail::NEW_ERROR;
-  return detail::infer_into(attrs, inputs, halos, inference, error) ? Status{} : tl::unexpected{error};
+  return detail::infer_into(attrs, inputs, allowances, inference, error) ? Status{} : tl::unexpected{error};
 }
 
 }  // namespace shardwise

@@ -29,13 +29,6 @@ struct Error {
     return placed;
   }
 
-  // TEMPORARY, as are the others down to find
-  operator std::string const&() const { return message; }
-  operator std::string_view() const { return message; }
-  friend std::string operator+(std::string const& a, Error const& b) { return a + b.message; }
-  friend std::string operator+(char const* a, Error const& b) { return a + b.message; }
-  std::size_t find(std::string_view text) const { return message.find(text); }
-
   auto operator<=>(Error const&) const = default;
   static constexpr auto fields() {
     return std::tuple{required("code", &Error::code), required("message", &Error::message),

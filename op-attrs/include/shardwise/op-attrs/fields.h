@@ -80,7 +80,8 @@ std::uint64_t hash_value(T const& value, std::uint64_t seed = 0) {
     return hash_combine(seed, static_cast<std::uint64_t>(value));
   } else if constexpr (requires { value.second; }) {
     return hash_value(value.second, hash_value(value.first, seed));
-  } else if constexpr (!requires { value.size(); }) {
+  } else if constexpr (
+      !requires { value.size(); } || requires { value.is_broken(0); }) {
     return hash_combine(seed, std::hash<T>{}(value));
   } else {
     for (auto const& item : value) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <shardwise/op-attrs/engine.h>
+#include <shardwise/op-attrs/shapes_one_by_one.h>
 
 namespace shardwise {
 
@@ -8,7 +8,10 @@ inline constexpr std::int64_t MAX_HALO_TRANSFERS = std::int64_t{1} << 18;
 
 struct HaloPiece {
   Range owns{};
-  Range needs{};  ///< The smallest range that holds all that the piece's windows read.
+  /// The smallest range that holds all that the piece's windows read; empty if it has none. Past an end of
+  /// the
+  /// dimension it wraps around.
+  Range needs{};
 
   auto operator<=>(HaloPiece const&) const = default;
   static constexpr auto fields() {
@@ -27,25 +30,30 @@ struct HaloDim {
   }
 };
 
-/// Task `from` sends `box` of the first input, in whole-tensor coordinates, to task `to`.
+/// Task `from` sends `box` of an input, in whole-tensor coordinates, to task `to`. It is broken only along
+/// dimensions that are in blocks, where both tasks hold the same runs.
 struct HaloTransfer {
   std::int64_t from = 0;
   std::int64_t to = 0;
-  Box box{};
+  Region box{};
   std::int64_t bytes = 0;
+  int input = 0;  ///< Another than the first only if the same windows slide over it, as over the indices of
+                  ///< an unpooling.
 
   auto operator<=>(HaloTransfer const&) const = default;
   static constexpr auto fields() {
     return std::tuple{required("from", &HaloTransfer::from), required("to", &HaloTransfer::to),
-                      required("box", &HaloTransfer::box), required("bytes", &HaloTransfer::bytes)};
+                      required("box", &HaloTransfer::box), required("bytes", &HaloTransfer::bytes),
+                      defaulted("input", &HaloTransfer::input)};
   }
 };
 
 /// The exchange that lets a split run. The backward pass makes each transfer in reverse, and adds.
 struct HaloPlan {
   ParallelTensorShape output{};
-  std::vector<HaloDim> dims{};            ///< In order; empty if nothing moves.
-  std::vector<HaloTransfer> transfers{};  ///< By receiver, then sender. Corners come from their owners.
+  std::vector<HaloDim> dims{};  ///< In order; empty if nothing moves.
+  std::vector<HaloTransfer>
+      transfers{};  ///< By receiver, then input, then sender. Corners come from their owners.
   std::int64_t total_bytes = 0;
 
   auto operator<=>(HaloPlan const&) const = default;
@@ -62,15 +70,12 @@ std::vector<HaloDim> get_halo_dims(Signature const& signature, TaskGrid const& g
 Result<HaloPlan> get_halo_plan(Signature const& signature, TaskGrid const& grid);
 
 template <Described Attrs>
-Result<HaloPlan> get_halo_plan(Attrs const& attrs, ParallelShapes inputs) {
+Result<HaloPlan> get_halo_plan(Attrs const& attrs, ParallelShapes inputs, Allowances allowances = {}) {
   Inference inference;
-  SHARDWISE_TRY(infer(attrs, inputs, Halos::ALLOW, inference));
+  SHARDWISE_TRY(infer(attrs, inputs, allowances | Halos::ALLOW, inference));
   return get_halo_plan(inference.signature, inference.grid);
 }
 
-template <Described Attrs>
-Result<HaloPlan> get_halo_plan(Attrs const& attrs, ParallelTensorShape const& input) {
-  return get_halo_plan(attrs, ParallelShapes{&input, 1});
-}
+SHARDWISE_TAKES_ANY_SHAPES(get_halo_plan)
 
 }  // namespace shardwise

@@ -80,7 +80,10 @@ class InlineVector {
   [[gnu::always_inline]] InlineVector& append(std::initializer_list<T> items) noexcept {
     return append(items.begin(), static_cast<int>(items.size()));
   }
-  InlineVector& append(InlineVector const& items) noexcept { return append(items.begin(), items.size()); }
+  InlineVector& append(InlineVector const& items) noexcept {
+    overflowed_ = overflowed_ || items.overflowed_;
+    return append(items.begin(), items.size());
+  }
 
   /// Sets the size, within the capacity, for a caller that then writes every new element.
   void resize_for_overwrite(int size) noexcept { size_ = size; }

@@ -2,6 +2,8 @@
 
 #include <string_view>
 
+#include <shardwise/op-attrs/allowances.h>
+#include <shardwise/op-attrs/cut.h>
 #include <shardwise/op-attrs/tensor_shape.h>
 
 namespace shardwise {
@@ -39,32 +41,49 @@ struct ParallelTensorShape {
   DataType dtype = DataType::F32;
   SumDegree sum_degree{};
   DiscardCopyDegree discard_copy_degree{};
+  /// For the dimensions whose cut is not plain. Use `get_cut` and `set_cut`.
+  PlacedLevels levels{};
 
   int rank() const { return dims.size(); }
 
   auto operator<=>(ParallelTensorShape const&) const = default;
   static constexpr auto fields() {
     using S = ParallelTensorShape;
-    return std::tuple{required("dims", &S::dims), required("dtype", &S::dtype),
-                      defaulted("sum_degree", &S::sum_degree),
-                      defaulted("discard_copy_degree", &S::discard_copy_degree)};
+    return std::tuple{
+        required("dims", &S::dims), required("dtype", &S::dtype), defaulted("sum_degree", &S::sum_degree),
+        defaulted("discard_copy_degree", &S::discard_copy_degree), defaulted("levels", &S::levels)};
   }
 };
 
-/// As for a `TensorShape`; also that degrees are positive, no piece is empty, and the piece count fits.
-Status validate(ParallelTensorShape const& shape);
+/// As for a `TensorShape`; also that degrees are positive, and the piece count fits. Only with `Cuts::ANY`
+/// may a piece be empty.
+Status validate(ParallelTensorShape const& shape, Allowances allowances = {});
+
+inline Cut get_cut(ParallelTensorShape const& shape, int dim) {
+  return find_cut(shape.levels, dim, shape.dims[dim].degree);
+}
+
+/// Sets the dimension's degree too.
+void set_cut(ParallelTensorShape& shape, int dim, Cut const& cut);
+
+// Of a shape that is valid with `Cuts::ANY`.
+bool has_empty_piece(ParallelTensorShape const& shape);
+bool has_blocks(ParallelTensorShape const& shape);
+/// The same pieces, with each cut in the fewest levels. Outputs always come so.
+ParallelTensorShape simplify(ParallelTensorShape shape);
 
 /// The tensor whole, on one device.
 ParallelTensorShape lift_to_parallel(TensorShape const& shape);
 
 Result<ParallelTensorShape> lift_to_parallel_with_degrees(TensorShape const& shape, SumDegree sum_degree,
                                                           DiscardCopyDegree discard_copy_degree,
-                                                          Dims const& shard_degrees);
+                                                          Dims const& shard_degrees,
+                                                          Allowances allowances = {});
 
 /// The tensor that the pieces stand for.
 TensorShape get_reduced_shape(ParallelTensorShape const& shape);
 
-/// The first piece, which is also a largest one.
+/// The first piece, which is also a largest one: see `get_piece_size`.
 TensorShape get_piece_shape(ParallelTensorShape const& shape);
 
 Dims get_shard_degrees(ParallelTensorShape const& shape);
@@ -72,10 +91,11 @@ Dims get_shard_degrees(ParallelTensorShape const& shape);
 /// The product of all degrees of a valid shape.
 std::int64_t get_num_pieces(ParallelTensorShape const& shape);
 
-/// The same shards, with the sum and discard-copy degrees swapped.
+/// The same shards, with the sum and discard-copy degrees swapped. Only floating-point tensors have a
+/// gradient; any other shape stays as it is.
 ParallelTensorShape get_gradient_shape(ParallelTensorShape shape);
 
-/// `f32[64/4, 64, 112/2, 112] sum=2 copy=3`
+/// `f32[64/4, 3*64/2, 10/2/2, 112] sum=2 copy=3`
 std::string to_string(ParallelTensorShape const& shape);
 
 /// Reads what `to_string` writes. The error gives the column and what was expected there.

@@ -51,14 +51,14 @@ struct Paddings : std::array<Padding, Rank> {
   constexpr Paddings(std::int64_t every_side = 0) : Array{} { this->fill(every_side); }
   constexpr Paddings(std::int64_t before, std::int64_t after) requires(Rank == 1)
       : Array{Padding{before, after}} {}
+  constexpr Paddings(Padding only) requires(Rank == 1) : Array{only} {}
   constexpr Paddings(Padding a, Padding b) requires(Rank == 2) : Array{a, b} {}
   constexpr Paddings(Padding a, Padding b, Padding c) requires(Rank == 3) : Array{a, b, c} {}
   template <std::same_as<Array> Given>
   constexpr Paddings(Given const& values) : Array{values} {}
 
   template <std::size_t Count>
-  constexpr Paddings(Padding const (&axes)[Count]) : Array{} {
-    static_assert(Count == Rank, "give a padding for each axis");
+  constexpr Paddings(Padding const (&axes)[Count]) requires(Count == Rank) : Array{} {
     std::copy_n(axes, Count, this->begin());
   }
 };

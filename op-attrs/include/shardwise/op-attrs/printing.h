@@ -84,11 +84,11 @@ std::string print(T const& value) {
 }
 
 template <typename T>
-inline constexpr bool HOLDS_PRINTABLE = false;
+inline constexpr bool HOLDS_PRINTABLE = Printable<T>;
 template <typename T>
-inline constexpr bool HOLDS_PRINTABLE<std::optional<T>> = Printable<T>;
+inline constexpr bool HOLDS_PRINTABLE<std::optional<T>> = HOLDS_PRINTABLE<T>;
 template <typename T>
-inline constexpr bool HOLDS_PRINTABLE<std::vector<T>> = Printable<T>;
+inline constexpr bool HOLDS_PRINTABLE<std::vector<T>> = HOLDS_PRINTABLE<T>;
 
 template <typename T>
 concept HasTypeName = requires {
@@ -127,17 +127,16 @@ std::string to_string(tl::expected<T, E> const& result) {
   if (!result) {
     return "error: " + to_string(result.error());
   }
-  if constexpr (std::is_void_v<T>) {
-    return "ok";
-  } else {
+  if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string> || detail::HOLDS_PRINTABLE<T>) {
     return detail::print(*result);
+  } else {
+    return "ok";
   }
 }
 
 /// A namespace inside this one says `using shardwise::operator<<` to give it to its own values.
 template <typename T>
-requires Printable<T> || detail::HOLDS_PRINTABLE<T> std::ostream& operator<<(std::ostream& stream,
-                                                                             T const& value) {
+requires detail::HOLDS_PRINTABLE<T> std::ostream& operator<<(std::ostream& stream, T const& value) {
   return stream << detail::print(value);
 }
 

@@ -79,10 +79,17 @@ constexpr bool splits_into(std::int64_t size, std::int64_t degree) {
                                                static_cast<std::uint64_t>(size));
 }
 
-/// Piece `index` of a dimension that `splits_into` `degree` pieces.
+/// Slice `index` of those that `step` cuts `size` elements into. Past their end it is empty.
+constexpr Range get_slice(std::int64_t size, std::int64_t step, std::int64_t index) {
+  // A step is at most twice what an even cut would take, so unsigned numbers hold the products.
+  std::uint64_t const begin = static_cast<std::uint64_t>(step) * static_cast<std::uint64_t>(index);
+  std::int64_t const first = static_cast<std::int64_t>(std::min(begin, static_cast<std::uint64_t>(size)));
+  return {first, first + std::min(step, size - first)};
+}
+
+/// Piece `index` of a plain cut.
 constexpr Range get_piece_range(std::int64_t size, std::int64_t degree, std::int64_t index) {
-  std::int64_t const step = ceil_div(size, degree);
-  return {index * step, index + 1 == degree ? size : (index + 1) * step};
+  return get_slice(size, ceil_div(size, degree), index);
 }
 
 }  // namespace shardwise

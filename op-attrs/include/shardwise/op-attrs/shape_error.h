@@ -5,7 +5,7 @@
 #include <string>
 #include <tl/expected.hpp>
 
-#include <shardwise/op-attrs/printing.h>
+#include <shardwise/op-attrs/allowances.h>
 
 namespace shardwise {
 
@@ -45,6 +45,8 @@ enum class Problem : std::uint16_t {
   ATTRIBUTE_NOT_APPLICABLE,
   ATTRIBUTE_NOT_A_NUMBER,
   ATTRIBUTE_NOT_FINITE,
+  ATTRIBUTE_NOT_POSITIVE,
+  ATTRIBUTE_NOT_A_SHARE,
   UNUSABLE_LINK,
   ATTRIBUTE_UNKNOWN,  // value
   DIM_REPEATED,       // dimension
@@ -54,6 +56,8 @@ enum class Problem : std::uint16_t {
   NO_EQUIVALENT_POOL,  // input size, output size
   MALFORMED_SIGNATURE,
   NO_EVALUATION,
+  MALFORMED_EQUATION,  // column
+  PART_DOES_NOT_FIT,
 
   INPUT_COUNT = first_problem(ErrorCode::INVALID_SHAPE),  // given, wanted, without weights, without buffers
   WRONG_RANK,                                             // rank, wanted
@@ -70,6 +74,7 @@ enum class Problem : std::uint16_t {
   ELEMENT_COUNT,                                          // elements, wanted
   VALUES_DO_NOT_FIT,
   NO_SUCH_INDEX,  // index, count
+  MALFORMED_CUT,
 
   EMPTY_WINDOW = first_problem(ErrorCode::EMPTY_WINDOW),  // size, padding before, after, extent
 
@@ -77,6 +82,9 @@ enum class Problem : std::uint16_t {
   COUNT_OVERFLOWS,
 
   EMPTY_SHARD = first_problem(ErrorCode::EMPTY_SHARD),  // size, degree
+  EMPTY_INNER_SHARD,                                    // size, degree
+  ONE_WINDOW,                                           // size, degree
+  PIECE_HAS_NO_TAP,                                     // size, degree
 
   NEEDS_HALO = first_problem(ErrorCode::NEEDS_HALO),  // size, degree, piece, needs (two), owns (two)
 
@@ -93,6 +101,9 @@ enum class Problem : std::uint16_t {
   NESTED_CUTS_DIFFER,                                     // size, degree
   OUT_OF_MESH_ORDER,
   COMMUNICATES,
+  OUTPUT_IN_BLOCKS,
+  NEEDED_UNBROKEN,
+  PARTS_DO_NOT_LINE_UP,  // size, degree
 
   SHARD_DEGREES_DIFFER = first_problem(ErrorCode::DEGREE_MISMATCH),  // degree, wanted
   PIECE_COUNTS_DIFFER,                                               // pieces, wanted
@@ -100,7 +111,9 @@ enum class Problem : std::uint16_t {
   DEGREE_NOT_A_MULTIPLE,                                             // degree, divisor
   MESH_AXES_DISAGREE,
   LAYOUTS_UNRELATED,
-  LAYOUT_AXIS_COUNT,  // roles, mesh axes
+  LAYOUT_AXIS_COUNT,      // roles, mesh axes
+  CUTS_DIFFER,            // degree
+  SHARED_DEGREE_DIFFERS,  // degree, wanted, the factor's degree
 };
 
 template <>
@@ -116,6 +129,7 @@ struct ShapeError {
   Label operand_name{};
   Label subject{};  ///< The attribute, factor or limit that the problem is about.
   std::array<std::int64_t, 7> values{};
+  Allowances way_out{};  ///< What a query could allow to get past this refusal.
 
   std::string message() const;
 
@@ -125,7 +139,8 @@ struct ShapeError {
     return std::tuple{required("code", &E::code),       required("problem", &E::problem),
                       required("operand", &E::operand), required("dim", &E::dim),
                       required("op", &E::op),           required("operand_name", &E::operand_name),
-                      required("subject", &E::subject), required("values", &E::values)};
+                      required("subject", &E::subject), required("values", &E::values),
+                      defaulted("way_out", &E::way_out)};
   }
 };
 
@@ -158,6 +173,14 @@ template <typename... Values>
   [[maybe_unused]] std::size_t next = 0;
   ((error.values[next++] = static_cast<std::int64_t>(values)), ...);
   return false;
+}
+
+/// The same, where an allowance would have let the split pass.
+template <typename... Values>
+[[gnu::always_inline]] inline bool refuse_unless(Allowances way_out, ShapeError& error, Place const& place,
+                                                 Problem problem, Label const& subject, Values... values) {
+  error.way_out = way_out;
+  return refuse_into(error, place, problem, subject, values...);
 }
 
 namespace detail {

@@ -9,9 +9,10 @@ namespace shardwise {
 
 /// Every weight, in the operator's order.
 template <Described Attrs>
-Result<std::vector<ParallelTensorShape>> get_weight_shapes(Attrs const& attrs, ParallelShapes inputs) {
+Result<std::vector<ParallelTensorShape>> get_weight_shapes(Attrs const& attrs, ParallelShapes inputs,
+                                                           Allowances allowances = {}) {
   Inference inference;
-  SHARDWISE_TRY(infer(attrs, inputs, Halos::ALLOW, inference));
+  SHARDWISE_TRY(infer(attrs, inputs, allowances | Halos::ALLOW, inference));
   std::vector<ParallelTensorShape> weights;
   for (int i = inference.signature.first_weight; i < inference.signature.input_count(); ++i) {
     weights.push_back(get_input_shape(inference.signature, inference.grid, i));
@@ -19,12 +20,20 @@ Result<std::vector<ParallelTensorShape>> get_weight_shapes(Attrs const& attrs, P
   return weights;
 }
 
+template <Described Attrs>
+Result<std::vector<TensorShape>> get_weight_shapes(Attrs const& attrs, std::span<TensorShape const> inputs) {
+  SHARDWISE_ASSIGN(auto const lifted, get_weight_shapes(attrs, ParallelShapes{lift_to_parallel(inputs)}));
+  std::vector<TensorShape> weights(lifted.size());
+  std::transform(lifted.begin(), lifted.end(), weights.begin(), get_reduced_shape);
+  return weights;
+}
+
 /// Weight `index`, counted from the operator's first weight.
 template <Described Attrs>
-Result<ParallelTensorShape> get_weights_shape(Attrs const& attrs, ParallelTensorShape const& input,
-                                              int index = 0) {
+Result<ParallelTensorShape> get_weights_shape(Attrs const& attrs, ParallelShapes inputs, int index = 0,
+                                              Allowances allowances = {}) {
   Inference inference;
-  SHARDWISE_TRY(infer(attrs, {&input, 1}, Halos::ALLOW, inference));
+  SHARDWISE_TRY(infer(attrs, inputs, allowances | Halos::ALLOW, inference));
   Signature const& signature = inference.signature;
   int const count = std::max(0, signature.input_count() - signature.first_weight);
   if (index < 0 || index >= count) {
@@ -34,26 +43,35 @@ Result<ParallelTensorShape> get_weights_shape(Attrs const& attrs, ParallelTensor
 }
 
 template <Described Attrs>
-Result<TensorShape> get_weights_shape(Attrs const& attrs, TensorShape const& input, int index = 0) {
-  return get_weights_shape(attrs, lift_to_parallel(input), index).map(get_reduced_shape);
+Result<TensorShape> get_weights_shape(Attrs const& attrs, std::span<TensorShape const> inputs,
+                                      int index = 0) {
+  return get_weights_shape(attrs, ParallelShapes{lift_to_parallel(inputs)}, index).map(get_reduced_shape);
 }
 
+SHARDWISE_TAKES_SHAPES_ONE_BY_ONE(get_weight_shapes)
+SHARDWISE_TAKES_SHAPES_ONE_BY_ONE(get_weights_shape)
+
+// These take one input or a span, and with parallel shapes also the allowances.
+
 /// Of a convolution.
-template <Described Attrs, typename Shape>
-Result<Shape> get_kernel_shape(Attrs const& attrs, Shape const& input) {
-  return get_weights_shape(attrs, input, 0);
+template <Described Attrs, typename Inputs>
+auto get_kernel_shape(Attrs const& attrs, Inputs const& inputs,
+                      std::convertible_to<Allowances> auto... allowances) {
+  return get_weights_shape(attrs, inputs, 0, allowances...);
 }
 
 /// Of a linear layer.
-template <Described Attrs, typename Shape>
-Result<Shape> get_projection_shape(Attrs const& attrs, Shape const& input) {
-  return get_weights_shape(attrs, input, 0);
+template <Described Attrs, typename Inputs>
+auto get_projection_shape(Attrs const& attrs, Inputs const& inputs,
+                          std::convertible_to<Allowances> auto... allowances) {
+  return get_weights_shape(attrs, inputs, 0, allowances...);
 }
 
 /// Of a convolution or a linear layer, or the shift of a normalisation.
-template <Described Attrs, typename Shape>
-Result<Shape> get_bias_shape(Attrs const& attrs, Shape const& input) {
-  return get_weights_shape(attrs, input, 1);
+template <Described Attrs, typename Inputs>
+auto get_bias_shape(Attrs const& attrs, Inputs const& inputs,
+                    std::convertible_to<Allowances> auto... allowances) {
+  return get_weights_shape(attrs, inputs, 1, allowances...);
 }
 
 }  // namespace shardwise

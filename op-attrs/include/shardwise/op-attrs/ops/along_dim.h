@@ -49,4 +49,19 @@ struct TopKAttrs {
 
 Status describe(TopKAttrs const& attrs, InputShapes inputs, Signature& signature);
 
+/// Gives the values in order, and their i64 indices. Ties keep their order, and NaN is the largest.
+struct SortAttrs {
+  static constexpr Label TYPE = "sort";
+
+  std::int64_t dim = -1;
+  bool descending = false;
+
+  auto operator<=>(SortAttrs const&) const = default;
+  static constexpr auto fields() {
+    return std::tuple{required("dim", &SortAttrs::dim), defaulted("descending", &SortAttrs::descending)};
+  }
+};
+
+Status describe(SortAttrs const& attrs, InputShapes inputs, Signature& signature);
+
 }  // namespace shardwise

@@ -5,18 +5,37 @@
 namespace shardwise {
 
 /// `softmax(q k^T / sqrt(features)) v`, on `[batch, heads, sequence, features]`. Several query heads may
-/// share one head of `k` and `v`.
+/// share one head of `k` and `v`. A query that sees no key gives zeros. Tasks that split the keys exchange
+/// each query's log-sum-exp, and make partial sums.
 struct AttentionAttrs {
   static constexpr Label TYPE = "attention";
 
   bool causal = false;
   /// Under the causal mask, query `i` sees the keys up to `i + query_offset`.
   std::int64_t query_offset = 0;
+  /// Takes a fourth input that broadcasts to the scores, `[batch, heads, queries, keys]`: a bool that is true
+  /// where a query sees a key, or a bias of the type of `q`, which is added after scaling.
+  bool use_mask = false;
+  std::optional<double> scale{};  ///< Replaces `1 / sqrt(features)`.
+  /// A query sees only the keys that are fewer than this many places from `i + query_offset`.
+  std::optional<std::int64_t> window{};
+  double dropout = 0;  ///< The rate at which weights are dropped after the softmax, as by `DropoutAttrs`.
+  std::int64_t seed = 0;
+  std::int64_t step = 0;
+  /// Set in a task that `query_offset` alone cannot place: where its scores lie among the whole's.
+  Region region{};
 
   auto operator<=>(AttentionAttrs const&) const = default;
   static constexpr auto fields() {
     return std::tuple{required("causal", &AttentionAttrs::causal),
-                      defaulted("query_offset", &AttentionAttrs::query_offset)};
+                      defaulted("query_offset", &AttentionAttrs::query_offset),
+                      defaulted("use_mask", &AttentionAttrs::use_mask),
+                      defaulted("scale", &AttentionAttrs::scale),
+                      defaulted("window", &AttentionAttrs::window),
+                      defaulted("dropout", &AttentionAttrs::dropout),
+                      defaulted("seed", &AttentionAttrs::seed),
+                      defaulted("step", &AttentionAttrs::step),
+                      defaulted("region", &AttentionAttrs::region)};
   }
 };
 
@@ -37,15 +56,16 @@ struct MultiHeadAttentionAttrs {
   bool causal = false;
   /// Under the causal mask, query `i` sees the keys up to `i + query_offset`.
   std::int64_t query_offset = 0;
+  Region region{};  ///< As in `AttentionAttrs`.
 
   auto operator<=>(MultiHeadAttentionAttrs const&) const = default;
   static constexpr auto fields() {
     using A = MultiHeadAttentionAttrs;
     return std::tuple{
-        required("embed_dim", &A::embed_dim),       required("num_heads", &A::num_heads),
-        defaulted("head_dim", &A::head_dim),        defaulted("value_head_dim", &A::value_head_dim),
-        required("use_bias", &A::use_bias),         defaulted("causal", &A::causal),
-        defaulted("query_offset", &A::query_offset)};
+        required("embed_dim", &A::embed_dim),        required("num_heads", &A::num_heads),
+        defaulted("head_dim", &A::head_dim),         defaulted("value_head_dim", &A::value_head_dim),
+        required("use_bias", &A::use_bias),          defaulted("causal", &A::causal),
+        defaulted("query_offset", &A::query_offset), defaulted("region", &A::region)};
   }
 };
 

@@ -18,6 +18,9 @@ struct ConvAttrs {
   std::int64_t groups = 1;  ///< Equal to the input's channels in a depthwise convolution.
   bool use_bias = false;
   std::optional<Activation> activation{};
+  Layout layout = Layout::CHANNELS_FIRST;  ///< Of the input and the output, never of the kernel.
+  /// The type of the sums, the bias and the output, which holds every value of the inputs' type.
+  std::optional<DataType> output_dtype{};
 
   constexpr Window window(int axis) const {
     return {kernel[axis], stride[axis], dilation[axis], padding[axis]};
@@ -33,7 +36,9 @@ struct ConvAttrs {
                       defaulted("dilation", &A::dilation),
                       defaulted("groups", &A::groups),
                       required("use_bias", &A::use_bias),
-                      defaulted("activation", &A::activation)};
+                      defaulted("activation", &A::activation),
+                      defaulted("layout", &A::layout),
+                      defaulted("output_dtype", &A::output_dtype)};
   }
 };
 
@@ -64,6 +69,10 @@ struct ConvTransposeAttrs {
   bool use_bias = false;
   std::optional<Activation> activation{};
 
+  Layout layout = Layout::CHANNELS_FIRST;  ///< Of the input and the output, never of the kernel.
+  /// The type of the sums, the bias and the output, which holds every value of the inputs' type.
+  std::optional<DataType> output_dtype{};
+
   /// Of attributes that a query accepted.
   constexpr Window window(int axis) const {
     return {.kernel = kernel[axis],
@@ -84,7 +93,9 @@ struct ConvTransposeAttrs {
                       defaulted("dilation", &A::dilation),
                       defaulted("groups", &A::groups),
                       required("use_bias", &A::use_bias),
-                      defaulted("activation", &A::activation)};
+                      defaulted("activation", &A::activation),
+                      defaulted("layout", &A::layout),
+                      defaulted("output_dtype", &A::output_dtype)};
   }
 };
 

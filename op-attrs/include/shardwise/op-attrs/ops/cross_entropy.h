@@ -10,7 +10,12 @@ constexpr auto enum_names(LossReduction) {
   return make_names("none", "sum", "mean");
 }
 
-/// Takes `logits`, and integer `labels` that have their shape without the classes' dimension.
+/// Takes `logits`, and integer `labels` that have their shape without the classes' dimension. It is
+/// PyTorch's.
+///
+/// With targets `t` after smoothing, and weights `w`, tasks that split the classes exchange each sample's
+/// log-sum-exp and the sum of `t w logits`; with class weights also the sum of `t w`, and the label's weight.
+/// A mean whose divisor depends on the labels exchanges that next, among the tasks that split the samples.
 struct CrossEntropyAttrs {
   static constexpr Label TYPE = "cross_entropy";
 
@@ -18,12 +23,22 @@ struct CrossEntropyAttrs {
   LossReduction reduction = LossReduction::MEAN;
   /// Replaces the count in the mean. A task's local operator has the whole's.
   std::optional<std::int64_t> divisor{};
+  /// A sample with this label has no loss, and does not count in a mean.
+  std::optional<std::int64_t> ignore_index{};
+  /// Takes `class_weights[classes]`, which have no gradient. A mean then divides by the sum of the labels'
+  /// weights.
+  bool use_class_weights = false;
+  double label_smoothing = 0;
 
   auto operator<=>(CrossEntropyAttrs const&) const = default;
   static constexpr auto fields() {
     using A = CrossEntropyAttrs;
-    return std::tuple{defaulted("dim", &A::dim), defaulted("reduction", &A::reduction),
-                      defaulted("divisor", &A::divisor)};
+    return std::tuple{defaulted("dim", &A::dim),
+                      defaulted("reduction", &A::reduction),
+                      defaulted("divisor", &A::divisor),
+                      defaulted("ignore_index", &A::ignore_index),
+                      defaulted("use_class_weights", &A::use_class_weights),
+                      defaulted("label_smoothing", &A::label_smoothing)};
   }
 };
 

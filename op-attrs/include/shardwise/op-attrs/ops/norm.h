@@ -50,16 +50,39 @@ struct BatchNormAttrs {
   /// parallelism.
   std::int64_t groups = 1;
   double epsilon = 1e-5;
+  /// With this, training also takes the running `mean` and `variance`, and gives them as two more outputs,
+  /// moved by this share towards the batch's. As in PyTorch, that variance is the unbiased one.
+  std::optional<double> momentum{};
 
   auto operator<=>(BatchNormAttrs const&) const = default;
   static constexpr auto fields() {
     using A = BatchNormAttrs;
     return std::tuple{required("training", &A::training), defaulted("groups", &A::groups),
-                      defaulted("epsilon", &A::epsilon)};
+                      defaulted("epsilon", &A::epsilon), defaulted("momentum", &A::momentum)};
   }
 };
 
 Status describe(BatchNormAttrs const& attrs, InputShapes inputs, Signature& signature);
 BatchNormAttrs get_local_operator(BatchNormAttrs const& attrs, InputShapes whole, TaskPieces const& task);
+
+/// Takes `x[batch, channels, ...]`, and with `affine` also `scale` and `shift` for each channel. With a group
+/// for each channel it is instance norm.
+struct GroupNormAttrs {
+  static constexpr Label TYPE = "group_norm";
+
+  std::int64_t groups = 1;
+  bool affine = false;
+  double epsilon = 1e-5;
+
+  auto operator<=>(GroupNormAttrs const&) const = default;
+  static constexpr auto fields() {
+    using A = GroupNormAttrs;
+    return std::tuple{required("groups", &A::groups), required("affine", &A::affine),
+                      defaulted("epsilon", &A::epsilon)};
+  }
+};
+
+Status describe(GroupNormAttrs const& attrs, InputShapes inputs, Signature& signature);
+GroupNormAttrs get_local_operator(GroupNormAttrs const& attrs, InputShapes whole, TaskPieces const& task);
 
 }  // namespace shardwise

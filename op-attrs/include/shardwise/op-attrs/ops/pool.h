@@ -6,21 +6,11 @@
 
 namespace shardwise {
 
-enum class PoolOp : std::uint8_t { MAX, MIN, AVG, SUM };
+/// `LP` is the `p`-th root of the sum of `|x|` to the power `p`.
+enum class PoolOp : std::uint8_t { MAX, MIN, AVG, SUM, LP };
 
 constexpr auto enum_names(PoolOp) {
-  return make_names("max", "min", "avg", "sum");
-}
-
-/// `[batch, channels, spatial...]` or `[batch, spatial..., channels]`.
-enum class Layout : std::uint8_t { CHANNELS_FIRST, CHANNELS_LAST };
-
-constexpr auto enum_names(Layout) {
-  return make_names("channels_first", "channels_last");
-}
-
-constexpr int get_first_spatial_dim(Layout layout) {
-  return layout == Layout::CHANNELS_FIRST ? 2 : 1;
+  return make_names("max", "min", "avg", "sum", "lp");
 }
 
 /// The output's type without an `output_dtype`: sums of narrow integers widen.
@@ -45,6 +35,15 @@ struct PoolAttrs {
   Layout layout = Layout::CHANNELS_FIRST;
   std::optional<Activation> activation{};
   std::optional<DataType> output_dtype{};
+  std::optional<double> p{};  ///< Of an Lp pool; 2 by default.
+  /// A max or a min also gives the first winner's i64 position in the whole spatial plane, in row-major
+  /// order.
+  bool return_indices = false;
+  /// Set in a task that returns indices of a plane which it holds only in part.
+  std::optional<Part<PerAxis<Rank>>> part{};
+  /// Set in a task that averages part of a window, where no one `divisor_override` serves: on an axis with a
+  /// positive number, the divisor counts that many taps.
+  std::optional<PerAxis<Rank>> counted_taps{};
 
   constexpr Window window(int axis) const {
     return {kernel[axis], stride[axis], dilation[axis], padding[axis], ceil_mode};
@@ -63,7 +62,11 @@ struct PoolAttrs {
                       defaulted("divisor_override", &A::divisor_override),
                       defaulted("layout", &A::layout),
                       defaulted("activation", &A::activation),
-                      defaulted("output_dtype", &A::output_dtype)};
+                      defaulted("output_dtype", &A::output_dtype),
+                      defaulted("p", &A::p),
+                      defaulted("return_indices", &A::return_indices),
+                      defaulted("part", &A::part),
+                      defaulted("counted_taps", &A::counted_taps)};
   }
 };
 
@@ -80,12 +83,9 @@ std::string to_string(AnyPoolAttrs const& pool);
 template <int Rank>
 Status describe(PoolAttrs<Rank> const& attrs, InputShapes inputs, Signature& signature);
 
-/// The same rules as for any operator, compiled for this one.
-template <int Rank>
-Result<ParallelTensorShape> get_output_shape(PoolAttrs<Rank> const& attrs, ParallelShapes inputs,
-                                             Halos halos = Halos::FORBID);
-
-/// Has the padding, and the ceil mode, that the task's piece needs.
+/// Has the padding, and the ceil mode, that the task's piece needs. Where one window spans the pieces, it has
+/// the taps that lie in the piece, and an average has the whole's divisor. A max or a min then exchanges each
+/// output's winner, and any other pool that is not linear the sum under its root, division or activation.
 template <int Rank>
 PoolAttrs<Rank> get_local_operator(PoolAttrs<Rank> const& attrs, InputShapes whole, TaskPieces const& task);
 
