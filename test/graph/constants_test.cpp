@@ -156,6 +156,17 @@ TEST_CASE("stored values and custom operators come from the caller") {
   CHECK(model.apply(CustomOperator{"twice", Twice{}}, {model.scalar(1)}).values() == nullptr);
 }
 
+TEST_CASE("8-bit floats round to even, and overflow as their kind does") {
+  CHECK(round_float(17, DataType::F8_E4M3) == 16);
+  CHECK(round_float(19, DataType::F8_E4M3) == 20);
+  CHECK(round_float(0.003, DataType::F8_E4M3) == 0x1p-8);
+  CHECK(round_float(464, DataType::F8_E4M3) == 448);
+  CHECK(std::isnan(round_float(465, DataType::F8_E4M3)));
+  CHECK(std::isnan(round_float(HUGE_VAL, DataType::F8_E4M3)));
+  CHECK(round_float(61439, DataType::F8_E5M2) == 57344);
+  CHECK(round_float(-61440, DataType::F8_E5M2) == -HUGE_VAL);
+}
+
 TEST_CASE("an integer that a double cannot hold is refused, not guessed") {
   Model model;
   GraphValue const large = model.scalar(0x1p52 + 1, DataType::I64);

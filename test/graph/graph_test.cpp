@@ -1,4 +1,7 @@
+#include <set>
+
 #include <shardwise/graph/json.h>
+#include <shardwise/graph/passes.h>
 #include <shardwise/op-attrs/infer.h>
 
 #include "graph/helpers.h"
@@ -61,6 +64,42 @@ TEST_CASE("a graph's error keeps the refusal of shape inference, and the node") 
   CHECK(error.code == ErrorCode::EMPTY_WINDOW);
   CHECK(error.refusal == get_output_shape(pool, whole("f32[1, 1, 4]")).error());
   CHECK(error.node == "pool");
+}
+
+TEST_CASE("each random node has a seed of its own, which stays") {
+  auto const make = [] {
+    Graph graph;
+    TensorId const x = require_value(graph.add_input("x", whole("f32[1, 1, 8, 8]")));
+    auto const add = [&](std::string const& name, Operator const& op, int inputs = 1) {
+      require_value(graph.add_output(require_value(graph.add(name, op, std::vector(inputs, x)))));
+    };
+    add("first", DropoutAttrs{0.5});
+    add("second", DropoutAttrs{0.5});
+    add("chosen", DropoutAttrs{0.5, 7});
+    add("again", DropoutAttrs{0.5, 7});
+    add("attention", AttentionAttrs{.dropout = 0.5}, 3);
+    add("noise", RandomAttrs{});
+    add("plain", AttentionAttrs{}, 3);
+    return graph;
+  };
+  Graph const graph = make();
+  auto const get_op = [&](int place) { return graph.nodes()[1 + 2 * place].op; };
+  std::set<std::int64_t> seeds{0};
+  for (int place = 0; place < 6; ++place) {
+    CHECK(seeds.insert(get_seed(get_op(place)).value()).second);
+  }
+  CHECK(get_seed(get_op(2)) == 7);
+  CHECK(get_op(6) == AttentionAttrs{});
+  reference::Tensors const values = run_whole(graph);
+  CHECK(values[1].values != values[3].values);
+
+  CHECK(make() == graph);
+  CHECK(require_value(simplify(graph)) == graph);
+  CHECK(Json(graph).get<Graph>() == graph);
+  // As in the files of a release that gave every node seed 0.
+  Json unseeded = graph;
+  unseeded["nodes"][1]["op"]["seed"] = unseeded["nodes"][3]["op"]["seed"] = 0;
+  CHECK(unseeded.get<Graph>() == graph);
 }
 
 TEST_CASE("a graph prints, compares, hashes and has JSON") {

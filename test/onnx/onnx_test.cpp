@@ -40,15 +40,14 @@ TEST_CASE("every unsupported node is named") {
           R"(a = Det(x) b = Det(x) c = Pad<mode = "mirror">(x) d = Relu<slope = 1>(x) y = com.acme.Relu(x))"),
       "\n  Det: 'a', 'b'\n  Pad with mode=mirror: 'c'\n  Relu with the attribute slope: 'd'\n  "
       "com.acme.Relu: 'y'");
-  check_refused(read("float[1, 1, 4] x", "a, i = MaxPool<kernel_shape = [2]>(x) y = Neg(i)"),
-                "side output 'i'");
+  check_refused(read("float[1, 1, 4] x", "a, i = Dropout(x) y = Not(i)"), "side output 'i'");
   check_refused(read("float[4] x, int64[1] s", "y = Reshape(x, s)"),
                 "node 'y' (Reshape): 's' depends on an input");
-  check_refused(read("uint16[4] x", "y = Identity(x)"),
-                "input 'x': ONNX's element type 4 (UINT16) is not supported");
-  check_refused(read("float[1] x", "y = Add(x, w)", "uint32[1] w = {1}"),
-                "initializer 'w': ONNX's element type 12");
-  CHECK(get_shape("float[1] x", "y = Relu(x)", "uint32[1] unused = {1}") == "f32[1]");
+  check_refused(read("complex64[4] x", "y = Identity(x)"),
+                "input 'x': ONNX's element type 14 (COMPLEX64) is not supported");
+  check_refused(read("float[1] x", "y = Add(x, w)", "string[1] w = {\"a\"}"),
+                "initializer 'w': ONNX's element type 8");
+  CHECK(get_shape("float[1] x", "y = Relu(x)", "string[1] unused = {\"a\"}") == "f32[1]");
   for (int const opset : {12, 23}) {
     check_refused(read_onnx(parse("float[2] x", "y = Relu(x)", "", opset).SerializeAsString()),
                   "from 13 to 22");
@@ -121,6 +120,13 @@ TEST_CASE("a huge mask keeps how it is made") {
   REQUIRE(graph.tensors()[1].name == "mask");
   CHECK(require_value(evaluate_constant_piece(graph, 1, {{70000, 70002}, {70001, 70004}})).values ==
         std::vector<double>{3, 0, 0, 3, 3, 0});
+}
+
+TEST_CASE("large constant indices count from the end too") {
+  Graph const graph = require_value(read("int64[3000] x", "i = Range(a, b, c) y = Gather(x, i)",
+                                         "int64 a = {-1}, int64 b = {-2001}, int64 c = {-1}"))
+                          .graph;
+  CHECK(require_value(evaluate_constant_piece(graph, 1, {{0, 2}})).values == std::vector<double>{2999, 2998});
 }
 
 TEST_CASE("a large table of the file is stored under its name") {

@@ -101,12 +101,103 @@ TEST_CASE("Resize") {
 
   CHECK(get_shape("float[10] x", "y = Resize(x, _, s)", "float[1] s = {0.7}") == "f32[7]");
   CHECK(list_nodes(read("float[3] x", "y = Resize(x, _, s)", "float[1] s = {2}")) ==
-        "reshape broadcast reshape ");
+        "reshape resize reshape ");
   check_refused(read("float[3] x", "y = Resize(x, _, s)", "float[1] s = {0.1}"), "would have size 0");
   check_refused(read("float[3] x", "y = Resize(x, _, s, n)", "float[1] s = {2}, int64[1] n = {9}"),
                 "either scales or sizes");
   check_refused(read("uint8[3] x", R"(y = Resize<mode = "linear">(x, _, s))", "float[1] s = {2}"),
                 "only floats");
+}
+
+TEST_CASE("Resize is one operator wherever the library's computes the same") {
+  auto const list = [](std::string const& attributes, std::string const& scales) {
+    return list_nodes(read("float[1, 4, 4, 4] x", "y = Resize<" + attributes + ">(x, _, s)",
+                           "float[4] s = {" + scales + "}"));
+  };
+  CHECK(list(R"(mode = "linear")", "1, 1, 1.5, 0.5") == "resize ");
+  CHECK(list(R"(mode = "cubic")", "1, 2, 2, 1") == "resize ");
+  CHECK(list(R"(mode = "nearest")", "1, 1, 2, 3") == "resize ");
+  // Here outputs lie midway between inputs, and ONNX rounds those down.
+  CHECK(list(R"(mode = "nearest")", "1, 1, 2, 0.5") == "gather resize ");
+  // This scale is not the ratio of the sizes.
+  CHECK(list(R"(mode = "linear")", "1, 1, 1, 1.3") == "gather element_binary reduce ");
+}
+
+TEST_CASE("Pad") {
+  auto const pad = [](std::string const& mode) { return "r = Pad<mode = \"" + mode + "\">(a, p)"; };
+  std::string const a = "int64[4] a = {1, 2, 3, 4}, int64[2] p = {2, -1}";
+  check_result(pad("reflect"), a, "i64[5]", {3, 2, 1, 2, 3});
+  check_result(pad("edge"), a, "i64[5]", {1, 1, 1, 2, 3});
+  check_result(pad("wrap"), a, "i64[5]", {2, 3, 1, 2, 3});
+  CHECK(list_nodes(read("float[4, 4] a", pad("reflect") + " y = Identity(r)", "int64[4] p = {1, 2, 3, 0}")) ==
+        "pad ");
+}
+
+TEST_CASE("a max pool's indices count through the whole tensor, and MaxUnpool takes them") {
+  std::string const a = "float[1, 2, 2, 3] a = {1, 9, 3, 4, 5, 6, 7, 8, 0, 10, 2, 1}";
+  check_result("v, r = MaxPool<kernel_shape = [2, 2]>(a)", a, "i64[1, 2, 1, 2]", {1, 1, 9, 7});
+  check_result("v, r = MaxPool<kernel_shape = [2, 2], storage_order = 1>(a)", a, "i64[1, 2, 1, 2]",
+               {2, 2, 7, 8});
+
+  std::string const window = "<kernel_shape = [2], strides = [2]>";
+  std::string const both =
+      "v, i = MaxPool" + window + "(a) s = Shape(a) r = MaxUnpool" + window + "(v, i, s)";
+  check_result(both, "float[1, 2, 5] a = {1, 2, 4, 3, 9, 6, 5, 7, 8, 9}", "f32[1, 2, 5]",
+               {0, 2, 4, 0, 0, 6, 0, 0, 8, 0});
+  CHECK(list_nodes(read("float[1, 2, 5] a", both + " y = Identity(r)")) == "pool_1d max_unpool_1d ");
+  check_result("r = MaxUnpool" + window + "(v, i)", "float[2, 1, 1] v = {5, 6}, int64[2, 1, 1] i = {1, 2}",
+               "f32[2, 1, 2]", {0, 5, 6, 0});
+  check_refused(read("float[1, 1, 1] v, int64[1, 1, 1] i", "y = MaxUnpool" + window + "(v, i, s)",
+                     "int64[3] s = {2, 1, 2}"),
+                "output_shape must have");
+}
+
+TEST_CASE("batch normalisation in training moves its statistics as ONNX does") {
+  std::string const a =
+      "float[2, 1] a = {1, 5}, float[1] w = {2}, float[1] b = {1}, float[1] m = {10}, float[1] v = {20}";
+  std::string const norm =
+      " = BatchNormalization<training_mode = 1, momentum = 0.75, epsilon = 0.0>(a, w, b, m, v)";
+  check_result("r, p, q" + norm, a, "f32[2, 1]", {-1, 3});
+  check_result("p, r, q" + norm, a, "f32[1]", {8.25});
+  check_result("p, q, r" + norm, a, "f32[1]", {16});
+  CHECK(list_nodes(read("float[2, 1] a", "y, p, q" + norm, a.substr(a.find("float[1]")))) ==
+        "w:weight b:weight m:frozen_weight v:frozen_weight batch_norm ");
+}
+
+TEST_CASE("group and instance normalisation") {
+  std::string const a =
+      "float[1, 4, 1] a = {1, 3, 10, 0}, float[2] g = {2, 3}, float[4] c = {1, 2, 3, 4}, float[1, 2, 2] b = "
+      "{1, 3, 10, 0}";
+  std::string const groups = "r = GroupNormalization<num_groups = 2, epsilon = 0.0>";
+  check_result(groups + "(a, g, g)", a, "f32[1, 4, 1]", {0, 4, 6, 0});
+  check_result(groups + "(a, c, c)", a, "f32[1, 4, 1]", {0, 4, 6, 0});
+  check_result("r = InstanceNormalization<epsilon = 0.0>(b, g, g)", a, "f32[1, 2, 2]", {0, 4, 6, 0});
+  CHECK(list_nodes(read("float[1, 4, 9] x", "y = InstanceNormalization(x, c, c)", a)) ==
+        "c:weight group_norm ");
+}
+
+TEST_CASE("unsigned, 4-bit and 8-bit floating-point types are decoded") {
+  auto const decode = [](int type, std::int64_t count, std::string const& bytes) {
+    ONNX_NAMESPACE::ModelProto model =
+        parse("double[1] x",
+              "c = Constant<value = float[1] {0}>() d = Cast<to = 11>(c) y = Concat<axis = 0>(x, d)");
+    ONNX_NAMESPACE::TensorProto& tensor =
+        *model.mutable_graph()->mutable_node(0)->mutable_attribute(0)->mutable_t();
+    tensor.set_data_type(type);
+    tensor.set_dims(0, count);
+    tensor.set_raw_data(bytes);
+    return fmt::format(
+        "{}",
+        fmt::join(require_value(read_onnx(model.SerializeAsString())).graph.constant_steps()[0].values, " "));
+  };
+  CHECK(decode(4, 1, "\xfe\xff") == "65534");
+  CHECK(decode(12, 1, "\xfe\xff\xff\xff") == "4294967294");
+  CHECK(decode(22, 3, "\x87\x0f") == "7 -8 -1");
+  CHECK(decode(17, 4, "\x7e\x01\xb8\x7f") == "448 0.001953125 -1 nan");
+  CHECK(decode(19, 4, "\x7b\x02\xfc\x7d") == "57344 3.0517578125e-05 -inf nan");
+  CHECK(decode(16, 2, "\xc0\x3f\x80\xff") == "1.5 -inf");
+  check_result("e = Cast<to = 17>(a) r = Cast<to = 1>(e)", "float[2] a = {1000, -0.5}", "f32[2]",
+               {448, -0.5});
 }
 
 TEST_CASE("Einsum") {
@@ -129,20 +220,19 @@ TEST_CASE("Einsum") {
                                std::string const& text) {
     check_refused(read("float[1] x", einsum(equation, inputs) + " y = Identity(r)", tensors), text);
   };
-  check_error("ii->i", "a", "diagonals are not supported");
   check_error("ij,j", "a", "a term for each of the 1 inputs");
-  check_error("ijk", "a", "'ijk' does not fit i64[2, 3]");
-  check_error("ij->k", "a", "no input has the result's label k");
-  check_error("ij,ji", "a, a", "the label i has the sizes 2 and 3");
-  check_error("i0", "a", "must be letters");
+  for (std::string const equation : {"ii->i", "ijk", "ij->k", "i0"}) {
+    check_error(equation, "a", "einsum");
+  }
+  check_result(einsum("ii", "s"), "int64[2, 2] s = {1, 2, 3, 4}", "i64[]", {5});
+  check_result(einsum("...j,...j,j", "a, b, v"), tensors, "i64[2, 2]", {1, 4, -6, -12});
 
-  // Batch and heads stay dimensions of their own.
-  Graph const graph = require_value(read("float[2, 5, 3, 4] q, float[2, 7, 3, 4] k",
-                                         einsum("bqhd,bkhd->bhqk", "q, k") + " y = Identity(r)"))
+  Graph const graph = require_value(read("float[2, 5] a, float[5, 7] b, float[7, 3] c",
+                                         einsum("ij,jk,kl", "a, b, c") + " y = Identity(r)"))
                           .graph;
-  GraphNode const& product = graph.nodes().end()[-2];
-  CHECK(graph.get_operand_shapes(product) == std::vector{whole("f32[2, 3, 5, 4]"), whole("f32[2, 3, 4, 7]")});
-  CHECK(product.covers == std::vector<std::string>{"r", "y"});
+  CHECK(graph.nodes().end()[-3].op == EinsumAttrs{"ij,jk->ik"});
+  CHECK(graph.nodes().end()[-2].op == EinsumAttrs{"ik,kl->il"});
+  CHECK(graph.nodes().end()[-2].covers == std::vector<std::string>{"r", "y"});
 }
 
 TEST_CASE("losses") {
@@ -160,8 +250,13 @@ TEST_CASE("losses") {
                "f32[1, 2]", {-std::log(2), -std::log(2)});
 
   std::string const loss = "y = SoftmaxCrossEntropyLoss(x, labels, w)";
-  CHECK(list_nodes(read("float[3, 2] x, int64[3] labels", loss, tensors)) ==
-        "cross_entropy gather element_binary reduce reduce element_binary ");
+  CHECK(list_nodes(read("float[3, 2] x, int64[3] labels", loss, tensors)) == "cross_entropy ");
+  check_result("r = SoftmaxCrossEntropyLoss<ignore_index = -100>(a, some, w)", tensors, "f32[]",
+               {(3 * std::log(1 + std::exp(1)) + std::log(2)) / 4});
+  // The batch and the sequence stay apart.
+  CHECK(list_nodes(read("float[4, 5, 2] x, int64[4, 5] labels",
+                        "a = Flatten<axis = 2>(x) b = Reshape(labels, all) y = SoftmaxCrossEntropyLoss(a, b)",
+                        "int64[1] all = {-1}")) == "cross_entropy ");
   check_refused(read("float[3, 2] x, int64[2] labels", loss, tensors), "i64[2] are no labels for f32[3, 2]");
   check_refused(read("float[3, 4] x, int64[3] labels", loss, tensors), "f32[2] are no weights for 4 classes");
 }
@@ -175,9 +270,9 @@ TEST_CASE("ScatterND") {
                "int64[2] v = {7, 8}, int64[2, 2] u = {1, 2, 3, 4}, int64[2, 2] places = {1, 1, 0, -2}",
                "i64[2, 2]", {8, 2, 3, 7});
   check_refused(read("int64[3, 2] x", "y = ScatterND(x, rows, v)", a), "i64[2] are not the updates");
-  check_refused(read("int64[2, 1] x", "y = ScatterND(a, x, u)", a), "depend on no input's values");
-  check_refused(read("int64[3, 2] x", R"(y = ScatterND<reduction = "add">(x, rows, u))", a),
-                "without a reduction");
+  check_result("r = ScatterND(a, i, u)", "int64[2, 1] i = {-1, 0}, " + a, "i64[3, 2]", {9, 10, 3, 4, 7, 8});
+  check_result(R"(r = ScatterND<reduction = "add">(a, rows, u))", a, "i64[3, 2]", {10, 12, 3, 4, 12, 14});
+  check_result(R"(r = ScatterND<reduction = "mul">(a, rows, u))", a, "i64[3, 2]", {9, 20, 3, 4, 35, 48});
   check_refused(read("int64[3, 2] x", "y = ScatterND(x, u, v)", a),
                 "index 7 is outside a dimension of size 3");
   check_refused(read("int64[3, 2] x", "y = GatherND(x, u)", a), "index 7 is outside a dimension of size 3");
@@ -185,7 +280,7 @@ TEST_CASE("ScatterND") {
   // What is assigned may train, but not what is filled in.
   CHECK(list_nodes(read("float[2, 2] x", "a = ScatterND(x, i, token) y = ScatterND(zeros, both, a)",
                         "int64[1, 1] i = {0}, int64[2, 1] both = {1, 0}, float[1, 2] token = {1, 2}, "
-                        "float[2, 2] zeros = {0, 0, 0, 0}")) == "token:weight gather where gather where ");
+                        "float[2, 2] zeros = {0, 0, 0, 0}")) == "token:weight scatter scatter ");
 }
 
 TEST_CASE("ScatterElements") {
@@ -198,8 +293,12 @@ TEST_CASE("ScatterElements") {
   check_result("r = ScatterElements(a, i, u)",
                "int64[2, 2] a = {1, 2, 3, 4}, int32[1, 2] i = {1, 0}, int64[1, 2] u = {7, 8}", "i64[2, 2]",
                {1, 8, 7, 4});
-  check_refused(read("int64[3, 3] x", "y = ScatterElements(x, i, u)", a), "whole slices");
-  check_refused(read("int64[17] x", "y = ScatterElements(x, x, x)"), "at most 16");
+  check_result("r = ScatterElements(a, i, u)",
+               "int64[2, 3] a = {1, 2, 3, 4, 5, 6}, int64[1, 2] i = {1, 0}, int64[1, 2] u = {7, 8}",
+               "i64[2, 3]", {1, 8, 3, 7, 5, 6});
+  CHECK(list_nodes(read("int64[99] x", "y = ScatterElements(x, x, x)")).ends_with(" scatter "));
+  check_refused(read("int64[3, 1] x", "y = ScatterElements(x, i, u)", a), "are not the updates");
+  check_refused(read("int64[17] x", R"(y = ScatterElements<reduction = "max">(x, x, x))"), "at most 16");
 }
 
 TEST_CASE("OneHot") {
@@ -229,6 +328,9 @@ TEST_CASE("pooling by a norm") {
   check_result("r = LpPool<kernel_shape = [2], strides = [2], ceil_mode = 1>(a)", a, "f32[1, 1, 2]", {5, 12});
   check_result("r = GlobalLpPool(a)", a, "f32[1, 1, 1]", {13});
   check_result("r = GlobalLpPool<p = 1>(a)", a, "f32[1, 1, 1]", {19});
+  check_result("r = GlobalLpPool(a)", "float[1, 1, 1, 1, 2, 2] a = {1, -1, 1, 1}", "f32[1, 1, 1, 1, 1, 1]",
+               {2});
+  CHECK(list_nodes(read("float[1, 1, 3] x", "y = LpPool<kernel_shape = [2]>(x)")) == "pool_1d ");
   check_refused(read("float[1, 1, 3] x", "y = GlobalLpPool<p = 0>(x)"), "p is 0");
 }
 

@@ -10,33 +10,6 @@ namespace shardwise {
 namespace graphs {
 namespace {
 
-struct FloatFormat {
-  int fraction_bits;
-  int highest_exponent;
-};
-
-/// Empty where a double needs no rounding.
-std::optional<FloatFormat> find_narrow_format(DataType dtype) {
-  using enum DataType;
-  switch (dtype) {
-    case F16:
-      return FloatFormat{10, 15};
-    case BF16:
-      return FloatFormat{7, 127};
-    case F32:
-      return FloatFormat{23, 127};
-    case BOOL:
-    case I8:
-    case U8:
-    case I16:
-    case I32:
-    case I64:
-    case F64:
-      break;
-  }
-  return std::nullopt;
-}
-
 /// Past 2^53 a double only approximates an integer.
 bool is_exact(reference::Tensor const& tensor) {
   return !is_integer(tensor.shape.dtype) ||
@@ -115,14 +88,21 @@ Parsed<reference::Tensors> compute_in_own_types(Operator const& op, reference::T
 }  // namespace graphs
 
 double round_float(double value, DataType dtype) {
-  std::optional<graphs::FloatFormat> const format = graphs::find_narrow_format(dtype);
-  if (!format || value == 0 || !std::isfinite(value)) {
+  if (!is_floating(dtype) || dtype == DataType::F64 || value == 0 || std::isnan(value)) {
     return value;
   }
-  int const last_bit = std::max(std::ilogb(value), 1 - format->highest_exponent) - format->fraction_bits;
-  double const rounded = std::ldexp(std::nearbyint(std::ldexp(value, -last_bit)), last_bit);
-  return std::abs(rounded) < std::ldexp(2.0, format->highest_exponent) ? rounded
-                                                                       : std::copysign(HUGE_VAL, value);
+  NumberFormat const format = get_format(dtype);
+  double const highest = get_value_range(dtype).highest;
+  // A type without infinities uses their exponent for numbers, and overflows to NaN.
+  bool const has_infinities = std::isinf(highest);
+  int const lowest_exponent = (has_infinities ? 2 : 3) - format.max_exponent;
+  int const last_bit = std::max(std::ilogb(value), lowest_exponent) - (format.significant_bits - 1);
+  double const rounded =
+      std::isinf(value) ? value : std::ldexp(std::nearbyint(std::ldexp(value, -last_bit)), last_bit);
+  if (!has_infinities) {
+    return std::abs(rounded) <= highest ? rounded : std::nan("");
+  }
+  return std::abs(rounded) < std::ldexp(1.0, format.max_exponent) ? rounded : std::copysign(highest, value);
 }
 
 }  // namespace shardwise

@@ -32,8 +32,8 @@ SlidingWindow const* find_cropping_window(Signature const& signature, int factor
   }
   SlidingWindow const& sliding = signature.windows[signature.factors[factor].window];
   Window const& window = sliding.window;
-  bool const crops = window.kernel == 1 && !window.transposed && !window.ceil_mode &&
-                     window.padding.before <= 0 && window.padding.after <= 0;
+  bool const crops = sliding.mapping == Mapping::SLIDING && window.kernel == 1 && !window.transposed &&
+                     !window.ceil_mode && window.padding.before <= 0 && window.padding.after <= 0;
   return crops ? &sliding : nullptr;
 }
 
@@ -51,7 +51,7 @@ TaskPieces get_covering_task(Signature const& signature, int output, Box const& 
       made[factor] = read[factor] = wanted[dim];
     } else if (SlidingWindow const* const sliding = find_cropping_window(signature, factor)) {
       made[factor] = wanted[dim];
-      read[factor] = get_needed_range(sliding->window, sliding->axes.input.size, wanted[dim]);
+      read[factor] = get_needed_range(*sliding, wanted[dim]);
     }
   }
   auto const get_box = [&](Operand const& operand, int index, std::map<int, Range> const& ranges) {

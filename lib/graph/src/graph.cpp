@@ -125,7 +125,9 @@ Parsed<std::vector<TensorId>> Graph::add_node(std::string const& name, Operator 
                                applied.outputs.size(), output_names.size()));
   }
   SHARDWISE_TRY(check_room({name}, output_names));
-  return append({name, NodeRole::OPERATOR, op, inputs, {}, std::move(covers)}, output_names, applied.outputs);
+  Operator const seeded = applied.signature.is_random ? claim_seed(name, op) : op;
+  return append({name, NodeRole::OPERATOR, seeded, inputs, {}, std::move(covers)}, output_names,
+                applied.outputs);
 }
 
 Parsed<TensorId> Graph::add_output(TensorId tensor, std::string const& name) {
@@ -189,6 +191,20 @@ Parsed<void> Graph::check_room(std::vector<std::string> const& node_names,
   }
   SHARDWISE_TRY(check_new(node_names_, node_names, "node"));
   return check_new(tensor_names_, tensor_names, "tensor");
+}
+
+Operator Graph::claim_seed(std::string const& name, Operator const& op) {
+  std::int64_t seed = get_seed(op).value_or(0);
+  std::uint64_t hash = hash_value(seed);
+  for (char const letter : name) {
+    hash = hash_combine(hash, static_cast<unsigned char>(letter));
+  }
+  while (seed == 0 || !seeds_.insert(seed).second) {
+    hash = hash_combine(hash, 1);
+    // 53 bits, which any reader of JSON keeps.
+    seed = static_cast<std::int64_t>(hash >> 11U);
+  }
+  return with_seed(op, seed);
 }
 
 std::vector<TensorId> Graph::append(GraphNode node, std::vector<std::string> const& output_names,

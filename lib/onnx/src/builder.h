@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include <shardwise/graph/idioms.h>
 
 #include "file.h"
@@ -17,9 +19,17 @@ inline Integers to_integers(Dims const& dims) {
   return {dims.begin(), dims.end()};
 }
 
+/// A max pool's indices as the library has them.
+struct PoolPositions {
+  Value within_plane;
+  std::int64_t plane_size = 0;
+};
+
 /// A `GraphBuilder` that throws its errors, so that the rules can nest their calls.
 struct Builder {
   GraphBuilder graph;
+  /// By ONNX's indices, so that a MaxUnpool need not convert those back.
+  std::unordered_map<Value, PoolPositions> pool_positions;
 
   Value make_constant(TensorShape const& shape, std::vector<double> values) {
     return unwrap(graph.make_constant(shape, std::move(values)));

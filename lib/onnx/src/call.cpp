@@ -115,6 +115,15 @@ std::string Call::text(std::string_view name, std::string const& fallback) const
   return attribute == nullptr ? fallback : require_kind(attribute->text, name, "a string");
 }
 
+Value const& get_input_of_rank(Call const& call, int index, int lowest, int highest) {
+  Value const& x = call.input(index);
+  if (x.rank() < lowest || x.rank() > highest) {
+    reject_shape(fmt::format("input {} is {}, but its rank must be from {} to {}", index,
+                             to_string(x.shape()), lowest, highest));
+  }
+  return x;
+}
+
 std::int64_t to_integer(double value) {
   if (value != std::trunc(value)) {
     reject_attribute(fmt::format("{} is not a whole number", value));

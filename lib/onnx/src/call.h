@@ -57,6 +57,7 @@ struct Rule {
 
 std::span<Rule const> get_elementwise_rules();
 std::span<Rule const> get_layer_rules();
+std::span<Rule const> get_window_rules();
 std::span<Rule const> get_reduction_rules();
 std::span<Rule const> get_movement_rules();
 std::span<Rule const> get_resize_rules();
@@ -67,6 +68,7 @@ std::span<Rule const> get_constant_rules();
 
 // What the rules share.
 
+Value const& get_input_of_rank(Call const& call, int index, int lowest, int highest);
 /// Saturates, as ONNX writes "to the end" as the largest integer.
 std::int64_t to_integer(double value);
 /// A negative axis counts from the end.

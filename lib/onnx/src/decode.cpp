@@ -14,59 +14,80 @@ namespace {
 using ONNX_NAMESPACE::AttributeProto;
 using ONNX_NAMESPACE::TensorProto;
 
-double from_half(std::uint64_t bits) {
-  int const exponent = static_cast<int>(bits >> 10U & 31U);
-  auto const fraction = static_cast<double>(bits & 1023U);
-  double const special = fraction == 0 ? HUGE_VAL : std::nan("");
-  double const magnitude = exponent == 31  ? special
-                           : exponent == 0 ? std::ldexp(fraction, -24)
-                                           : std::ldexp(fraction + 1024, exponent - 25);
-  return (bits & 0x8000U) != 0 ? -magnitude : magnitude;
+/// A float of at most 16 bits.
+double from_float_bits(std::uint64_t bits, DataType type) {
+  NumberFormat const format = get_format(type);
+  int const fraction_bits = format.significant_bits - 1;
+  std::uint64_t const implicit_one = std::uint64_t{1} << fraction_bits;
+  int const top_exponent = (1 << (format.bits - format.significant_bits)) - 1;
+  int const exponent = static_cast<int>(bits >> fraction_bits) & top_exponent;
+  std::uint64_t const fraction = bits % implicit_one;
+  double magnitude = std::ldexp(static_cast<double>(exponent == 0 ? fraction : fraction + implicit_one),
+                                std::max(exponent, 1) - top_exponent / 2 - fraction_bits);
+  if (double const highest = get_value_range(type).highest;
+      magnitude > highest || (exponent == top_exponent && std::isinf(highest))) {
+    magnitude = fraction == 0 ? highest : std::nan("");
+  }
+  return (bits >> (format.bits - 1) & 1U) != 0 ? -magnitude : magnitude;
 }
 
 /// The element whose bits are the low ones of `bits`.
 double from_bits(std::uint64_t bits, DataType type) {
-  switch (type) {
-    case DataType::BOOL:
-      return (bits & 0xffU) != 0 ? 1 : 0;
-    case DataType::U8:
-      return static_cast<double>(bits & 0xffU);
-    case DataType::F16:
-      return from_half(bits);
-    case DataType::BF16:
-      return std::bit_cast<float>(static_cast<std::uint32_t>(bits << 16U));
-    case DataType::F32:
-      return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
-    case DataType::F64:
-      return std::bit_cast<double>(bits);
-    default:
-      std::int64_t const unused = 64 - 8 * size_of(type);
+  int const unused = 64 - get_format(type).bits;
+  switch (get_format(type).kind) {
+    case NumberKind::BOOLEAN:
+      return bits << unused != 0 ? 1 : 0;
+    case NumberKind::SIGNED:
       return static_cast<double>(static_cast<std::int64_t>(bits << unused) >> unused);
+    case NumberKind::UNSIGNED:
+      return static_cast<double>(bits << unused >> unused);
+    case NumberKind::FLOATING:
+      break;
   }
+  return type == DataType::F64   ? std::bit_cast<double>(bits)
+         : type == DataType::F32 ? std::bit_cast<float>(static_cast<std::uint32_t>(bits))
+                                 : from_float_bits(bits, type);
 }
 
-std::vector<double> decode_values(TensorProto const& proto, DataType type, std::int64_t count) {
-  std::vector<double> values;
-  if (std::string const& raw = proto.raw_data(); std::ssize(raw) == count * size_of(type)) {
-    for (std::int64_t index = 0; index < count; ++index) {
-      std::uint64_t bits = 0;
-      for (std::int64_t byte = size_of(type) - 1; byte >= 0; --byte) {
-        bits = bits << 8U | static_cast<unsigned char>(raw[index * size_of(type) + byte]);
-      }
-      values.push_back(from_bits(bits, type));
+/// A word holds one element, or two of 4 bits.
+std::vector<std::uint64_t> decode_words(TensorProto const& proto, DataType type, std::int64_t count) {
+  std::int64_t const bytes = size_of(type);
+  std::vector<std::uint64_t> words;
+  auto const take = [&](auto const& field, auto const& to_word) {
+    if (field.size() == count) {
+      std::transform(field.begin(), field.end(), std::back_inserter(words), to_word);
+    }
+  };
+  auto const widen = [](auto integer) { return static_cast<std::uint64_t>(integer); };
+  if (std::string const& raw = proto.raw_data(); std::ssize(raw) == count * bytes) {
+    words.resize(count);
+    for (std::int64_t byte = 0; byte < std::ssize(raw); ++byte) {
+      words[byte / bytes] |= std::uint64_t{static_cast<unsigned char>(raw[byte])} << (byte % bytes * 8);
     }
   } else if (type == DataType::F32) {
-    values.assign(proto.float_data().begin(), proto.float_data().end());
+    take(proto.float_data(), [](float value) { return std::bit_cast<std::uint32_t>(value); });
   } else if (type == DataType::F64) {
-    values.assign(proto.double_data().begin(), proto.double_data().end());
+    take(proto.double_data(), [](double value) { return std::bit_cast<std::uint64_t>(value); });
   } else if (type == DataType::I64) {
-    values.assign(proto.int64_data().begin(), proto.int64_data().end());
+    take(proto.int64_data(), widen);
+  } else if (type == DataType::U32 || type == DataType::U64) {
+    take(proto.uint64_data(), widen);
   } else {
-    for (std::int32_t const bits : proto.int32_data()) {
-      values.push_back(from_bits(static_cast<std::uint64_t>(bits), type));
-    }
+    take(proto.int32_data(), widen);
   }
-  return std::ssize(values) == count ? values : std::vector<double>{};
+  return words;
+}
+
+/// Empty unless the file has them all.
+std::vector<double> decode_values(TensorProto const& proto, DataType type, std::int64_t count) {
+  int const bits = get_format(type).bits;
+  std::int64_t const per_word = std::max(1, 8 / bits);
+  std::vector<std::uint64_t> const words = decode_words(proto, type, ceil_div(count, per_word));
+  std::vector<double> values;
+  for (std::int64_t index = 0; index < count && !words.empty(); ++index) {
+    values.push_back(from_bits(words[index / per_word] >> (index % per_word * bits), type));
+  }
+  return values;
 }
 
 FileTensor decode_tensor(TensorProto const& proto) {
@@ -209,12 +230,22 @@ void check_opset(ONNX_NAMESPACE::ModelProto const& model) {
 
 std::optional<DataType> find_data_type(std::int64_t element_type) {
   using enum DataType;
-  constexpr std::array<std::pair<int, DataType>, 10> TYPES{{{TensorProto::BOOL, BOOL},
+  // Older releases of ONNX have no names for these.
+  constexpr int FLOAT8E4M3FN = 17;
+  constexpr int FLOAT8E5M2 = 19;
+  constexpr int INT4 = 22;
+  constexpr std::array<std::pair<int, DataType>, 16> TYPES{{{TensorProto::BOOL, BOOL},
+                                                            {INT4, I4},
                                                             {TensorProto::INT8, I8},
-                                                            {TensorProto::UINT8, U8},
                                                             {TensorProto::INT16, I16},
                                                             {TensorProto::INT32, I32},
                                                             {TensorProto::INT64, I64},
+                                                            {TensorProto::UINT8, U8},
+                                                            {TensorProto::UINT16, U16},
+                                                            {TensorProto::UINT32, U32},
+                                                            {TensorProto::UINT64, U64},
+                                                            {FLOAT8E4M3FN, F8_E4M3},
+                                                            {FLOAT8E5M2, F8_E5M2},
                                                             {TensorProto::FLOAT16, F16},
                                                             {TensorProto::BFLOAT16, BF16},
                                                             {TensorProto::FLOAT, F32},

@@ -46,13 +46,21 @@ Values where(Call const& call) {
   return {apply_unmerged(call.builder, WhereAttrs{}, {call.input(0), call.input(1), call.input(2)})};
 }
 
-Values cast(Call const& call) {
-  DataType const dtype = call.type() == "Cast" ? get_data_type(call.integer("to")) : call.input(1).dtype();
-  return {apply_cast(call.builder, call.input(0), dtype)};
-}
-
 Value clip_between(Builder& builder, Value const& x, double low, double high) {
   return apply_unmerged(builder, ActivationAttrs{Activation::clip(std::min(low, high), high)}, {x});
+}
+
+Values cast(Call const& call) {
+  Builder& builder = call.builder;
+  DataType const dtype = call.type() == "Cast" ? get_data_type(call.integer("to")) : call.input(1).dtype();
+  Value x = call.input(0);
+  // By default ONNX saturates at the largest number of an 8-bit float, where the library's cast overflows.
+  if (is_floating(dtype) && size_of(dtype) == 1 && x.dtype() != dtype && call.integer("saturate", 1) != 0) {
+    double const largest = dtype == DataType::F8_E4M3 ? 448 : 57344;
+    x = is_floating(x.dtype()) && size_of(x.dtype()) > 1 ? x : apply_cast(builder, x, DataType::F32);
+    x = clip_between(builder, x, -largest, largest);
+  }
+  return {apply_cast(builder, x, dtype)};
 }
 
 Values clip(Call const& call) {

@@ -13,11 +13,22 @@ void check_index(std::int64_t index, std::int64_t size) {
   }
 }
 
-/// Input 1, with known indices checked and counted from the start.
+/// Indices counted from the start. `sizes` has a size for each index of a tuple, or one for all.
+Value count_from_start(Builder& builder, Value const& indices, std::vector<double> const& sizes) {
+  for (std::size_t at = 0; indices.values() != nullptr && at < indices.values()->size(); ++at) {
+    check_index(to_integer((*indices.values())[at]), to_integer(sizes[at % sizes.size()]));
+  }
+  Value const bounds =
+      builder.make_constant({sizes.size() > 1 ? Dims{std::ssize(sizes)} : Dims{}, indices.dtype()}, sizes);
+  return apply_binary(builder, BinaryOp::MOD, apply_binary(builder, BinaryOp::ADD, indices, bounds), bounds);
+}
+
+/// Input 1, with constant indices counted from the start.
 Value get_indices(Call const& call, std::int64_t size) {
   Value const& indices = call.input(1);
   if (indices.values() == nullptr) {
-    return indices;
+    return indices.is_constant() ? count_from_start(call.builder, indices, {static_cast<double>(size)})
+                                 : indices;
   }
   std::vector<double> positive;
   for (std::int64_t const index : call.input_integers(1)) {
@@ -59,16 +70,6 @@ Values gather_elements(Call const& call) {
   return {call.builder.apply(GatherElementsAttrs{dim}, {x, get_indices(call, x.size(dim))})};
 }
 
-/// Indices counted from the start. `sizes` has a size for each index of a tuple, or one for all.
-Value count_from_start(Builder& builder, Value const& indices, std::vector<double> const& sizes) {
-  for (std::size_t at = 0; indices.values() != nullptr && at < indices.values()->size(); ++at) {
-    check_index(to_integer((*indices.values())[at]), to_integer(sizes[at % sizes.size()]));
-  }
-  Value const bounds =
-      builder.make_constant({sizes.size() > 1 ? Dims{std::ssize(sizes)} : Dims{}, indices.dtype()}, sizes);
-  return apply_binary(builder, BinaryOp::MOD, apply_binary(builder, BinaryOp::ADD, indices, bounds), bounds);
-}
-
 /// What GatherND and ScatterND address, with the indexed dimensions of input 0 merged into one.
 struct Slices {
   Integers merged_dims;
@@ -101,57 +102,6 @@ Values gather_nd(Call const& call) {
                              {call.builder.reshape(call.input(0), slices.merged_dims), slices.offsets})};
 }
 
-/// Of a mask that is filled in by assignments, only the shape matters.
-bool has_only_constants(Call const& call) {
-  return call.input(0).is_constant() && call.input(1).is_constant() && call.input(2).is_constant();
-}
-
-/// An assignment to a slice. The indices are constants, so each place can gather its own update.
-Values scatter_nd(Call const& call) {
-  Builder& builder = call.builder;
-  Value const& x = call.input(0);
-  Value const& indices = call.input(1);
-  Value const& updates = call.input(2);
-  if (indices.is_empty() && updates.is_empty()) {
-    return {x};
-  }
-  bool const assigns = call.text("reduction", "none") == "none";
-  if (!assigns && has_only_constants(call)) {
-    return {unwrap(builder.graph.make_stored(x.shape(), call.get_output_name()))};
-  }
-  if (!assigns || !indices.is_constant()) {
-    reject("it is supported only without a reduction, and with indices that depend on no input's values");
-  }
-  auto const [merged, offsets] = find_slices(call);
-  Integers dims = to_integers(offsets.shape().dims);
-  dims.insert(dims.end(), merged.begin() + 1, merged.end());
-  if (to_integers(updates.shape().dims) != dims) {
-    reject_shape(fmt::format("{} are not the updates for {} in {}", to_string(updates.shape()),
-                             to_string(indices.shape()), to_string(x.shape())));
-  }
-
-  // For each place, the update that lands there, or -1.
-  TensorShape const places{{x.shape().dims.begin(), x.shape().dims.begin() + indices.shape().dims.back()},
-                           DataType::I64};
-  std::vector<double> landing;
-  if (offsets.values() != nullptr && merged[0] <= MAX_FOLDED_ELEMENTS) {
-    landing.resize(merged[0], -1);
-    for (std::size_t update = 0; update < offsets.values()->size(); ++update) {
-      landing[to_integer((*offsets.values())[update])] = static_cast<double>(update);
-    }
-  }
-  Value const sources = landing.empty() ? unwrap(builder.graph.make_stored(places, call.get_output_name()))
-                                        : builder.make_constant(places, std::move(landing));
-  Integers listed = merged;
-  listed[0] = get_num_elements(offsets.shape());
-  Value const spread = builder.apply(
-      GatherAttrs{0}, {builder.reshape(updates, listed), apply_scalar(builder, BinaryOp::MAX, sources, 0)});
-  Integers mask = to_integers(places.dims);
-  mask.resize(x.rank(), 1);
-  return {builder.apply(
-      WhereAttrs{}, {builder.reshape(apply_scalar(builder, BinaryOp::LESS, sources, 0), mask), x, spread})};
-}
-
 /// Whether each position along `dim` is the one that `indices` name, whose size there is 1.
 Value match_positions(Builder& builder, Value const& indices, int dim, std::int64_t size) {
   Integers dims(indices.rank() - dim, 1);
@@ -160,44 +110,92 @@ Value match_positions(Builder& builder, Value const& indices, int dim, std::int6
   return apply_binary(builder, BinaryOp::EQUAL, indices, positions);
 }
 
-/// Each is a pass over the whole tensor.
+/// Each is a pass over the whole tensor, so there may be more on constants, which cost a step nothing.
 constexpr std::int64_t MAX_SCATTERED_SLICES = 16;
+constexpr std::int64_t MAX_SCATTERED_CONSTANT_SLICES = 1024;
 
-/// Places the updates one slice at a time, which suits an assignment to one index or a router's few choices.
-Values scatter_elements(Call const& call) {
+/// `updates` span `x` in every other dimension than `dim`, and `indices` broadcast to them.
+Value apply_scatter(Call const& call, int dim, Value x, Value const& indices, Value const& updates) {
   Builder& builder = call.builder;
-  Value x = call.input(0);
-  Value const& updates = call.input(2);
-  int const dim = resolve_axis(call.integer("axis", 0), x.rank());
-  if (updates.rank() != x.rank() || updates.shape().dims != call.input(1).shape().dims ||
-      !is_integer(call.input(1).dtype())) {
-    reject_shape(fmt::format("{} are not the updates for {} in {}", to_string(updates.shape()),
-                             to_string(call.input(1).shape()), to_string(x.shape())));
-  }
-  Dims spanned = updates.shape().dims;
-  spanned[dim] = x.size(dim);
-  if (spanned != x.shape().dims || updates.size(dim) > MAX_SCATTERED_SLICES) {
-    if (has_only_constants(call)) {
-      return {unwrap(builder.graph.make_stored(x.shape(), call.get_output_name()))};
-    }
-    reject(fmt::format("it is supported only for at most {} whole slices along its axis, not for {} in {}",
-                       MAX_SCATTERED_SLICES, to_string(updates.shape()), to_string(x.shape())));
-  }
-  Value const indices = count_from_start(builder, apply_cast(builder, call.input(1), DataType::I64),
-                                         {static_cast<double>(x.size(dim))});
   std::string const reduction = call.text("reduction", "none");
-  BinaryOp const function = reduction == "add"   ? BinaryOp::ADD
-                            : reduction == "mul" ? BinaryOp::MUL
-                            : reduction == "max" ? BinaryOp::MAX
-                                                 : BinaryOp::MIN;
+  if (reduction == "none" || reduction == "add") {
+    return builder.apply(ScatterAttrs{dim, reduction == "add"}, {x, indices, updates});
+  }
+  // The library's scatter neither multiplies nor compares, so these updates go in one slice at a time.
+  bool const is_constant = x.is_constant() && indices.is_constant() && updates.is_constant();
+  if (std::int64_t const limit = is_constant ? MAX_SCATTERED_CONSTANT_SLICES : MAX_SCATTERED_SLICES;
+      updates.size(dim) > limit) {
+    reject(fmt::format("reduction={} is supported for at most {} slices of updates, not for {}", reduction,
+                       limit, updates.size(dim)));
+  }
+  BinaryOp const function = parse_enum<BinaryOp>(reduction).value_or(BinaryOp::MUL);
   for (std::int64_t at = 0; at < updates.size(dim); ++at) {
     Value const is_hit =
         match_positions(builder, slice_dim(builder, indices, dim, at, at + 1), dim, x.size(dim));
     Value const update = slice_dim(builder, updates, dim, at, at + 1);
-    x = builder.apply(WhereAttrs{},
-                      {is_hit, reduction == "none" ? update : apply_binary(builder, function, x, update), x});
+    x = builder.apply(WhereAttrs{}, {is_hit, apply_binary(builder, function, x, update), x});
   }
-  return {x};
+  return x;
+}
+
+[[noreturn]] void reject_updates(Call const& call) {
+  reject_shape(fmt::format("{} are not the updates for {} in {}", call.input(2).shape(),
+                           call.input(1).shape(), call.input(0).shape()));
+}
+
+Values scatter_nd(Call const& call) {
+  Builder& builder = call.builder;
+  Value const& x = call.input(0);
+  Value const& updates = call.input(2);
+  if (call.input(1).is_empty() && updates.is_empty()) {
+    return {x};
+  }
+  auto const [merged, offsets] = find_slices(call);
+  Integers dims = to_integers(offsets.shape().dims);
+  dims.insert(dims.end(), merged.begin() + 1, merged.end());
+  if (to_integers(updates.shape().dims) != dims) {
+    reject_updates(call);
+  }
+  Integers listed = merged;
+  Integers rows(merged.size(), 1);
+  listed[0] = rows[0] = get_num_elements(offsets.shape());
+  Value const y = apply_scatter(call, 0, builder.reshape(x, merged), builder.reshape(offsets, rows),
+                                builder.reshape(updates, listed));
+  return {builder.reshape(y, to_integers(x.shape().dims))};
+}
+
+/// The updates may cover only the start of the other dimensions, whose rest then stays as it is.
+Value scatter_into_corner(Call const& call, int dim, Value const& x, Value const& indices) {
+  Builder& builder = call.builder;
+  for (int other = 0; other < x.rank(); ++other) {
+    if (std::int64_t const covered = indices.size(other); other != dim && covered < x.size(other)) {
+      Value const start = scatter_into_corner(call, dim, slice_dim(builder, x, other, 0, covered), indices);
+      return builder.apply(ConcatAttrs{other}, {start, slice_dim(builder, x, other, covered, x.size(other))});
+    }
+  }
+  return apply_scatter(call, dim, x, indices, call.input(2));
+}
+
+Values scatter_elements(Call const& call) {
+  Builder& builder = call.builder;
+  Value const& x = call.input(0);
+  Value const& indices = call.input(1);
+  int const dim = resolve_axis(call.integer("axis", 0), x.rank());
+  if (call.input(2).shape().dims != indices.shape().dims || indices.rank() != x.rank() ||
+      !is_integer(indices.dtype())) {
+    reject_updates(call);
+  }
+  for (int other = 0; other < x.rank(); ++other) {
+    if (other != dim && indices.size(other) > x.size(other)) {
+      reject_updates(call);
+    }
+  }
+  if (indices.is_empty()) {
+    return {x};
+  }
+  return {scatter_into_corner(call, dim, x,
+                              count_from_start(builder, apply_cast(builder, indices, DataType::I64),
+                                               {static_cast<double>(x.size(dim))}))};
 }
 
 Values one_hot(Call const& call) {
@@ -226,7 +224,7 @@ constexpr std::array INDEX_RULES{
     Rule{"GatherND", "batch_dims=0", gather_nd},
     Rule{"OneHot", "axis", one_hot},
     Rule{"ScatterElements", "axis reduction=none|add|mul|max|min", scatter_elements},
-    Rule{"ScatterND", "reduction", scatter_nd},
+    Rule{"ScatterND", "reduction=none|add|mul|max|min", scatter_nd},
 };
 
 }  // namespace

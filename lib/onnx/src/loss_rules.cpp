@@ -5,33 +5,70 @@
 namespace shardwise::onnx_reader {
 namespace {
 
-/// `get_losses` gives each sample's loss from labels that are all classes. This weighs and reduces them.
-template <typename GetLosses>
-Value reduce_losses(Call const& call, GetLosses const& get_losses) {
-  Builder& builder = call.builder;
+void check_loss_inputs(Call const& call) {
   Value const& scores = call.input(0);
-  Value labels = call.input(1);
+  Value const& labels = call.input(1);
   Integers samples = to_integers(scores.shape().dims);
   samples.erase(samples.begin() + resolve_axis(1, scores.rank()));
   if (to_integers(labels.shape().dims) != samples) {
-    reject_shape(
-        fmt::format("{} are no labels for {}", to_string(labels.shape()), to_string(scores.shape())));
+    reject_shape(fmt::format("{} are no labels for {}", labels.shape(), scores.shape()));
   }
   if (call.has_input(2) && call.input(2).shape().dims != Dims{scores.size(1)}) {
-    reject_shape(
-        fmt::format("{} are no weights for {} classes", to_string(call.input(2).shape()), scores.size(1)));
+    reject_shape(fmt::format("{} are no weights for {} classes", call.input(2).shape(), scores.size(1)));
   }
+}
 
+LossReduction get_reduction(Call const& call) {
+  return parse_enum<LossReduction>(call.text("reduction", "mean")).value_or(LossReduction::MEAN);
+}
+
+std::optional<std::int64_t> find_ignore_index(Call const& call) {
+  return call.find("ignore_index") != nullptr ? std::optional{call.integer("ignore_index")} : std::nullopt;
+}
+
+Values cross_entropy(Call const& call) {
+  check_loss_inputs(call);
+  Builder& builder = call.builder;
+  Values inputs = call.has_input(2) ? call.inputs() : Values{call.input(0), call.input(1)};
+  CrossEntropyAttrs attrs{.dim = 1,
+                          .reduction = get_reduction(call),
+                          .ignore_index = find_ignore_index(call),
+                          .use_class_weights = call.has_input(2)};
+  // A language model's loss merges the batch with the sequence.
+  if (Integers dims = to_integers(inputs[0].get_merged_leading_sizes());
+      inputs[0].rank() == 2 && !dims.empty() && std::ssize(dims) < MAX_UNMERGED_RANK) {
+    inputs[1] = builder.reshape(inputs[1], dims);
+    dims.push_back(inputs[0].size(1));
+    inputs[0] = builder.reshape(inputs[0], dims);
+    attrs.dim = -1;
+  }
+  Values outputs{builder.apply(attrs, inputs)};
+  if (attrs.reduction == LossReduction::NONE) {
+    outputs[0] = builder.reshape(outputs[0], to_integers(call.input(1).shape().dims));
+  }
+  if (call.output_count() > 1) {
+    outputs.push_back(builder.apply(SoftmaxAttrs{1, true}, {call.input(0)}));
+  }
+  return outputs;
+}
+
+/// The library has no such operator, so this picks each label's score, weighs it and reduces.
+Values negative_log_likelihood(Call const& call) {
+  check_loss_inputs(call);
+  Builder& builder = call.builder;
   std::optional<Value> is_ignored;
-  if (call.find("ignore_index") != nullptr) {
-    is_ignored =
-        apply_scalar(builder, BinaryOp::EQUAL, labels, static_cast<double>(call.integer("ignore_index")));
+  if (std::optional<std::int64_t> const ignored = find_ignore_index(call)) {
+    is_ignored = apply_scalar(builder, BinaryOp::EQUAL, call.input(1), static_cast<double>(*ignored));
   }
   auto const zero_ignored = [&](Value const& x) {
     return is_ignored ? builder.apply(WhereAttrs{}, {*is_ignored, make_scalar(builder, 0, x.dtype()), x}) : x;
   };
-  labels = zero_ignored(labels);
-  Value losses = get_losses(labels);
+  Value const labels = zero_ignored(call.input(1));
+  Integers dims = to_integers(call.input(0).shape().dims);
+  dims[1] = 1;
+  Value const picked = builder.apply(GatherElementsAttrs{1}, {call.input(0), builder.reshape(labels, dims)});
+  Value losses =
+      builder.reshape(apply_unary(builder, UnaryOp::NEG, picked), to_integers(labels.shape().dims));
   Value weights = builder.make_filled(losses.shape(), 1);
   if (call.has_input(2)) {
     weights = builder.apply(GatherAttrs{0}, {call.input(2), labels});
@@ -39,37 +76,14 @@ Value reduce_losses(Call const& call, GetLosses const& get_losses) {
   }
   losses = zero_ignored(losses);
 
-  std::string const reduction = call.text("reduction", "mean");
-  if (reduction == "none") {
-    return losses;
+  if (get_reduction(call) == LossReduction::NONE) {
+    return {losses};
   }
   ReduceAttrs const add_up{ReduceOp::SUM, get_dims_from(0, losses.rank()), false};
   Value const sum = builder.apply(add_up, {losses});
-  return reduction == "sum"
-             ? sum
-             : apply_binary(builder, BinaryOp::DIV, sum, builder.apply(add_up, {zero_ignored(weights)}));
-}
-
-Values cross_entropy(Call const& call) {
-  Value const& logits = call.input(0);
-  Values outputs{reduce_losses(call, [&](Value const& labels) {
-    return call.builder.apply(CrossEntropyAttrs{1, LossReduction::NONE}, {logits, labels});
-  })};
-  if (call.output_count() > 1) {
-    outputs.push_back(call.builder.apply(SoftmaxAttrs{1, true}, {logits}));
-  }
-  return outputs;
-}
-
-Values negative_log_likelihood(Call const& call) {
-  Builder& builder = call.builder;
-  return {reduce_losses(call, [&](Value const& labels) {
-    Integers dims = to_integers(call.input(0).shape().dims);
-    dims[1] = 1;
-    Value const picked =
-        builder.apply(GatherElementsAttrs{1}, {call.input(0), builder.reshape(labels, dims)});
-    return builder.reshape(apply_unary(builder, UnaryOp::NEG, picked), to_integers(labels.shape().dims));
-  })};
+  return {get_reduction(call) == LossReduction::SUM
+              ? sum
+              : apply_binary(builder, BinaryOp::DIV, sum, builder.apply(add_up, {zero_ignored(weights)}))};
 }
 
 constexpr std::string_view LOSS = "ignore_index reduction=none|sum|mean";

@@ -118,15 +118,12 @@ Values slice(Call const& call) {
   return {x};
 }
 
-Value join(Builder& builder, Values parts, std::int64_t axis) {
-  Value first = parts[0];
-  int const dim = resolve_axis(axis, first.rank());
-  std::erase_if(parts, [&](Value const& part) { return part.rank() == first.rank() && part.size(dim) == 0; });
-  return parts.empty() ? first : parts.size() == 1 ? parts[0] : builder.apply(ConcatAttrs{dim}, parts);
-}
-
 Values concat(Call const& call) {
-  return {join(call.builder, call.inputs(), call.integer("axis"))};
+  Values parts = call.inputs();
+  Value const first = parts[0];
+  int const dim = resolve_axis(call.integer("axis"), first.rank());
+  std::erase_if(parts, [&](Value const& part) { return part.rank() == first.rank() && part.size(dim) == 0; });
+  return {parts.empty() ? first : parts.size() == 1 ? parts[0] : call.builder.apply(ConcatAttrs{dim}, parts)};
 }
 
 Values split(Call const& call) {
@@ -166,25 +163,6 @@ Values split(Call const& call) {
   return parts;
 }
 
-/// What `mode` puts before a dimension, or after it.
-Value make_border(Builder& builder, Value const& x, int dim, std::string const& mode, std::int64_t width,
-                  bool is_before) {
-  std::int64_t const size = x.size(dim);
-  if (mode == "edge") {
-    Integers dims = to_integers(x.shape().dims);
-    dims[dim] = width;
-    return broadcast(builder, slice_dim(builder, x, dim, is_before ? 0 : size - 1, is_before ? 1 : size),
-                     dims);
-  }
-  bool const reflects = mode == "reflect";
-  if (width > size - (reflects ? 1 : 0)) {
-    reject_shape(fmt::format("{} padding of {} is too wide for a dimension of {}", mode, width, size));
-  }
-  std::int64_t const start = reflects ? (is_before ? 1 : size - 1 - width) : (is_before ? size - width : 0);
-  Value const border = slice_dim(builder, x, dim, start, start + width);
-  return reflects && width > 1 ? builder.apply(ReverseAttrs{dim}, {border}) : border;
-}
-
 Values pad(Call const& call) {
   Builder& builder = call.builder;
   Value x = call.input(0);
@@ -194,31 +172,23 @@ Values pad(Call const& call) {
     reject_attribute(fmt::format("pads must have {} values, but has {}", 2 * axes.size(), pads.size()));
   }
   resolve_axes(axes, x.rank());
-  std::string const mode = call.text("mode", "constant");
-  PadAttrs attrs{.value = call.has_input(2) && !call.input(2).is_empty() ? call.input_number(2) : 0};
+  PadAttrs attrs{.mode = parse_enum<PadMode>(call.text("mode", "constant")).value_or(PadMode::CONSTANT)};
+  if (call.has_input(2) && !call.input(2).is_empty() && attrs.mode == PadMode::CONSTANT) {
+    attrs.value = call.input_number(2);
+  }
   attrs.padding.assign(x.rank(), {});
-  bool fills = false;
+  bool grows = false;
+  // ONNX crops first, so that a border mirrors what is left.
   for (std::size_t index = 0; index < axes.size(); ++index) {
     int const dim = resolve_axis(axes[index], x.rank());
     Padding const given{pads[index], pads[axes.size() + index]};
     Padding const added{std::max<std::int64_t>(given.before, 0), std::max<std::int64_t>(given.after, 0)};
     x = slice_dim(builder, x, dim, added.before - given.before,
                   std::max<std::int64_t>(0, x.size(dim) + given.after - added.after));
-    if (added != Padding{} && mode == "constant") {
-      attrs.padding[dim] = added;
-      fills = true;
-    } else if (added != Padding{}) {
-      Values parts{x};
-      if (added.before > 0) {
-        parts.insert(parts.begin(), make_border(builder, x, dim, mode, added.before, true));
-      }
-      if (added.after > 0) {
-        parts.push_back(make_border(builder, x, dim, mode, added.after, false));
-      }
-      x = join(builder, parts, dim);
-    }
+    attrs.padding[dim] = added;
+    grows = grows || added != Padding{};
   }
-  return {fills ? builder.apply(attrs, {x}) : x};
+  return {grows ? builder.apply(attrs, {x}) : x};
 }
 
 constexpr std::array MOVEMENT_RULES{

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "call.h"
 
@@ -116,9 +117,6 @@ double get_cubic_weight(double distance, double a) {
 /// Gathers the taps of each element into a dimension of their own, weighs them, and adds them up.
 Value interpolate(Call const& call, Value const& x, ResizedAxis const& axis) {
   Builder& builder = call.builder;
-  if (!is_floating(x.dtype())) {
-    reject_shape(fmt::format("only floats are interpolated, not {}", to_string(x.shape())));
-  }
   std::string const coordinates = get_coordinates(call);
   bool const is_cubic = call.text("mode", "") == "cubic";
   bool const excludes_outside = call.integer("exclude_outside", 0) != 0;
@@ -152,25 +150,72 @@ Value interpolate(Call const& call, Value const& x, ResizedAxis const& axis) {
   return builder.apply(ReduceAttrs{ReduceOp::SUM, {axis.dim + 1}, false}, {terms});
 }
 
+/// Whether some output lies midway between two inputs, under `half_pixel`.
+bool has_ties(ResizedAxis const& axis) {
+  return axis.from / std::gcd(axis.from, axis.to) % 2 == 0;
+}
+
+/// The library's operator, without its sizes, if that computes the same along this axis.
+std::optional<ResizeAttrs> find_equivalent(Call const& call, ResizedAxis const& axis) {
+  std::string const mode = call.text("mode", "nearest");
+  std::string const coordinates = get_coordinates(call);
+  std::string const rounding = get_rounding(call);
+  // The library's scale is always the ratio of the sizes.
+  bool const has_exact_scale =
+      axis.numerator * static_cast<double>(axis.from) == static_cast<double>(axis.to) * axis.denominator;
+  bool const is_centred = has_exact_scale && (coordinates.starts_with("half_pixel") ||
+                                              (coordinates == "pytorch_half_pixel" && axis.to > 1));
+  if (mode == "nearest") {
+    if (has_exact_scale && coordinates == "asymmetric" && rounding == "floor") {
+      return ResizeAttrs{.mode = ResizeMode::NEAREST};
+    }
+    bool const rounds_up =
+        rounding == "round_prefer_ceil" || (rounding == "round_prefer_floor" && !has_ties(axis));
+    return is_centred && rounds_up ? std::optional{ResizeAttrs{.mode = ResizeMode::NEAREST_EXACT}}
+                                   : std::nullopt;
+  }
+  bool const aligns_corners = coordinates == "align_corners";
+  bool const has_plain_kernel = (call.integer("antialias", 0) == 0 || axis.scale() > 1) &&
+                                (mode == "linear" || (call.number("cubic_coeff_a", -0.75) == -0.75 &&
+                                                      call.integer("exclude_outside", 0) == 0));
+  if (!has_plain_kernel || !(is_centred || aligns_corners)) {
+    return std::nullopt;
+  }
+  return ResizeAttrs{.mode = mode == "linear" ? ResizeMode::LINEAR : ResizeMode::CUBIC,
+                     .align_corners = aligns_corners};
+}
+
+/// ONNX may resize any dimension, and the library all but a batch and channels.
+Value apply_resize(Builder& builder, ResizeAttrs attrs, Value const& x, Dims const& sizes) {
+  auto const stays = [&](int dim) { return x.rank() > 2 && sizes[dim] == x.size(dim); };
+  if (stays(0) && (stays(1) || stays(x.rank() - 1))) {
+    attrs.layout = stays(1) ? Layout::CHANNELS_FIRST : Layout::CHANNELS_LAST;
+    attrs.sizes = {sizes.begin() + (stays(1) ? 2 : 1), sizes.end() - (stays(1) ? 0 : 1)};
+    return builder.apply(attrs, {x});
+  }
+  Integers lifted = to_integers(x.shape().dims);
+  lifted.insert(lifted.begin(), 2, 1);
+  attrs.sizes = sizes;
+  return builder.reshape(builder.apply(attrs, {builder.reshape(x, lifted)}), to_integers(sizes));
+}
+
 Values resize(Call const& call) {
   Value x = call.input(0);
   bool const is_nearest = call.text("mode", "nearest") == "nearest";
-  // These pairs round every position to the element that it lies in.
-  bool const can_repeat =
-      is_nearest && (get_coordinates(call) == "asymmetric" ? get_rounding(call) == "floor"
-                                                           : get_coordinates(call) != "align_corners" &&
-                                                                 get_rounding(call).starts_with("round"));
-  Integers counts(x.rank(), 1);
+  if (!is_nearest && !is_floating(x.dtype())) {
+    reject_shape(fmt::format("only floats are interpolated, not {}", x.shape()));
+  }
+  Dims sizes = x.shape().dims;
+  std::optional<ResizeAttrs> attrs;
   for (ResizedAxis const& axis : get_resized_axes(call)) {
-    // Unlike a gather, a repetition can be split along the axis at no cost.
-    if (std::int64_t const count = axis.to / axis.from;
-        can_repeat && axis.to % axis.from == 0 && axis.scale() == static_cast<double>(count)) {
-      counts[axis.dim] = count;
+    sizes[axis.dim] = axis.to;
+    if (std::optional<ResizeAttrs> const equivalent = find_equivalent(call, axis)) {
+      attrs = equivalent;
     } else {
       x = is_nearest ? pick_nearest(call, x, axis) : interpolate(call, x, axis);
     }
   }
-  return {repeat(call.builder, x, counts, false)};
+  return {attrs ? apply_resize(call.builder, *attrs, x, sizes) : x};
 }
 
 constexpr std::array RESIZE_RULES{

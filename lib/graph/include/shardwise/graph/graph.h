@@ -86,7 +86,8 @@ class Graph {
   /// as `name.weight`, `name.bias` and so on.
   Parsed<TensorId> add(std::string const& name, Operator const& op, std::vector<TensorId> inputs);
 
-  /// An operator with all of its inputs, and a name for each of its outputs.
+  /// An operator with all of its inputs, and a name for each of its outputs. A random operator whose seed is
+  /// 0, or an earlier node's, gets one of its own, which follows from `name`.
   Parsed<std::vector<TensorId>> add_node(std::string const& name, Operator const& op,
                                          std::vector<TensorId> const& inputs,
                                          std::vector<std::string> const& output_names,
@@ -118,6 +119,7 @@ class Graph {
                                     std::vector<TensorId> inputs);
   Parsed<void> check_room(std::vector<std::string> const& node_names,
                           std::vector<std::string> const& tensor_names) const;
+  Operator claim_seed(std::string const& name, Operator const& op);
   std::vector<TensorId> append(GraphNode node, std::vector<std::string> const& output_names,
                                std::vector<TensorShape> const& shapes);
 
@@ -126,6 +128,7 @@ class Graph {
   std::vector<ConstantStep> constant_steps_;
   std::unordered_set<std::string> node_names_;
   std::unordered_set<std::string> tensor_names_;
+  std::unordered_set<std::int64_t> seeds_;
 };
 
 /// A line for each tensor or node, as in `y: f32[8, 5] = linear(out_channels=5) x, w`.
