@@ -1,13 +1,9 @@
-#include <shardwise/reference/verify.h>
-
-#include "support/answers.h"
+#include "helpers.h"
 #include "support/property.h"
 #include "support/random_operators.h"
 
 namespace shardwise::test {
 namespace {
-
-using namespace reference;
 
 TEST_CASE("whatever is accepted computes the right values") {
   check_property("sound", 2000, [] {
@@ -52,29 +48,6 @@ TEST_CASE("the parallel operators keep the value") {
   }
 }
 
-/// One of the library's operators under a signature that claims too much.
-struct WrongRule {
-  Operator real;
-  void (*spoil)(Signature&);
-
-  bool operator==(WrongRule const&) const = default;
-
-  Status describe(InputShapes inputs, Signature& signature) const {
-    SHARDWISE_TRY(shardwise::describe(real, inputs, signature));
-    spoil(signature);
-    return {};
-  }
-};
-
-Verification verify_wrong_rule(Operator const& real, Texts inputs, void (*spoil)(Signature&)) {
-  REQUIRE(!get_output_shape(real, shapes(inputs)));
-  auto const evaluator = [&](Operator const& /*custom*/, std::span<Tensor const> values) {
-    return evaluate(real, values);
-  };
-  return verify({CustomOperator{"wrong", WrongRule{real, spoil}}, shapes(inputs)}, {.evaluator = evaluator})
-      .value();
-}
-
 TEST_CASE("the checker catches") {
   Pool1DAttrs const max{.kernel = {3}, .stride = {1}, .padding = {{{1, 1}}}};
   SUBCASE("a max over partial sums") {
@@ -99,7 +72,7 @@ TEST_CASE("the checker catches") {
     Random random{1};
     std::vector<Spread> const held{spread(make_random_tensor(whole("f32[1, 1, 8]"), random),
                                           std::vector{tasks[0].inputs[0], tasks[1].inputs[0]}, random)};
-    CHECK(run_tasks(tasks, {}, held).error() ==
+    CHECK(run_tasks(tasks, {}, held).error().message ==
           "task 0 reads [0:1, 0:1, 0:5], but its piece and halo do not make that up");
   }
 }

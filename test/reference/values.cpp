@@ -1,23 +1,9 @@
 #include <cmath>
 
-#include <shardwise/reference/evaluate.h>
-
-#include "support/answers.h"
+#include "helpers.h"
 
 namespace shardwise::test {
 namespace {
-
-using namespace reference;
-using Values = std::vector<double>;
-
-Tensor tensor(std::string_view shape, Values const& values) {
-  return {whole(shape), values};
-}
-
-bool gives(Operator const& op, Tensors const& inputs, Values const& correct, std::size_t output = 0) {
-  Tensor const result = evaluate(op, inputs).value()[output];
-  return get_difference(result, {result.shape, correct}) < 1e-4;
-}
 
 TEST_CASE("pools") {
   Tensor const x = tensor("f32[1, 1, 5]", {1, 2, 3, 4, 5});

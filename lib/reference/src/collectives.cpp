@@ -42,10 +42,10 @@ Checked<Spread> run_reshard(ReshardPlan const& plan, MeshLayout const& from, Spr
   for (ReshardStep const& step : plan.steps) {
     layout.placements = step.after;
     if (Result<ParallelTensorShape> const shape = get_parallel_shape(layout); !shape) {
-      return tl::unexpected{shape.error().message()};
+      return tl::unexpected<Error>{shape.error()};
     }
     if (std::ssize(pieces) != get_device_count(layout.mesh)) {
-      return tl::unexpected<std::string>{"there is not one piece for each device"};
+      return failure(ErrorCode::FAILED, "there is not one piece for each device");
     }
     Spread moved;
     for (std::int64_t device = 0; device < std::ssize(pieces); ++device) {

@@ -8,13 +8,15 @@ template <typename Attrs>
 constexpr bool KEEPS_VALUES = IS_ONE_OF<Attrs, NoopAttrs, InputAttrs, WeightAttrs, ReshapeAttrs, FlatAttrs,
                                         RepartitionAttrs, CombineAttrs, ReplicateAttrs, ReductionAttrs>;
 
-Status check_indices(Operator const& op, Inputs inputs, std::span<TensorShape const> shapes) {
-  std::optional<IndexBound> const bound = find_index_bound(op, shapes);
-  if (bound && !bound->is_partial) {
-    for (double const index : inputs[bound->input].values) {
-      if (!(index >= 0 && index < static_cast<double>(bound->count))) {
+Status check_indices(Signature const& signature, Inputs inputs) {
+  for (int input = 0; input < signature.input_count(); ++input) {
+    if (signature.input_at(input).domain != Domain::INDEX) {
+      continue;
+    }
+    for (double const index : inputs[input].values) {
+      if (!(index >= 0 && index < static_cast<double>(signature.index_count))) {
         return refuse(Problem::NO_SUCH_INDEX, "index", std::fmax(std::fmin(index, 0x1p62), -0x1p62),
-                      bound->count);
+                      signature.index_count);
       }
     }
   }
@@ -50,7 +52,7 @@ Result<TensorShape> check_query(Operator const& op, Inputs inputs) {
                        count);
     }
   }
-  SHARDWISE_TRY(check_indices(op, inputs, shapes));
+  SHARDWISE_TRY(check_indices(signature, inputs));
   SHARDWISE_ASSIGN(TensorShape const shape, get_output_shape(op, shapes));
   SHARDWISE_TRY(check_work(count_intermediates(op, shapes) + static_cast<double>(get_num_elements(shape)),
                            get_operation_count(signature, grid)));

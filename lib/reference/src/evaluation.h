@@ -1,8 +1,8 @@
 #pragma once
 
-#include <cmath>
-
 #include <shardwise/reference/evaluate.h>
+
+#include "numbers.h"
 
 // Each operator's evaluation, on inputs that its rule accepted. `shape` is that of its first output.
 
@@ -25,22 +25,8 @@ inline Dims with(Dims position, int dim, std::int64_t index) {
   return position;
 }
 
-/// Integers round halves away from zero.
-inline double round_for(DataType dtype, double value) {
-  return is_floating(dtype) ? value : std::round(value);
-}
-
 inline double activate(std::optional<Activation> const& activation, double value) {
   return activation ? apply(*activation, value) : value;
-}
-
-/// A NaN on either side wins.
-inline double max_of(double a, double b) {
-  return std::isnan(b) || b > a ? b : a;
-}
-
-inline double min_of(double a, double b) {
-  return std::isnan(b) || b < a ? b : a;
 }
 
 /// Where `position` of a broadcast result falls in an operand of these `dims`.
@@ -55,14 +41,6 @@ inline Dims broadcast_position(Dims const& position, Dims const& dims) {
 inline double read_broadcast(Tensor const& x, Dims const& position) {
   return x[broadcast_position(position, x.shape.dims)];
 }
-
-/// An operator's input of indices, which lie below `count`.
-struct IndexBound {
-  int input;
-  std::int64_t count;
-  bool is_partial;  ///< Other values are allowed, and read zero.
-};
-std::optional<IndexBound> find_index_bound(Operator const& op, std::span<TensorShape const> shapes);
 
 // windows.cpp
 template <int Rank>

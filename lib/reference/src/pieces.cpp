@@ -2,6 +2,9 @@
 
 #include <map>
 
+#include "numbers.h"
+#include "random_inputs.h"
+
 namespace shardwise::reference {
 namespace {
 
@@ -14,15 +17,15 @@ Checked<Tensor> gather_reads(Box const& reads, std::size_t task,
   for (HaloTransfer const* const transfer : received) {
     Held const& sender = input[static_cast<std::size_t>(transfer->from)];
     if (intersect(sender.piece.box, transfer->box) != transfer->box) {
-      return tl::unexpected{"task " + std::to_string(transfer->from) + " is to send " +
-                            to_string(transfer->box) + ", which it does not hold"};
+      return failure(ErrorCode::FAILED, "task " + std::to_string(transfer->from) + " is to send " +
+                            to_string(transfer->box) + ", which it does not hold");
     }
     add_overlap(crop(sender.tensor, sender.piece.box, transfer->box), transfer->box, tensor, reads);
     filled += get_num_elements(transfer->box);
   }
   if (filled != get_num_elements(reads)) {
-    return tl::unexpected{"task " + std::to_string(task) + " reads " + to_string(reads) +
-                          ", but its piece and halo do not make that up"};
+    return failure(ErrorCode::FAILED, "task " + std::to_string(task) + " reads " + to_string(reads) +
+                          ", but its piece and halo do not make that up");
   }
   return tensor;
 }
@@ -30,13 +33,13 @@ Checked<Tensor> gather_reads(Box const& reads, std::size_t task,
 Checked<void> check_holdings(std::span<Task<Operator> const> tasks, std::span<Spread const> inputs) {
   for (std::size_t task = 0; task < tasks.size(); ++task) {
     if (inputs.size() != tasks[task].inputs.size()) {
-      return tl::unexpected{"the tasks take " + std::to_string(tasks[task].inputs.size()) + " inputs"};
+      return failure(ErrorCode::FAILED, "the tasks take " + std::to_string(tasks[task].inputs.size()) + " inputs");
     }
     for (std::size_t input = 0; input < inputs.size(); ++input) {
       if (inputs[input].size() != tasks.size() ||
           inputs[input][task].piece.box != tasks[task].inputs[input].box) {
-        return tl::unexpected{"task " + std::to_string(task) + " does not hold its piece of input " +
-                              std::to_string(input)};
+        return failure(ErrorCode::FAILED, "task " + std::to_string(task) + " does not hold its piece of input " +
+                              std::to_string(input));
       }
     }
   }
@@ -54,9 +57,9 @@ Spread spread(Tensor const& whole, std::span<Piece const> pieces, Random& random
       if (terms.empty()) {
         remainder = whole;
       }
-      Tensor const& term = terms[piece.term] = make_random_tensor(whole.shape, random);
+      Tensor const& term = terms[piece.term] = make_random_term(whole, random);
       std::transform(remainder.values.begin(), remainder.values.end(), term.values.begin(),
-                     remainder.values.begin(), std::minus{});
+                     remainder.values.begin(), [&](double a, double b) { return subtract(whole.shape.dtype, a, b); });
     }
   }
   Spread held;
@@ -82,20 +85,20 @@ Checked<Tensor> assemble(Spread const& pieces, TensorShape const& shape) {
   for (auto const& [piece, tensor] : pieces) {
     if (TensorShape const wanted{get_dims(piece.box), shape.dtype};
         tensor.shape != wanted || wanted.rank() != shape.rank()) {
-      return tl::unexpected{"the piece " + to_string(piece.box) + " of " + to_string(shape) +
-                            " came out as " + to_string(tensor.shape)};
+      return failure(ErrorCode::FAILED, "the piece " + to_string(piece.box) + " of " + to_string(shape) +
+                            " came out as " + to_string(tensor.shape));
     }
     auto const [first, is_new] = first_copies.try_emplace({piece.box, piece.term}, &tensor);
     if (is_new) {
       add_overlap(tensor, piece.box, whole, whole.box());
       elements_by_term[piece.term] += get_num_elements(piece.box);
     } else if (get_difference(tensor, *first->second) > TOLERANCE) {
-      return tl::unexpected{"the copies of " + to_string(piece.box) + " differ"};
+      return failure(ErrorCode::FAILED, "the copies of " + to_string(piece.box) + " differ");
     }
   }
   auto const is_covered = [&](auto const& term) { return term.second == get_num_elements(shape); };
   if (pieces.empty() || !std::all_of(elements_by_term.begin(), elements_by_term.end(), is_covered)) {
-    return tl::unexpected{"the pieces do not make up " + to_string(shape)};
+    return failure(ErrorCode::FAILED, "the pieces do not make up " + to_string(shape));
   }
   return whole;
 }
@@ -108,7 +111,7 @@ Checked<std::vector<Spread>> run_tasks(std::span<Task<Operator> const> tasks,
   for (HaloTransfer const& transfer : transfers) {
     if (std::min(transfer.from, transfer.to) < 0 ||
         std::max(transfer.from, transfer.to) >= std::ssize(tasks)) {
-      return tl::unexpected<std::string>{"a transfer names a task that does not exist"};
+      return failure(ErrorCode::FAILED, "a transfer names a task that does not exist");
     }
     received[static_cast<std::size_t>(transfer.to)].push_back(&transfer);
   }
@@ -123,8 +126,8 @@ Checked<std::vector<Spread>> run_tasks(std::span<Task<Operator> const> tasks,
     }
     Result<Tensors> made = evaluator(task.local_op, reads);
     if (!made || made->size() != outputs.size()) {
-      return tl::unexpected{"task " + std::to_string(index) + " cannot run: " +
-                            (made ? "it makes another number of outputs" : made.error().message())};
+      return failure(ErrorCode::FAILED, "task " + std::to_string(index) + " cannot run: " +
+                            (made ? "it makes another number of outputs" : made.error().message()));
     }
     for (std::size_t output = 0; output < outputs.size(); ++output) {
       outputs[output].push_back({task.outputs[output], std::move((*made)[output])});
@@ -135,10 +138,9 @@ Checked<std::vector<Spread>> run_tasks(std::span<Task<Operator> const> tasks,
 
 Checked<std::vector<Spread>> run_layout(Operator const& op, OperatorLayout const& layout,
                                         std::span<Spread const> inputs, Evaluator const& evaluator) {
-  auto const in_words = [](ShapeError const& error) { return error.message(); };
-  SHARDWISE_ASSIGN(auto const shapes, get_parallel_shapes(layout.inputs).map_error(in_words));
-  SHARDWISE_ASSIGN(auto const tasks, get_tasks(op, shapes, Halos::ALLOW).map_error(in_words));
-  SHARDWISE_ASSIGN(HaloPlan const halo, get_halo_plan(op, shapes).map_error(in_words));
+  SHARDWISE_ASSIGN(auto const shapes, get_parallel_shapes(layout.inputs));
+  SHARDWISE_ASSIGN(auto const tasks, get_tasks(op, shapes, Halos::ALLOW));
+  SHARDWISE_ASSIGN(HaloPlan const halo, get_halo_plan(op, shapes));
 
   std::vector<Spread> by_task(inputs.size(), Spread(tasks.size()));
   for (std::size_t input = 0; input < inputs.size(); ++input) {

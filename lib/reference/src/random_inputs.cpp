@@ -1,69 +1,115 @@
-#include "evaluation.h"
+#include "random_inputs.h"
+
+#include "numbers.h"
 
 namespace shardwise::reference {
 namespace {
 
-bool must_be_positive(Operator const& op, std::size_t input) {
-  if (auto const* const unary = std::get_if<ElementUnaryAttrs>(&op)) {
-    return unary->function == UnaryOp::LOG || unary->function == UnaryOp::SQRT ||
-           unary->function == UnaryOp::RSQRT;
+/// Large 64-bit integers are multiples of this. So are their sums and products, however they wrap, and a
+/// double holds every such number exactly.
+constexpr double GRAIN_OF_64_BITS = 0x1p16;
+
+/// Up to this many bits, even products of large integers are exact in plain doubles.
+constexpr int NARROW_BITS = 16;
+
+double draw_large_integer(DataType dtype, std::uint64_t bits) {
+  int const width = count_integer_bits(dtype);
+  if (width == 64) {
+    bits -= bits % static_cast<std::uint64_t>(GRAIN_OF_64_BITS);
   }
-  if (auto const* const binary = std::get_if<ElementBinaryAttrs>(&op)) {
-    return binary->function == BinaryOp::POW;
+  if (width > NARROW_BITS) {
+    // Two high bits that differ keep the number far from zero, so that its terms are large too.
+    std::uint64_t const high_bit = std::uint64_t{1} << (width - 6);
+    bits = (bits | high_bit) & ~(high_bit * 2);
   }
-  if (auto const* const scalar = std::get_if<ElementScalarAttrs>(&op)) {
-    return scalar->function == BinaryOp::POW;
+  double const value = from_integer(dtype, bits);
+  return value == 0 ? 1 : value;
+}
+
+// From the raw bits, since the standard distributions differ between libraries.
+double draw_value(DataType dtype, Variety variety, std::uint64_t bits) {
+  if (dtype == DataType::BOOL) {
+    return static_cast<double>(bits & 1U);
   }
-  constexpr std::size_t VARIANCE = 4;
-  return std::holds_alternative<BatchNormAttrs>(op) && input == VARIANCE;
+  double const sign = (bits & 1U) == 0 || get_value_range(dtype).lowest == 0 ? 1 : -1;
+  double const fraction = to_fraction(bits);
+  if (variety == Variety::FEW) {
+    return sign * (fraction < 0.5 ? 1 : 2);
+  }
+  if (is_floating(dtype)) {
+    return sign * (0.25 + fraction);
+  }
+  return variety == Variety::SMALL && count_integer_bits(dtype) > NARROW_BITS
+             ? sign * (1 + std::floor(9 * fraction))
+             : draw_large_integer(dtype, bits);
+}
+
+double draw_in_domain(DataType dtype, Domain domain, std::int64_t index_count, Variety variety,
+                      std::uint64_t bits) {
+  double const value = draw_value(dtype, variety, bits);
+  auto const draw_below = [&](double count) {
+    return std::floor(to_fraction(bits) * std::min(count, get_value_range(dtype).highest + 1));
+  };
+  switch (domain) {
+    case Domain::ANY:
+      break;
+    case Domain::POSITIVE:
+      return is_floating(dtype) ? std::abs(value) : 1 + draw_below(7);
+    case Domain::NEAR_ONE:
+      // Odd integers never multiply to zero. Only powers of two stay exact in 64 bits.
+      if (is_integer(dtype) && count_integer_bits(dtype) < 64) {
+        return from_integer(dtype, to_integer(dtype, value) | 1);
+      }
+      return std::copysign(is_floating(dtype) ? std::exp((std::abs(value) - 0.75) / 8) : 1 + draw_below(1.1),
+                           value);
+    case Domain::INDEX:
+    case Domain::ANY_INDEX:
+      return draw_below(static_cast<double>(index_count));
+  }
+  return value;
 }
 
 }  // namespace
 
-std::optional<IndexBound> find_index_bound(Operator const& op, std::span<TensorShape const> shapes) {
-  if (shapes.size() < 2) {
-    return std::nullopt;
+Tensor make_random_tensor(TensorShape const& shape, Random& random, Variety variety) {
+  Tensor tensor = Tensor::filled(shape);
+  for (double& value : tensor.values) {
+    value = draw_value(shape.dtype, variety, random());
   }
-  auto const size_at = [&](std::int64_t dim) {
-    std::int64_t const rank = shapes[0].rank();
-    return dim >= -rank && dim < rank ? shapes[0].dims[resolve(dim, shapes[0].rank())] : 1;
-  };
-  return std::visit(
-      [&]<typename Attrs>(Attrs const& attrs) -> std::optional<IndexBound> {
-        if constexpr (std::is_same_v<Attrs, EmbeddingAttrs>) {
-          return IndexBound{0, attrs.num_entries, attrs.first_entry.has_value()};
-        } else if constexpr (IS_ONE_OF<Attrs, GatherAttrs, GatherElementsAttrs>) {
-          return IndexBound{1, size_at(attrs.dim), attrs.first_index.has_value()};
-        } else if constexpr (std::is_same_v<Attrs, CrossEntropyAttrs>) {
-          return IndexBound{1, size_at(attrs.dim), false};
-        } else {
-          return std::nullopt;
-        }
-      },
-      op);
+  return tensor;
 }
 
-Tensors make_random_inputs(Operator const& op, std::span<TensorShape const> shapes, Random& random) {
+Tensor make_random_term(Tensor const& whole, Random& random) {
+  DataType const dtype = whole.shape.dtype;
+  bool is_large = true;
+  if (int const width = is_integer(dtype) ? count_integer_bits(dtype) : 0; width > NARROW_BITS) {
+    // What a large term leaves of other values may be more than a double holds.
+    is_large = std::all_of(whole.values.begin(), whole.values.end(), [&](double value) {
+      return std::abs(value) >= std::ldexp(1, width - 6) &&
+             (width < 64 || std::fmod(value, GRAIN_OF_64_BITS) == 0);
+    });
+    if (!is_large && width == 64 && std::any_of(whole.values.begin(), whole.values.end(), [](double value) {
+          return std::abs(value) >= 0x1p52;
+        })) {
+      // Only a part of the value itself is sure to leave an exact rest.
+      Tensor term = whole;
+      for (double& value : term.values) {
+        value = std::abs(value) < 0x1p63 && random() % 2 == 0 ? value : 0;
+      }
+      return term;
+    }
+  }
+  return make_random_tensor(whole.shape, random, is_large ? Variety::LARGE : Variety::SMALL);
+}
+
+Tensors make_random_inputs(Operator const& op, std::span<TensorShape const> shapes, Random& random,
+                           Variety variety) {
+  Result<Signature> const signature = get_signature(op, shapes);
   Tensors inputs;
   for (TensorShape const& shape : shapes) {
-    inputs.push_back(make_random_tensor(shape, random));
-    if (must_be_positive(op, inputs.size() - 1)) {
-      for (double& value : inputs.back().values) {
-        value = std::abs(value);
-      }
-    }
-  }
-  if (auto const* const reduce = std::get_if<ReduceAttrs>(&op);
-      reduce != nullptr && reduce->function == ReduceOp::PROD && !inputs.empty() &&
-      is_floating(shapes[0].dtype)) {
-    // A long product of smaller numbers would sink below the tolerance, where any two results agree.
-    for (double& value : inputs[0].values) {
-      value = std::copysign(std::exp((std::abs(value) - 0.75) / 8), value);
-    }
-  }
-  if (std::optional<IndexBound> const bound = find_index_bound(op, shapes); bound && bound->count > 0) {
-    for (double& index : inputs[bound->input].values) {
-      index = static_cast<double>(random() % static_cast<std::uint64_t>(bound->count));
+    Domain const domain = signature ? signature->input_at(static_cast<int>(inputs.size())).domain : Domain::ANY;
+    for (double& value : inputs.emplace_back(Tensor::filled(shape)).values) {
+      value = draw_in_domain(shape.dtype, domain, signature ? signature->index_count : 0, variety, random());
     }
   }
   return inputs;

@@ -1,6 +1,6 @@
 #include <shardwise/reference/tensor.h>
 
-#include <cmath>
+#include "numbers.h"
 
 namespace shardwise::reference {
 namespace {
@@ -12,31 +12,9 @@ Dims relative_to(Box const& box, Dims position) {
   return position;
 }
 
-}  // namespace
-
-Tensor make_random_tensor(TensorShape const& shape, Random& random) {
-  Tensor tensor = Tensor::filled(shape);
-  // From the raw bits, since the standard distributions differ between libraries.
-  for (double& value : tensor.values) {
-    std::uint64_t const bits = random();
-    double const sign = (bits & 1U) == 0 || shape.dtype == DataType::U8 ? 1 : -1;
-    double const fraction = static_cast<double>(bits >> 11U) * 0x1p-53;
-    if (shape.dtype == DataType::BOOL) {
-      value = sign > 0 ? 1 : 0;
-    } else {
-      value = sign * (is_floating(shape.dtype) ? 0.25 + fraction : 1 + std::floor(9 * fraction));
-    }
-  }
-  return tensor;
-}
-
-Tensor crop(Tensor const& part, Box const& part_box, Box const& region) {
-  Tensor cropped = Tensor::filled({get_dims(region), part.shape.dtype});
-  add_overlap(part, part_box, cropped, region);
-  return cropped;
-}
-
-void add_overlap(Tensor const& source, Box const& source_box, Tensor& target, Box const& target_box) {
+/// Sets each element of `target` in the overlap to `combine` of it and the source's.
+template <typename Combine>
+void merge_overlap(Tensor const& source, Box const& source_box, Tensor& target, Box const& target_box, Combine const& combine) {
   Box rows = intersect(source_box, target_box);
   if (get_num_elements(rows) == 0) {
     return;
@@ -49,8 +27,20 @@ void add_overlap(Tensor const& source, Box const& source_box, Tensor& target, Bo
     double const* const from =
         source.values.data() + ravel(relative_to(source_box, start), source.shape.dims);
     double* const to = &target[relative_to(target_box, start)];
-    std::transform(from, from + length, to, to, std::plus{});
+    std::transform(to, to + length, from, to, combine);
   });
+}
+
+}  // namespace
+
+Tensor crop(Tensor const& part, Box const& part_box, Box const& region) {
+  Tensor cropped = Tensor::filled({get_dims(region), part.shape.dtype});
+  merge_overlap(part, part_box, cropped, region, [](double /*old*/, double value) { return value; });
+  return cropped;
+}
+
+void add_overlap(Tensor const& source, Box const& source_box, Tensor& target, Box const& target_box) {
+  merge_overlap(source, source_box, target, target_box, [&](double old, double value) { return add(target.shape.dtype, old, value); });
 }
 
 double get_difference(Tensor const& a, Tensor const& b) {
@@ -68,7 +58,7 @@ double get_difference(Tensor const& a, Tensor const& b) {
     if (!std::isfinite(x) || !std::isfinite(y)) {
       return INFINITE;
     }
-    greatest = std::max(greatest, std::abs(x - y) / (1 + std::abs(y)));
+    greatest = std::max(greatest, std::abs(x - y) / (is_floating(b.shape.dtype) ? 1 + std::abs(y) : 1));
   }
   return greatest;
 }

@@ -58,14 +58,14 @@ Status check_size(Inference const& inference, ParallelShapes inputs, ParallelSha
 
 Checked<void> compare(std::vector<Spread> const& made, Tensors const& correct, Verification& verification) {
   if (made.size() != correct.size()) {
-    return tl::unexpected<std::string>{"the tasks make another number of outputs than the whole"};
+    return failure(ErrorCode::FAILED, "the tasks make another number of outputs than the whole");
   }
   for (std::size_t output = 0; output < made.size(); ++output) {
     SHARDWISE_ASSIGN(Tensor const assembled, assemble(made[output], correct[output].shape));
     verification.difference = std::max(verification.difference, get_difference(assembled, correct[output]));
     if (verification.difference > TOLERANCE) {
-      return tl::unexpected{"output " + std::to_string(output) + " differs from the whole's by " +
-                            std::to_string(verification.difference)};
+      return failure(ErrorCode::FAILED, "output " + std::to_string(output) + " differs from the whole's by " +
+                            std::to_string(verification.difference));
     }
   }
   return {};
@@ -110,7 +110,7 @@ Result<Verification> verify_accepted(Query const& query, Inference const& infere
   if (Checked<void> const outcome =
           made.and_then([&](auto const& outputs) { return compare(outputs, correct, verification); });
       !outcome) {
-    verification.mismatch = outcome.error();
+    verification.mismatch = outcome.error().message;
   }
   return verification;
 }

@@ -1,6 +1,7 @@
 #include <numbers>
 
 #include "evaluation.h"
+#include "random_inputs.h"
 
 namespace shardwise::reference {
 namespace {
@@ -17,19 +18,19 @@ double hard_sigmoid(double x) {
   return apply(Activation::clip(0, 1), x / 6 + 0.5);
 }
 
-double apply_unary(UnaryOp function, double x) {
+double apply_unary(UnaryOp function, DataType dtype, double x) {
   using enum UnaryOp;
   switch (function) {
     case IDENTITY:
       return x;
     case NEG:
-      return -x;
+      return multiply(dtype, x, -1);
     case ABS:
-      return std::abs(x);
+      return std::signbit(x) ? multiply(dtype, x, -1) : x;
     case SIGN:
       return x > 0 ? 1 : (x < 0 ? -1 : x);
     case SQUARE:
-      return x * x;
+      return multiply(dtype, x, x);
     case RELU:
       return apply(Activation::relu(), x);
     case FLOOR:
@@ -108,26 +109,25 @@ bool holds(BinaryOp comparison, double a, double b) {
 
 double apply_binary(BinaryOp function, DataType dtype, double a, double b) {
   using enum BinaryOp;
-  auto const truncated = [&](double value) { return is_floating(dtype) ? value : std::trunc(value); };
   switch (function) {
     case ADD:
-      return a + b;
+      return add(dtype, a, b);
     case SUB:
-      return a - b;
+      return subtract(dtype, a, b);
     case MUL:
-      return a * b;
+      return multiply(dtype, a, b);
     case DIV:
-      return truncated(a / b);
+      return divide(dtype, a, b);
     case MOD:
       return std::fmod(a, b);
     case POW:
-      return truncated(std::pow(a, b));
+      return power(dtype, a, b);
     case MAX:
       return max_of(a, b);
     case MIN:
       return min_of(a, b);
     case PRELU:
-      return a < 0 ? a * b : a;
+      return a < 0 ? multiply(dtype, a, b) : a;
     default:
       return holds(function, a, b) ? 1 : 0;
   }
@@ -143,7 +143,7 @@ Tensor map_elements(Inputs inputs, TensorShape const& shape, Function const& fun
 }  // namespace
 
 Tensor compute(ElementUnaryAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
-  return map_elements(inputs, shape, [&](double x) { return apply_unary(attrs.function, x); });
+  return map_elements(inputs, shape, [&](double x) { return apply_unary(attrs.function, shape.dtype, x); });
 }
 
 Tensor compute(ActivationAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
@@ -151,7 +151,7 @@ Tensor compute(ActivationAttrs const& attrs, Inputs inputs, TensorShape const& s
 }
 
 Tensor compute(ScaleAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
-  return map_elements(inputs, shape, [&](double x) { return round_for(shape.dtype, x * attrs.factor); });
+  return map_elements(inputs, shape, [&](double x) { return attrs.factor == std::floor(attrs.factor) ? multiply(shape.dtype, x, attrs.factor) : round_for(shape.dtype, x * attrs.factor); });
 }
 
 Tensor compute(CastAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
@@ -159,7 +159,7 @@ Tensor compute(CastAttrs const& attrs, Inputs inputs, TensorShape const& shape) 
     if (attrs.dtype == DataType::BOOL) {
       return x != 0 ? 1.0 : 0.0;
     }
-    return is_floating(attrs.dtype) ? x : std::trunc(x);
+    return is_integer(attrs.dtype) && std::isfinite(x) ? from_integer(attrs.dtype, to_integer(inputs[0].shape.dtype, x)) : x;
   });
 }
 
@@ -189,7 +189,7 @@ Tensor compute(DropoutAttrs const& attrs, Inputs inputs, TensorShape const& shap
     for (int dim = 0; dim < at.size(); ++dim) {
       bits = hash_value(saturating_add(at[dim], attrs.origin.empty() ? 0 : attrs.origin[dim]), bits);
     }
-    double const chance = static_cast<double>(hash_combine(bits, 0) >> 11U) * 0x1p-53;
+    double const chance = to_fraction(hash_combine(bits, 0));
     return chance < attrs.rate ? 0 : inputs[0][at] / (1 - attrs.rate);
   });
 }

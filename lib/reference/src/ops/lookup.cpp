@@ -24,13 +24,11 @@ Tensor compute(EmbeddingAttrs const& attrs, Inputs inputs, TensorShape const& sh
     if (!attrs.aggr) {
       return entry({at.begin(), at.begin() + last});
     }
-    double sum = 0;
+    Sum sum{shape.dtype};
     for (std::int64_t feature = 0; feature < indices.size(last); ++feature) {
-      sum += entry(with(at, last, feature));
+      sum.add(entry(with(at, last, feature)));
     }
-    std::int64_t const divisor =
-        attrs.aggr == AggregateOp::AVG ? attrs.divisor.value_or(indices.size(last)) : 1;
-    return round_for(shape.dtype, sum / static_cast<double>(divisor));
+    return attrs.aggr == AggregateOp::AVG ? sum.divided_by(static_cast<double>(attrs.divisor.value_or(indices.size(last)))) : sum.value();
   });
 }
 

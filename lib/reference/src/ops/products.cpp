@@ -30,10 +30,12 @@ Tensor compute(LinearAttrs const& attrs, Inputs inputs, TensorShape const& shape
   Tensor const& x = inputs[0];
   int const last = x.rank() - 1;
   return Tensor::generate(shape, [&](Dims const& at) {
-    double const product = sum_over(x.size(last), [&](std::int64_t i) {
-      return x[with(at, last, i)] * inputs[1][{at[last], i}];
-    });
-    return activate(attrs.activation, product + (attrs.use_bias ? inputs[2][{at[last]}] : 0));
+    Sum sum{shape.dtype};
+    for (std::int64_t i = 0; i < x.size(last); ++i) {
+      sum.add(x[with(at, last, i)], inputs[1][{at[last], i}]);
+    }
+    sum.add(attrs.use_bias ? inputs[2][{at[last]}] : 0);
+    return activate(attrs.activation, sum.value());
   });
 }
 
@@ -50,10 +52,12 @@ Tensor compute(BatchMatmulAttrs const& /*attrs*/, Inputs inputs, TensorShape con
     };
     std::int64_t const column = take_last(b.rank() > 1);
     std::int64_t const row = take_last(a.rank() > 1);
-    return sum_over(a.shape.dims.back(), [&](std::int64_t i) {
-      double const left = a.rank() > 1 ? read_broadcast(a, Dims{batch}.append({row, i})) : a[{i}];
-      return left * (b.rank() > 1 ? read_broadcast(b, Dims{batch}.append({i, column})) : b[{i}]);
-    });
+    Sum sum{shape.dtype};
+    for (std::int64_t i = 0; i < a.shape.dims.back(); ++i) {
+      sum.add(a.rank() > 1 ? read_broadcast(a, Dims{batch}.append({row, i})) : a[{i}],
+              b.rank() > 1 ? read_broadcast(b, Dims{batch}.append({i, column})) : b[{i}]);
+    }
+    return sum.value();
   });
 }
 

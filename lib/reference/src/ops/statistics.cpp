@@ -70,11 +70,6 @@ Tensor normalise(Inputs inputs, Dims const& dims, bool centres, double epsilon) 
   return y;
 }
 
-/// Whether `a` comes strictly before `b` among the extremes. NaN comes before everything.
-bool is_more_extreme(double a, double b, bool largest) {
-  return !std::isnan(b) && (std::isnan(a) || (largest ? a > b : a < b));
-}
-
 }  // namespace
 
 Tensor compute(SoftmaxAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
@@ -141,16 +136,19 @@ Tensor compute(ReduceAttrs const& attrs, Inputs inputs, TensorShape const& shape
   using enum ReduceOp;
   auto const reduce = [&](std::vector<double> const& values) {
     if (attrs.function == SUM || attrs.function == MEAN) {
-      std::int64_t const divisor = attrs.function == MEAN ? attrs.divisor.value_or(std::ssize(values)) : 1;
-      return round_for(shape.dtype, sum_of(values) / static_cast<double>(divisor));
+      Sum sum{shape.dtype};
+      for (double const value : values) {
+        sum.add(value);
+      }
+      return attrs.function == MEAN ? sum.divided_by(static_cast<double>(attrs.divisor.value_or(std::ssize(values)))) : sum.value();
     }
     if (attrs.function == PROD) {
-      return std::accumulate(values.begin(), values.end(), 1.0, std::multiplies{});
+      return std::accumulate(values.begin(), values.end(), 1.0, [&](double a, double b) { return multiply(shape.dtype, a, b); });
     }
     bool const largest = attrs.function == MAX || attrs.function == ARG_MAX;
     auto const extreme = std::min_element(values.begin(), values.end(),
                                           [&](double a, double b) { return is_more_extreme(a, b, largest); });
-    return attrs.function >= ARG_MAX ? static_cast<double>(extreme - values.begin()) : *extreme;
+    return attrs.function == ARG_MAX || attrs.function == ARG_MIN ? static_cast<double>(extreme - values.begin()) : *extreme;
   };
   Tensor y{shape};
   for_each_lane(inputs[0], resolve_all(attrs.dims, inputs[0].rank()),
@@ -165,7 +163,7 @@ Tensor compute(CumulativeSumAttrs const& attrs, Inputs inputs, TensorShape const
     double total = 0;
     for (std::size_t step = 0; step < values.size(); ++step) {
       double& value = values[attrs.reverse ? values.size() - 1 - step : step];
-      double const before = std::exchange(total, total + value);
+      double const before = std::exchange(total, add(shape.dtype, total, value));
       value = attrs.exclusive ? before : total;
     }
     write_lane(y, lane, std::move(values));

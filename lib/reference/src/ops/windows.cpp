@@ -46,9 +46,11 @@ void for_each_product(Attrs const& attrs, Dims const& wide, Dims const& narrow, 
 }
 
 template <typename Attrs>
-Tensor add_bias_and_activate(Attrs const& attrs, Inputs inputs, Tensor const& sums) {
-  return Tensor::generate(sums.shape, [&](Dims const& at) {
-    return activate(attrs.activation, sums[at] + (attrs.use_bias ? inputs[2][{at[1]}] : 0));
+Tensor add_bias_and_activate(Attrs const& attrs, Inputs inputs, std::vector<Sum>& sums, TensorShape const& shape) {
+  return Tensor::generate(shape, [&](Dims const& at) {
+    Sum& sum = sums[ravel(at, shape.dims)];
+    sum.add(attrs.use_bias ? inputs[2][{at[1]}] : 0);
+    return activate(attrs.activation, sum.value());
   });
 }
 
@@ -60,6 +62,7 @@ Tensor compute(PoolAttrs<Rank> const& attrs, Inputs inputs, TensorShape const& s
   int const first_dim = get_first_spatial_dim(attrs.layout);
   return Tensor::generate(shape, [&](Dims const& at) {
     double result = 0;
+    Sum sum{shape.dtype};
     double elements_read = 0;
     double taps_in_padded_input = 0;
     for_each_position(get_kernel_box(attrs.kernel), [&](Dims const& tap) {
@@ -72,17 +75,15 @@ Tensor compute(PoolAttrs<Rank> const& attrs, Inputs inputs, TensorShape const& s
       taps_in_padded_input += overhangs ? 0 : 1;
       if (is_inside(source, x.shape.dims)) {
         double const value = x[source];
-        result = elements_read++ == 0             ? value
-                 : attrs.pool_type == PoolOp::MAX ? max_of(result, value)
-                 : attrs.pool_type == PoolOp::MIN ? min_of(result, value)
-                                                  : result + value;
+        sum.add(value);
+        result = elements_read++ == 0 ? value : attrs.pool_type == PoolOp::MAX ? max_of(result, value) : min_of(result, value);
       }
     });
     if (attrs.pool_type == PoolOp::AVG) {
       double const count = attrs.count_include_pad ? taps_in_padded_input : elements_read;
-      result =
-          round_for(shape.dtype,
-                    result / (attrs.divisor_override ? static_cast<double>(*attrs.divisor_override) : count));
+      result = sum.divided_by(attrs.divisor_override ? static_cast<double>(*attrs.divisor_override) : count);
+    } else if (attrs.pool_type == PoolOp::SUM) {
+      result = sum.value();
     }
     return activate(attrs.activation, result);
   });
@@ -90,20 +91,20 @@ Tensor compute(PoolAttrs<Rank> const& attrs, Inputs inputs, TensorShape const& s
 
 template <int Rank>
 Tensor compute(ConvAttrs<Rank> const& attrs, Inputs inputs, TensorShape const& shape) {
-  Tensor sums = Tensor::filled(shape);
+  std::vector sums(get_num_elements(shape), Sum{shape.dtype});
   for_each_product(
       attrs, inputs[0].shape.dims, shape.dims, inputs[1],
-      [&](Dims const& wide, Dims const& narrow, double weight) { sums[narrow] += inputs[0][wide] * weight; });
-  return add_bias_and_activate(attrs, inputs, sums);
+      [&](Dims const& wide, Dims const& narrow, double weight) { sums[ravel(narrow, shape.dims)].add(inputs[0][wide], weight); });
+  return add_bias_and_activate(attrs, inputs, sums, shape);
 }
 
 template <int Rank>
 Tensor compute(ConvTransposeAttrs<Rank> const& attrs, Inputs inputs, TensorShape const& shape) {
-  Tensor sums = Tensor::filled(shape);
+  std::vector sums(get_num_elements(shape), Sum{shape.dtype});
   for_each_product(
       attrs, shape.dims, inputs[0].shape.dims, inputs[1],
-      [&](Dims const& wide, Dims const& narrow, double weight) { sums[wide] += inputs[0][narrow] * weight; });
-  return add_bias_and_activate(attrs, inputs, sums);
+      [&](Dims const& wide, Dims const& narrow, double weight) { sums[ravel(wide, shape.dims)].add(inputs[0][narrow], weight); });
+  return add_bias_and_activate(attrs, inputs, sums, shape);
 }
 
 #define SHARDWISE_INSTANTIATE(Rank)                                            \

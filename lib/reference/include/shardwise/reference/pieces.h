@@ -12,14 +12,19 @@ namespace shardwise::reference {
 struct Held {
   Piece piece;
   Tensor tensor;
+
+  auto operator<=>(Held const&) const = default;
+  static constexpr auto fields() {
+    return std::tuple{required("piece", &Held::piece), required("tensor", &Held::tensor)};
+  }
 };
 
 /// A tensor as all tasks or devices hold it, in their order.
 using Spread = std::vector<Held>;
 
-/// What went wrong in running pieces: a wrong rule, as opposed to a wrong query.
+/// The error is `failed` where running pieces showed a fault: a wrong rule, as opposed to a wrong query.
 template <typename T>
-using Checked = tl::expected<T, std::string>;
+using Checked = tl::expected<T, Error>;
 
 /// Cuts `whole` into these pieces. Partial sums get random terms, so that no term can be dropped unnoticed.
 Spread spread(Tensor const& whole, std::span<Piece const> pieces, Random& random);

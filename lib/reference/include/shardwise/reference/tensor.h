@@ -8,6 +8,9 @@
 
 namespace shardwise::reference {
 
+using shardwise::operator<<;
+using shardwise::to_string;
+
 /// Calls `visit` with each position of `box`, in row-major order.
 template <typename Visit>
 void for_each_position(Box const& box, Visit const& visit) {
@@ -20,8 +23,11 @@ void for_each_position(Box const& box, Visit const& visit) {
   }
 }
 
-/// Values in row-major order. Every type is held as doubles, so nothing is rounded to a narrower
-/// floating-point type and no integer wraps around.
+/// `value` as an element of `dtype`: an integer loses its fraction and wraps around. Others stay as they are.
+double wrap(DataType dtype, double value);
+
+/// Values in row-major order. Every type is held as doubles: floats are never rounded to a narrower type,
+/// and 64-bit integers past 2^53 are rounded to the nearest double.
 struct Tensor {
   TensorShape shape{};
   std::vector<double> values{};
@@ -50,12 +56,27 @@ struct Tensor {
   double operator[](Dims const& position) const {
     return values[static_cast<std::size_t>(ravel(position, shape.dims))];
   }
+
+  auto operator<=>(Tensor const&) const = default;
+  static constexpr auto fields() {
+    return std::tuple{required("shape", &Tensor::shape), required("values", &Tensor::values)};
+  }
 };
 
 using Random = std::mt19937_64;
 
-/// Floats of magnitude 0.25 to 1.25, integers of magnitude 1 to 9, or booleans. So no number is zero.
-Tensor make_random_tensor(TensorShape const& shape, Random& random);
+/// What random numbers are drawn from. None is zero, and floats have a magnitude of 0.25 to 1.25.
+enum class Variety : std::uint8_t {
+  LARGE,  ///< Integers fill their type, so that sums wrap.
+  SMALL,  ///< Integers of more than 16 bits have a magnitude of 1 to 9.
+  FEW,    ///< Every number has a magnitude of 1 or 2, so that there are ties.
+};
+
+constexpr auto enum_names(Variety) {
+  return make_names("large", "small", "few");
+}
+
+Tensor make_random_tensor(TensorShape const& shape, Random& random, Variety variety = Variety::LARGE);
 
 /// `region` of a larger tensor, from `part`, which covers `part_box` of it.
 Tensor crop(Tensor const& part, Box const& part_box, Box const& region);
@@ -63,8 +84,8 @@ Tensor crop(Tensor const& part, Box const& part_box, Box const& region);
 /// Adds `source` to `target` where their boxes in a larger tensor overlap.
 void add_overlap(Tensor const& source, Box const& source_box, Tensor& target, Box const& target_box);
 
-/// The greatest of `|a - b| / (1 + |b|)`. It is infinite if the shapes differ or only one has a NaN
-/// somewhere.
+/// The greatest of `|a - b| / (1 + |b|)`, or of `|a - b|` for integers. It is infinite if the shapes differ or
+/// only one has a NaN somewhere.
 double get_difference(Tensor const& a, Tensor const& b);
 
 /// A difference up to this is put down to rounding.

@@ -10,6 +10,12 @@ struct Verification {
   std::string mismatch{};  ///< How the pieces' result differs from the whole's; empty if it does not.
 
   bool matches() const { return mismatch.empty(); }
+
+  auto operator<=>(Verification const&) const = default;
+  static constexpr auto fields() {
+    return std::tuple{required("tasks", &Verification::task_count), required("difference", &Verification::difference),
+                      defaulted("mismatch", &Verification::mismatch)};
+  }
 };
 
 struct VerifyOptions {

@@ -1,0 +1,60 @@
+#include "helpers.h"
+
+namespace shardwise::test {
+namespace {
+
+TEST_CASE("integers wrap in their own types") {
+  ReduceAttrs const sum{ReduceOp::SUM, {0}};
+  CHECK(gives(sum, {tensor("i8[2]", {100, 100})}, {-56}));
+  CHECK(gives(sum, {tensor("u8[2]", {200, 100})}, {44}));
+  CHECK(gives(sum, {tensor("i64[3]", {0x1p62, 1, -0x1p62})}, {1}));
+  CHECK(gives(sum, {tensor("i64[3]", {0x1p62, 0x1p62, 0x1p62})}, {-0x1p62}));
+  CHECK(gives(ReduceAttrs{ReduceOp::MEAN, {0}}, {tensor("i8[2]", {100, 101})}, {101}));
+  CHECK(gives(ReduceAttrs{ReduceOp::PROD, {0}}, {tensor("i16[2]", {300, 300})}, {24464}));
+  CHECK(gives(CumulativeSumAttrs{0}, {tensor("i8[3]", {100, 100, -100})}, {100, -56, 100}));
+  CHECK(gives(ElementUnaryAttrs{UnaryOp::NEG}, {tensor("i8[2]", {-128, 5})}, {-128, -5}));
+  CHECK(gives(ElementUnaryAttrs{UnaryOp::ABS}, {tensor("i8[2]", {-128, -5})}, {-128, 5}));
+  CHECK(gives(ElementScalarAttrs{BinaryOp::POW, 41}, {tensor("i32[1]", {3})}, {2069870691}));
+  CHECK(gives(ElementScalarAttrs{BinaryOp::DIV, -1}, {tensor("i8[2]", {-128, 7})}, {-128, -7}));
+  CHECK(gives(CastAttrs{DataType::U8}, {tensor("i32[2]", {-1, 258})}, {255, 2}));
+  // The product needs 62 bits, of which a double would keep only the high ones.
+  Tensor const greatest = tensor("i32[1]", {0x1p31 - 1});
+  CHECK(gives(BatchMatmulAttrs{}, {greatest, greatest}, {1}));
+}
+
+TEST_CASE("integers that differ by one differ") {
+  CHECK(get_difference(tensor("i32[]", {2e9}), tensor("i32[]", {2e9 + 1})) == 1);
+}
+
+TEST_CASE("a sum in pieces that is then widened gives another value") {
+  auto const run = [](Operator const& op, Texts input, Spread const& held) {
+    return run_tasks(get_tasks(op, shapes(input)).value(), {}, {&held, 1}, op.index() < BUILT_IN_OPERATOR_COUNT ? evaluate : evaluate_wrong_rule).value()[0];
+  };
+  Random random{1};
+  Spread const halves = spread(tensor("i8[4]", {100, 100, -100, 0}), {whole("i8[4]"), {2}, {Placement::shard(0)}}, random);
+  Spread const terms = run(ReduceAttrs{ReduceOp::SUM, {0}}, {"i8[4/2]"}, halves);
+  CHECK(assemble(terms, whole("i8[]")).value() == tensor("i8[]", {100}));
+  Spread const widened =
+      run(CustomOperator{"wrong", WrongRule{CastAttrs{DataType::F32}, claim_linearity}}, {"i8[] sum=2"}, terms);
+  CHECK(assemble(widened, whole("f32[]")).value() == tensor("f32[]", {-156}));
+}
+
+TEST_CASE("the checker catches integer terms that pass a widening") {
+  for (std::string const type : {"i8", "u8", "i16", "i32", "i64"}) {
+    CAPTURE(type);
+    std::string const terms = type + "[1, 4, 8] sum=2";
+    CHECK(verify({ScaleAttrs{3}, shapes({terms})}).value().matches());
+    CHECK(!verify_wrong_rule(CastAttrs{DataType::F32}, {terms}, claim_linearity).matches());
+  }
+  Pool1DAttrs const pool{.pool_type = PoolOp::SUM, .kernel = {2}, .stride = {2}, .output_dtype = DataType::I64};
+  CHECK(!verify_wrong_rule(pool, {"i32[1, 4, 8] sum=2"}, claim_linearity).matches());
+}
+
+TEST_CASE("terms of any 64-bit integers add up exactly") {
+  for (Values const& values : {Values{1, -2, 0}, Values{0x1p53 - 1, 3, -0x1p63}, Values{0x1p63, 0x1p60, 7}}) {
+    CHECK(verify({NoopAttrs{}, shapes({"i64[3] sum=5"})}, {.inputs = {tensor("i64[3]", values)}}).value().matches());
+  }
+}
+
+}  // namespace
+}  // namespace shardwise::test
