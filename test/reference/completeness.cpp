@@ -1,25 +1,29 @@
-#include <shardwise/reference/pieces.h>
+#include <map>
 
-#include "support/answers.h"
+#include "helpers.h"
 #include "support/property.h"
 #include "support/random_operators.h"
 
 namespace shardwise::test {
 namespace {
 
-using namespace reference;
+/// Copies, terms, or a plain shard.
+Placement get_role(std::int64_t number) {
+  return number == 0 ? Placement::copy()
+                     : (number == 1 ? Placement::sum() : Placement::shard(static_cast<int>(number) - 2));
+}
 
-std::vector<MeshLayout> list_layouts(TensorShape const& tensor, std::int64_t tasks) {
+std::vector<MeshLayout> list_layouts(TensorShape const& tensor, Mesh const& mesh) {
   std::vector<MeshLayout> layouts;
-  for (int role = -2; role < tensor.rank(); ++role) {
-    MeshLayout const layout{
-        tensor,
-        {tasks},
-        {role == -2 ? Placement::copy() : (role == -1 ? Placement::sum() : Placement::shard(role))}};
+  for_each_position(Box::filled(mesh.size(), {0, tensor.rank() + 2}), [&](Dims const& roles) {
+    MeshLayout layout{tensor, mesh};
+    for (std::int64_t const role : roles) {
+      layout.placements.push_back(get_role(role));
+    }
     if (get_parallel_shape(layout)) {
       layouts.push_back(layout);
     }
-  }
+  });
   return layouts;
 }
 
@@ -31,11 +35,12 @@ Operator refit(Operator op, Tensors const& pieces, Dims const& output) {
                         attrs.kernel;
                         attrs.groups;
                       }) {
-          std::int64_t const channels = pieces[0].size(1);
-          attrs.groups = attrs.window(0).transposed ? std::max<std::int64_t>(output[1] / pieces[1].size(1), 1)
-                                                    : std::max<std::int64_t>(channels / pieces[1].size(1), 1);
-          attrs.out_channels = output[1];
-        } else if constexpr (std::is_same_v<Attrs, LinearAttrs> || std::is_same_v<Attrs, EmbeddingAttrs>) {
+          int const channels = get_channels_dim(attrs.layout, output.size() - 2);
+          std::int64_t const grouped =
+              attrs.window(0).transposed ? output[channels] : pieces[0].size(channels);
+          attrs.groups = std::max<std::int64_t>(grouped / pieces[1].size(1), 1);
+          attrs.out_channels = output[channels];
+        } else if constexpr (requires { attrs.out_channels; }) {
           attrs.out_channels = output.back();
         } else if constexpr (std::is_same_v<Attrs, MultiHeadAttentionAttrs>) {
           attrs.embed_dim = output.back();
@@ -52,100 +57,171 @@ Operator refit(Operator op, Tensors const& pieces, Dims const& output) {
   return op;
 }
 
-bool computes(Application const& application, std::vector<MeshLayout> const& inputs, MeshLayout const& output,
-              Random& random) {
-  Tensors const values = make_random_inputs(application.op, application.inputs, random);
-  std::vector<Tensors> by_task(output.mesh[0]);
-  for (std::size_t input = 0; input < inputs.size(); ++input) {
-    Spread const held = spread(values[input], inputs[input], random);
-    for (std::size_t task = 0; task < by_task.size(); ++task) {
-      by_task[task].push_back(held[task].tensor);
+/// Each device runs the operator alone on its pieces of one draw of the data.
+class LoneDevices {
+ public:
+  LoneDevices(Application const& application, std::vector<MeshLayout> const& inputs, Random& random,
+              Variety variety = Variety::LARGE)
+      : op_(application.op), pieces_(get_device_count(inputs[0].mesh)) {
+    Tensors const values = make_random_inputs(op_, application.inputs, random, variety);
+    correct_ = evaluate(op_, values).value();
+    for (std::size_t input = 0; input < inputs.size(); ++input) {
+      Spread held = spread(values[input], inputs[input], random);
+      for (std::size_t device = 0; device < held.size(); ++device) {
+        pieces_[device].push_back(std::move(held[device].tensor));
+      }
     }
   }
-  Spread made;
-  for (Tensors const& pieces : by_task) {
-    Piece const piece = get_device_piece(output, std::ssize(made));
-    Result<Tensors> const local = evaluate(refit(application.op, pieces, get_dims(piece.box)), pieces);
-    if (!local) {
-      return false;
+
+  /// Whether their results are the pieces of an output in this layout.
+  bool make(MeshLayout const& output, std::size_t index) {
+    Spread made;
+    for (std::int64_t device = 0; device < std::ssize(pieces_); ++device) {
+      Piece piece = get_device_piece(output, device);
+      TensorShape const shape{get_dims(piece.box), output.tensor.dtype};
+      bool const has_nothing = std::any_of(pieces_[device].begin(), pieces_[device].end(),
+                                           [](Tensor const& input) { return input.values.empty(); });
+      if (has_nothing || shape.dims.contains(0)) {
+        made.push_back({std::move(piece), Tensor::filled(shape)});
+        continue;
+      }
+      Result<Tensors> const& local = run(device, index == 0 ? refit(op_, pieces_[device], shape.dims) : op_);
+      if (!local || (*local)[index].shape != shape) {
+        return false;
+      }
+      made.push_back({std::move(piece), (*local)[index]});
     }
-    made.push_back({piece, local->front()});
+    Checked<Tensor> const assembled = assemble(made, output.tensor);
+    return assembled && get_difference(*assembled, correct_[index]) < TOLERANCE;
   }
-  Checked<Tensor> const assembled = assemble(made, output.tensor);
-  return assembled && get_difference(*assembled, evaluate(application.op, values)->front()) < TOLERANCE;
+
+ private:
+  Result<Tensors> const& run(std::int64_t device, Operator const& local) {
+    auto const [entry, is_new] = results_.try_emplace({device, local});
+    if (is_new) {
+      entry->second = evaluate(local, pieces_[device]);
+    }
+    return entry->second;
+  }
+
+  Operator op_;
+  std::vector<Tensors> pieces_;
+  Tensors correct_;
+  std::map<std::pair<std::int64_t, Operator>, Result<Tensors>> results_;
+};
+
+/// A layout of the output that the devices make with no communication.
+std::optional<MeshLayout> find_output_layout(Application const& application,
+                                             std::vector<MeshLayout> const& inputs, TensorShape const& output,
+                                             std::size_t index = 0) {
+  Random random{1};
+  std::vector<MeshLayout> layouts = list_layouts(output, inputs[0].mesh);
+  // Comparisons and the like can agree by luck on one draw of the data, but not on many.
+  for (int draw = 0; draw < 200 && !layouts.empty(); ++draw) {
+    LoneDevices devices{application, inputs, random, draw % 2 == 0 ? Variety::LARGE : Variety::FEW};
+    std::erase_if(layouts, [&](MeshLayout const& layout) { return !devices.make(layout, index); });
+  }
+  return layouts.empty() ? std::nullopt : std::optional{layouts[0]};
+}
+
+bool is_partial(MeshLayout const& layout) {
+  return layout.placements.contains(Placement::sum());
 }
 
 /// The layouts that run and are refused all the same. docs/concepts.md gives the reasons.
 bool is_deliberate_exception(Operator const& op, std::vector<MeshLayout> const& inputs) {
   constexpr std::size_t KEY_BIAS = 8;
   if (std::holds_alternative<MultiHeadAttentionAttrs>(op)) {
-    return inputs.size() > KEY_BIAS && inputs[KEY_BIAS].placements[0] == Placement::sum();
+    return inputs.size() > KEY_BIAS && is_partial(inputs[KEY_BIAS]);
   }
   if (std::holds_alternative<WeightAttrs>(op)) {
-    return inputs[0].placements[0] == Placement::sum();
+    return is_partial(inputs[0]);
   }
+  // Random numbers are never special or zero, so these results are constant whatever the layout.
   auto const* const unary = std::get_if<ElementUnaryAttrs>(&op);
-  bool const looks_for_special_values =
-      unary != nullptr && (unary->function == UnaryOp::IS_NAN || unary->function == UnaryOp::IS_INF);
-  auto const* const binary = std::get_if<ElementBinaryAttrs>(&op);
-  auto const* const scalar = std::get_if<ElementScalarAttrs>(&op);
-  BinaryOp const function =
-      binary != nullptr ? binary->function : (scalar != nullptr ? scalar->function : BinaryOp::ADD);
-  // Random numbers are never special, zero or equal, so these results are constant whatever the layout.
   auto const* const cast = std::get_if<CastAttrs>(&op);
-  return looks_for_special_values || function == BinaryOp::EQUAL || function == BinaryOp::NOT_EQUAL ||
+  auto const* const scalar = std::get_if<ElementScalarAttrs>(&op);
+  return (unary != nullptr && (unary->function == UnaryOp::IS_NAN || unary->function == UnaryOp::IS_INF)) ||
+         (scalar != nullptr &&
+          (scalar->function == BinaryOp::EQUAL || scalar->function == BinaryOp::NOT_EQUAL)) ||
          (cast != nullptr && cast->dtype == DataType::BOOL);
 }
 
-/// Any layouts at all, or a valid choice with one or two inputs changed, which comes much nearer to working.
-std::vector<MeshLayout> draw_layouts(Application const& application,
-                                     std::vector<OperatorLayout> const& valid) {
+/// Any layouts at all, or a valid choice with one or two roles changed, which comes much nearer to working.
+std::vector<MeshLayout> draw_layouts(std::vector<OperatorLayout> const& valid) {
   std::vector<MeshLayout> inputs = valid[draw(0, std::ssize(valid) - 1)].inputs;
   for (std::int64_t changes = draw_from<std::int64_t>({1, 1, 2, std::ssize(inputs) * 2}); changes > 0;
        --changes) {
-    std::int64_t const changed = draw(0, std::ssize(inputs) - 1);
-    std::vector<MeshLayout> const layouts = list_layouts(application.inputs[changed], inputs[0].mesh[0]);
-    inputs[changed] = layouts[draw(0, std::ssize(layouts) - 1)];
+    MeshLayout& changed = inputs[draw(0, std::ssize(inputs) - 1)];
+    MeshLayout layout = changed;
+    layout.placements[draw_int(0, layout.mesh.size() - 1)] = get_role(draw(0, layout.tensor.rank() + 1));
+    changed = get_parallel_shape(layout) ? layout : changed;
   }
   return inputs;
+}
+
+bool is_plain_layout(MeshLayout const& layout) {
+  return std::all_of(layout.placements.begin(), layout.placements.end(), [](Placement const& placement) {
+    return placement.overtakes == 0 && placement.blocks == Blocks{};
+  });
 }
 
 TEST_CASE("a refused layout gives no valid output layout, and an accepted one is listed") {
   check_property("complete", 2000, [] {
     Application const application = draw_application(Sizes::GENERIC);
-    std::int64_t const tasks = draw(2, 3);
-    std::vector const valid = get_valid_layouts(application.op, application.inputs, {tasks}).value();
-    std::vector<MeshLayout> const inputs = draw_layouts(application, valid);
-    for (MeshLayout const& input : inputs) {
-      note(to_string(input));
-    }
+    Mesh const mesh = draw_from<Mesh>(
+        {{2}, {3}, {4}, {2, 2}, {2, 2}, {5}, {2, 3}, {3, 2}, {7}, {8}, {2, 4}, {4, 2}, {2, 2, 2}});
+    Allowances const allowed{draw_chance(), draw_chance(), draw_chance()};
+    std::vector const valid = get_valid_layouts(application.op, application.inputs, mesh, allowed).value();
+    std::vector<MeshLayout> const inputs = draw_layouts(valid);
+    note(fmt::format("{} under {}", inputs, allowed));
+
+    Result<OperatorLayout> const found = find_layout(application.op, inputs, allowed);
     bool const is_listed = std::any_of(valid.begin(), valid.end(),
                                        [&](OperatorLayout const& layout) { return layout.inputs == inputs; });
-    PROPERTY_REQUIRE(get_output_shape(application.op, get_parallel_shapes(inputs).value()).has_value() ==
-                     is_listed);
-    if (is_listed || is_deliberate_exception(application.op, inputs)) {
+    PROPERTY_REQUIRE(!is_listed || found);
+    if (found) {
+      // The list has the plain cuts and the suggested blocks, not all others.
+      PROPERTY_REQUIRE(is_listed || !std::all_of(inputs.begin(), inputs.end(), is_plain_layout) ||
+                       !std::all_of(found->outputs.begin(), found->outputs.end(), is_plain_layout));
       return;
     }
-    Random random{1};
-    for (MeshLayout const& output : list_layouts(valid[0].outputs[0].tensor, tasks)) {
-      // Comparisons and the like can agree by luck on one draw of the data, but not on many.
-      int agreements = 0;
-      while (agreements < 200 && computes(application, inputs, output, random)) {
-        ++agreements;
-      }
-      note("against " + to_string(output));
-      PROPERTY_REQUIRE(agreements < 200);
+    note(found.error().message());
+    // Empty pieces and blocks run with no communication, and are refused only until they are asked for.
+    if (find_layout(application.op, inputs, allowed | Cuts::ANY) ||
+        is_deliberate_exception(application.op, inputs)) {
+      return;
     }
+    for (std::size_t index = 0; index < valid[0].outputs.size(); ++index) {
+      std::optional<MeshLayout> const output =
+          find_output_layout(application, inputs, valid[0].outputs[index].tensor, index);
+      if (!output) {
+        return;
+      }
+      note("it gives " + to_string(*output));
+    }
+    fail_case("it runs, but is refused");
   });
 }
 
 TEST_CASE("the search for an output layout finds one where there is one") {
-  Application const application{BatchMatmulAttrs{}, {whole("f32[4, 6]"), whole("f32[6, 5]")}};
-  std::vector<MeshLayout> const inputs{{application.inputs[0], {2}, {Placement::shard(1)}},
-                                       {application.inputs[1], {2}, {Placement::shard(0)}}};
-  Random random{1};
-  CHECK(computes(application, inputs, {whole("f32[4, 5]"), {2}, {Placement::sum()}}, random));
-  CHECK(!computes(application, inputs, {whole("f32[4, 5]"), {2}, {Placement::copy()}}, random));
+  auto const find = [](Operator const& op, std::vector<MeshLayout> const& inputs, std::string_view output) {
+    Application application{op};
+    for (MeshLayout const& input : inputs) {
+      application.inputs.push_back(input.tensor);
+    }
+    std::optional<MeshLayout> const layout = find_output_layout(application, inputs, whole(output));
+    return layout ? to_string(layout->placements) : "none";
+  };
+  CHECK(find(BatchMatmulAttrs{},
+             {{whole("f32[4, 6]"), {2}, {Placement::shard(1)}},
+              {whole("f32[6, 5]"), {2}, {Placement::shard(0)}}},
+             "f32[4, 5]") == "sum");
+  CHECK(find(SoftmaxAttrs{0}, {{whole("f32[6]"), {2}, {Placement::shard(0)}}}, "f32[6]") == "none");
+
+  MeshLayout const queries{whole("f32[1, 4, 3, 3]"), {2, 2}, {Placement::shard(1), Placement::shard(1)}};
+  MeshLayout const keys{whole("f32[1, 2, 3, 3]"), {2, 2}, {Placement::shard(1), Placement::copy()}};
+  CHECK(find(AttentionAttrs{}, {queries, keys, keys}, "f32[1, 4, 3, 3]") == "shard(1), shard(1)");
 }
 
 }  // namespace

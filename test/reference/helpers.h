@@ -32,13 +32,33 @@ struct WrongRule {
   }
 };
 
-inline Result<Tensors> evaluate_wrong_rule(Operator const& op, std::span<Tensor const> values) {
-  return evaluate(std::get<CustomOperator>(op).get_if<WrongRule>()->real, values);
+inline Operator const& get_real_operator(Operator const& op) {
+  auto const* const custom = std::get_if<CustomOperator>(&op);
+  return custom != nullptr ? custom->get_if<WrongRule>()->real : op;
 }
 
-inline Verification verify_wrong_rule(Operator const& real, Texts inputs, void (*spoil)(Signature&)) {
-  return verify({CustomOperator{"wrong", WrongRule{real, spoil}}, shapes(inputs)}, {.evaluator = evaluate_wrong_rule})
+inline Result<Tensors> evaluate_real(Operator const& op, std::span<Tensor const> values) {
+  return evaluate(get_real_operator(op), values);
+}
+
+inline Query allowing_all(Operator const& op, Texts inputs) {
+  return {.op = op, .inputs = shapes(inputs), .halo = true, .exchange = true, .any_cut = true};
+}
+
+inline Verification verify_wrong_rule(Operator const& real, Texts inputs, void (*spoil)(Signature&),
+                                      bool gradients = false) {
+  auto const run_task = [&](Operator const& /*op*/, std::span<Tensor const> values, TaskContext& task) {
+    return task.pieces().exchanges.empty() ? evaluate(real, values) : evaluate_task(real, values, task);
+  };
+  return verify(allowing_all(CustomOperator{"wrong", WrongRule{real, spoil}}, inputs),
+                {.evaluator = evaluate_real, .task_evaluator = run_task, .gradients = gradients})
       .value();
+}
+
+inline Checked<std::vector<Spread>> run_on_random_inputs(Schedule const& schedule, std::string_view input) {
+  Random random{1};
+  return run_tasks(schedule,
+                   spread_inputs(schedule, Tensors{make_random_tensor(whole(input), random)}, random));
 }
 
 inline void claim_linearity(Signature& signature) {

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "helpers.h"
 
 namespace shardwise::test {
@@ -9,6 +11,9 @@ TEST_CASE("integers wrap in their own types") {
   CHECK(gives(sum, {tensor("u8[2]", {200, 100})}, {44}));
   CHECK(gives(sum, {tensor("i64[3]", {0x1p62, 1, -0x1p62})}, {1}));
   CHECK(gives(sum, {tensor("i64[3]", {0x1p62, 0x1p62, 0x1p62})}, {-0x1p62}));
+  CHECK(gives(sum, {tensor("u64[2]", {0x1p63, 0x1p63 + 0x1p20})}, {0x1p20}));
+  CHECK(gives(sum, {tensor("i4[2]", {7, 2})}, {-7}));
+  CHECK(gives(BatchMatmulAttrs{DataType::I32}, {tensor("i8[1]", {100}), tensor("i8[1]", {100})}, {10000}));
   CHECK(gives(ReduceAttrs{ReduceOp::MEAN, {0}}, {tensor("i8[2]", {100, 101})}, {101}));
   CHECK(gives(ReduceAttrs{ReduceOp::PROD, {0}}, {tensor("i16[2]", {300, 300})}, {24464}));
   CHECK(gives(CumulativeSumAttrs{0}, {tensor("i8[3]", {100, 100, -100})}, {100, -56, 100}));
@@ -28,31 +33,50 @@ TEST_CASE("integers that differ by one differ") {
 
 TEST_CASE("a sum in pieces that is then widened gives another value") {
   auto const run = [](Operator const& op, Texts input, Spread const& held) {
-    return run_tasks(get_tasks(op, shapes(input)).value(), {}, {&held, 1}, op.index() < BUILT_IN_OPERATOR_COUNT ? evaluate : evaluate_wrong_rule).value()[0];
+    return run_tasks(get_schedule({op, shapes(input)}).value(), {&held, 1}, {evaluate_real}).value()[0];
   };
   Random random{1};
-  Spread const halves = spread(tensor("i8[4]", {100, 100, -100, 0}), {whole("i8[4]"), {2}, {Placement::shard(0)}}, random);
+  Spread const halves =
+      spread(tensor("i8[4]", {100, 100, -100, 0}), {whole("i8[4]"), {2}, {Placement::shard(0)}}, random);
   Spread const terms = run(ReduceAttrs{ReduceOp::SUM, {0}}, {"i8[4/2]"}, halves);
   CHECK(assemble(terms, whole("i8[]")).value() == tensor("i8[]", {100}));
-  Spread const widened =
-      run(CustomOperator{"wrong", WrongRule{CastAttrs{DataType::F32}, claim_linearity}}, {"i8[] sum=2"}, terms);
+  Spread const widened = run(CustomOperator{"wrong", WrongRule{CastAttrs{DataType::F32}, claim_linearity}},
+                             {"i8[] sum=2"}, terms);
   CHECK(assemble(widened, whole("f32[]")).value() == tensor("f32[]", {-156}));
 }
 
 TEST_CASE("the checker catches integer terms that pass a widening") {
-  for (std::string const type : {"i8", "u8", "i16", "i32", "i64"}) {
+  for (std::string const type : {"i4", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64"}) {
     CAPTURE(type);
     std::string const terms = type + "[1, 4, 8] sum=2";
     CHECK(verify({ScaleAttrs{3}, shapes({terms})}).value().matches());
     CHECK(!verify_wrong_rule(CastAttrs{DataType::F32}, {terms}, claim_linearity).matches());
   }
-  Pool1DAttrs const pool{.pool_type = PoolOp::SUM, .kernel = {2}, .stride = {2}, .output_dtype = DataType::I64};
+  Pool1DAttrs const pool{
+      .pool_type = PoolOp::SUM, .kernel = {2}, .stride = {2}, .output_dtype = DataType::I64};
   CHECK(!verify_wrong_rule(pool, {"i32[1, 4, 8] sum=2"}, claim_linearity).matches());
 }
 
 TEST_CASE("terms of any 64-bit integers add up exactly") {
   for (Values const& values : {Values{1, -2, 0}, Values{0x1p53 - 1, 3, -0x1p63}, Values{0x1p63, 0x1p60, 7}}) {
-    CHECK(verify({NoopAttrs{}, shapes({"i64[3] sum=5"})}, {.inputs = {tensor("i64[3]", values)}}).value().matches());
+    CHECK(verify({NoopAttrs{}, shapes({"i64[3] sum=5"})}, {.inputs = {tensor("i64[3]", values)}})
+              .value()
+              .matches());
+  }
+}
+
+TEST_CASE("an evaluator that works in plain doubles still verifies") {
+  auto const dot = [](Operator const& /*op*/, std::span<Tensor const> inputs) {
+    Values const& a = inputs[0].values;
+    return Tensors{{{{}, inputs[0].shape.dtype},
+                    {std::inner_product(a.begin(), a.end(), inputs[1].values.begin(), 0.0)}}};
+  };
+  CustomOperator const op{"dot", WrongRule{BatchMatmulAttrs{}, [](Signature& /*signature*/) {}}};
+  for (std::string const type : {"i8", "i16", "i32", "i64"}) {
+    CAPTURE(type);
+    CHECK(verify({op, shapes({type + "[12/2] sum=2", type + "[12/2] copy=2"})}, {.evaluator = dot})
+              .value()
+              .mismatch == "");
   }
 }
 

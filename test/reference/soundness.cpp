@@ -1,3 +1,5 @@
+#include <set>
+
 #include "helpers.h"
 #include "support/property.h"
 #include "support/random_operators.h"
@@ -5,24 +7,49 @@
 namespace shardwise::test {
 namespace {
 
+/// What a schedule puts to the test.
+void add_features(Schedule const& schedule, std::set<std::string>& features) {
+  auto const add_if = [&](bool is_there, char const* feature) {
+    if (is_there) {
+      features.insert(feature);
+    }
+  };
+  add_if(!schedule.transfers.empty(), "halo");
+  for (Task<Operator> const& task : schedule.tasks) {
+    add_if(task.is_idle(), "idle");
+    add_if(!task.is_idle() && get_num_elements(task.reads[0]) == 0, "empty input");
+    add_if(!task.outputs[0].box.is_box(), "blocks");
+    add_if(task.inputs[0].term > 0, "terms");
+    add_if(!task.exchanges.empty(), "exchange");
+  }
+}
+
 TEST_CASE("whatever is accepted computes the right values") {
-  check_property("sound", 2000, [] {
+  std::set<std::string> features;
+  int cases = 0;
+  check_property("sound", 2000, [&] {
+    Query const query = draw_accepted_query(draw_application());
     Verification const verification =
-        verify(draw_accepted_query(draw_application()), {.seed = static_cast<std::uint64_t>(draw(1, 1000))})
-            .value();
+        verify(query, {.seed = static_cast<std::uint64_t>(draw(1, 1000))}).value();
     note(verification.mismatch);
     PROPERTY_REQUIRE(verification.matches());
+    if (++cases <= 2000) {
+      add_features(get_schedule(query).value(), features);
+    }
   });
+  if (cases >= 2000) {
+    CHECK(fmt::format("{}", fmt::join(features, ", ")) == "blocks, empty input, exchange, halo, idle, terms");
+  }
 }
 
 TEST_CASE("every layout on a mesh computes the right values") {
   check_property("sound on a mesh", 600, [] {
     Application const application = draw_application();
-    Mesh const mesh = draw_from<Mesh>({{2, 2}, {2, 3}, {3, 2}, {2, 1, 2}, {2, 2, 2}});
+    Mesh const mesh = draw_from<Mesh>({{2, 2}, {2, 3}, {3, 2}, {2, 1, 2}, {2, 4}, {2, 2, 2}});
     std::vector const layouts =
-        get_valid_layouts(application.op, application.inputs, mesh, Halos::ALLOW).value();
+        get_valid_layouts(application.op, application.inputs, mesh, Allowances::all()).value();
     OperatorLayout const& layout = layouts[draw(0, std::ssize(layouts) - 1)];
-    PROPERTY_REQUIRE(find_layout(application.op, layout.inputs, Halos::ALLOW).value().outputs ==
+    PROPERTY_REQUIRE(find_layout(application.op, layout.inputs, Allowances::all()).value().outputs ==
                      layout.outputs);
 
     Random random{1};
@@ -39,6 +66,31 @@ TEST_CASE("every layout on a mesh computes the right values") {
           get_difference(assemble(made[output], correct[output].shape).value(), correct[output]) < TOLERANCE);
     }
   });
+}
+
+TEST_CASE("unusual pieces compute the right values and gradients") {
+  auto const check = [](Operator const& op, Texts inputs) {
+    CAPTURE(op);
+    CHECK(verify(allowing_all(op, inputs), {.gradients = true}).value().mismatch == "");
+  };
+  SUBCASE("a sum over nothing") {
+    check(LinearAttrs{3, true}, {"f32[2, 9/4]"});
+  }
+  SUBCASE("a halo that wraps, and brings an element twice") {
+    check(PadAttrs{.padding = {{6, 6}}, .mode = PadMode::WRAP}, {"f32[6/2]"});
+    check(RollAttrs{0, 5}, {"f32[9/4]"});
+  }
+  SUBCASE("halos of two inputs") {
+    check(MaxUnpool1DAttrs{.kernel = {3}, .stride = {2}}, {"f32[1, 2, 7/3]", "i64[1, 2, 7/3]"});
+  }
+  SUBCASE("random values in blocks, copies and terms") {
+    check(DropoutAttrs{0.5}, {"f32[3, 2*6/2] sum=2 copy=2"});
+    check(RandomAttrs{Distribution::NORMAL}, {"f32[3, 2*6/2] copy=2"});
+  }
+  SUBCASE("causal attention in balanced blocks") {
+    check(AttentionAttrs{.causal = true, .dropout = 0.3},
+          {"f32[1, 2, 2*4/2, 3] copy=2", "f32[1, 2, 8/2, 3] copy=2", "f32[1, 2, 8/2, 3] copy=2"});
+  }
 }
 
 TEST_CASE("the parallel operators keep the value") {
@@ -64,16 +116,24 @@ TEST_CASE("the checker catches") {
   SUBCASE("a rule that skips the halo") {
     Verification const result = verify_wrong_rule(max, {"f32[4, 4, 8/2]"}, [](Signature& signature) {
       signature.factors.back().kind = FactorKind::CARRIED;
+      signature.factors.back().window = -1;
+      signature.windows = {};
     });
     CHECK(result.mismatch.starts_with("output 0 differs"));
   }
   SUBCASE("a halo plan that is not carried out") {
-    std::vector const tasks = get_tasks(Operator{max}, shapes({"f32[1, 1, 8/2]"}), Halos::ALLOW).value();
-    Random random{1};
-    std::vector<Spread> const held{spread(make_random_tensor(whole("f32[1, 1, 8]"), random),
-                                          std::vector{tasks[0].inputs[0], tasks[1].inputs[0]}, random)};
-    CHECK(run_tasks(tasks, {}, held).error().message ==
-          "task 0 reads [0:1, 0:1, 0:5], but its piece and halo do not make that up");
+    Schedule schedule = get_schedule(allowing_all(max, {"f32[1, 1, 8/2]"})).value();
+    schedule.transfers.clear();
+    Error const error = run_on_random_inputs(schedule, "f32[1, 1, 8]").error();
+    CHECK(error.code == ErrorCode::FAILED);
+    CHECK(error.message == "task 0 reads [0:1, 0:1, 0:5], but its piece and halo do not make that up");
+  }
+  SUBCASE("a halo of another size than stated") {
+    Schedule schedule = get_schedule(allowing_all(max, {"f32[1, 1, 8/2]"})).value();
+    schedule.transfers[0].bytes = 2;
+    CHECK(run_on_random_inputs(schedule, "f32[1, 1, 8]")
+              .error()
+              .message.ends_with("the 2 bytes that are stated"));
   }
 }
 

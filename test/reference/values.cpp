@@ -1,4 +1,6 @@
 #include <cmath>
+#include <numeric>
+#include <unordered_set>
 
 #include "helpers.h"
 
@@ -69,6 +71,42 @@ TEST_CASE("dropout drops about its rate, and scales the rest") {
   CHECK(std::abs(kept - 7500) < 200);
 }
 
+TEST_CASE("random values differ with the seed and the step") {
+  Tensors const ones{Tensor::filled(whole("f32[100, 100]"), 1)};
+  auto const draw_mask = [&](std::int64_t seed, std::int64_t step) {
+    return evaluate(DropoutAttrs{.rate = 0.5, .seed = seed, .step = step}, ones).value()[0].values;
+  };
+  std::vector const masks{draw_mask(0, 0), draw_mask(0, 1), draw_mask(1, 0), draw_mask(1, 1)};
+  CHECK(draw_mask(1, 0) == masks[2]);
+  for (std::size_t a = 0; a < masks.size(); ++a) {
+    for (std::size_t b = 0; b < a; ++b) {
+      int const agreements = std::inner_product(masks[a].begin(), masks[a].end(), masks[b].begin(), 0,
+                                                std::plus{}, std::equal_to{});
+      CHECK(std::abs(agreements - 5000) < 200);
+    }
+  }
+}
+
+TEST_CASE("random tensors have their distribution's mean and variance") {
+  auto const measure = [](Distribution distribution, ReduceOp function) {
+    Tensors const values =
+        evaluate(RandomAttrs{distribution}, Tensors{Tensor::filled(whole("f32[100, 100]"))}).value();
+    return evaluate(ReduceAttrs{function, {0, 1}}, values).value()[0].values[0];
+  };
+  CHECK(std::abs(measure(Distribution::UNIFORM, ReduceOp::MEAN) - 0.5) < 0.015);
+  CHECK(std::abs(measure(Distribution::UNIFORM, ReduceOp::VARIANCE) - 1.0 / 12) < 0.005);
+  CHECK(std::abs(measure(Distribution::NORMAL, ReduceOp::MEAN)) < 0.05);
+  CHECK(std::abs(measure(Distribution::NORMAL, ReduceOp::VARIANCE) - 1) < 0.07);
+}
+
+TEST_CASE("tensors and verifications print, compare and hash") {
+  Tensor const x = tensor("f32[2]", {1, 2.5});
+  CHECK(fmt::format("{}", x) == "{shape=f32[2], values=[1,2.5]}");
+  CHECK(std::unordered_set{x, x, tensor("f32[2]", {1, 2})}.size() == 2);
+  CHECK(std::unordered_set{Held{{}, x}, Held{{.term = 1}, x}}.size() == 2);
+  CHECK(to_string(Verification{2, 1, "wrong"}) == "{tasks=2, difference=1, mismatch=wrong}");
+}
+
 TEST_CASE("random inputs keep a long product well above the tolerance") {
   ReduceAttrs const product{ReduceOp::PROD, {0}};
   Random random{1};
@@ -77,6 +115,9 @@ TEST_CASE("random inputs keep a long product well above the tolerance") {
 }
 
 TEST_CASE("evaluate refuses") {
+  CHECK(code_of(evaluate(MaxUnpool1DAttrs{.kernel = {2}, .stride = {2}},
+                         Tensors{tensor("f32[1, 1, 2]", {1, 2}), tensor("i64[1, 1, 2]", {2, 3})})) ==
+        "invalid_shape");
   CHECK(code_of(evaluate(GatherAttrs{0}, Tensors{tensor("f32[2]", {1, 2}), tensor("i32[]", {2})})) ==
         "invalid_shape");
   CHECK(code_of(evaluate(NoopAttrs{}, Tensors{tensor("f32[3]", {1, 2})})) == "invalid_shape");

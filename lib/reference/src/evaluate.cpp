@@ -14,10 +14,7 @@ Status check_indices(Signature const& signature, Inputs inputs) {
       continue;
     }
     for (double const index : inputs[input].values) {
-      if (!(index >= 0 && index < static_cast<double>(signature.index_count))) {
-        return refuse(Problem::NO_SUCH_INDEX, "index", std::fmax(std::fmin(index, 0x1p62), -0x1p62),
-                      signature.index_count);
-      }
+      SHARDWISE_TRY(check_index("index", index, signature.index_count));
     }
   }
   return {};
@@ -40,7 +37,7 @@ Result<TensorShape> check_query(Operator const& op, Inputs inputs) {
     shapes.push_back(input.shape);
   }
   Inference inference;
-  SHARDWISE_TRY(infer(op, lift_to_parallel(shapes), Halos::FORBID, inference));
+  SHARDWISE_TRY(infer(op, lift_to_parallel(shapes), {}, inference));
   auto const& [signature, grid] = inference;
   if (static_cast<int>(inputs.size()) != signature.input_count()) {
     return refuse(Problem::INPUT_COUNT, {}, inputs.size(), signature.input_count(), signature.input_count());
@@ -53,13 +50,52 @@ Result<TensorShape> check_query(Operator const& op, Inputs inputs) {
     }
   }
   SHARDWISE_TRY(check_indices(signature, inputs));
-  SHARDWISE_ASSIGN(TensorShape const shape, get_output_shape(op, shapes));
+  SHARDWISE_ASSIGN(ParallelTensorShape const output, get_output_shape(signature, grid, 0));
+  TensorShape const shape = get_reduced_shape(output);
   SHARDWISE_TRY(check_work(count_intermediates(op, shapes) + static_cast<double>(get_num_elements(shape)),
                            get_operation_count(signature, grid)));
   return shape;
 }
 
+Result<Tensors> as_outputs(Tensors outputs) {
+  return outputs;
+}
+
+Result<Tensors> as_outputs(Result<Tensor> output) {
+  SHARDWISE_ASSIGN(Tensor only, std::move(output));
+  Tensors outputs;
+  outputs.push_back(std::move(only));
+  return outputs;
+}
+
+template <typename Attrs>
+Result<Tensors> compute_any(Attrs const& attrs, Inputs inputs, TensorShape const& shape, TaskContext* task) {
+  if constexpr (std::is_same_v<Attrs, CustomOperator>) {
+    return refuse(Problem::NO_EVALUATION, get_type_name(attrs));
+  } else if constexpr (KEEPS_VALUES<Attrs>) {
+    return as_outputs(Tensor{shape, inputs[0].values});
+  } else if constexpr (requires { compute(attrs, inputs, shape, task); }) {
+    return as_outputs(compute(attrs, inputs, shape, task));
+  } else if constexpr (requires { compute(attrs, inputs, shape, *task); }) {
+    return as_outputs(task != nullptr ? compute(attrs, inputs, shape, *task) : compute(attrs, inputs, shape));
+  } else {
+    return as_outputs(compute(attrs, inputs, shape));
+  }
+}
+
+Result<Tensors> compute_outputs(Operator const& op, Inputs inputs, TensorShape const& shape,
+                                TaskContext* task) {
+  return std::visit([&](auto const& attrs) { return compute_any(attrs, inputs, shape, task); }, op);
+}
+
 }  // namespace
+
+Status check_index(Label const& name, double index, std::int64_t count) {
+  if (!(index >= 0 && index < static_cast<double>(count))) {
+    return refuse(Problem::NO_SUCH_INDEX, name, std::fmax(std::fmin(index, 0x1p62), -0x1p62), count);
+  }
+  return {};
+}
 
 Status check_work(double elements, double operations) {
   if (elements > static_cast<double>(MAX_ELEMENTS)) {
@@ -73,22 +109,12 @@ Status check_work(double elements, double operations) {
 
 Result<Tensors> evaluate(Operator const& op, Inputs inputs) {
   SHARDWISE_ASSIGN(TensorShape const shape, check_query(op, inputs));
-  Tensors outputs;
-  std::visit(
-      [&]<typename Attrs>(Attrs const& attrs) {
-        if constexpr (KEEPS_VALUES<Attrs>) {
-          outputs.push_back({shape, inputs[0].values});
-        } else if constexpr (IS_ONE_OF<Attrs, SplitAttrs, TopKAttrs>) {
-          outputs = compute(attrs, inputs, shape);
-        } else if constexpr (!std::is_same_v<Attrs, CustomOperator>) {
-          outputs.push_back(compute(attrs, inputs, shape));
-        }
-      },
-      op);
-  if (outputs.empty()) {
-    return refuse(Problem::NO_EVALUATION, get_type_name(op));
-  }
-  return outputs;
+  return compute_outputs(op, inputs, shape, nullptr);
+}
+
+Result<Tensors> evaluate_task(Operator const& op, Inputs inputs, TaskContext& task) {
+  return compute_outputs(op, inputs, task.get_output_shape(0),
+                         task.pieces().exchanges.empty() ? nullptr : &task);
 }
 
 }  // namespace shardwise::reference

@@ -14,30 +14,34 @@ std::uint64_t to_bits(DataType dtype, double value) {
 
 }  // namespace
 
-int count_integer_bits(DataType dtype) {
-  Interval const range = get_value_range(dtype);
-  return static_cast<int>(std::lround(std::log2(range.highest - range.lowest + 1)));
-}
-
 Wide to_integer(DataType dtype, double value) {
   if (std::abs(value) < 0x1p63) {
     return static_cast<std::int64_t>(value);
   }
   // The greatest 64-bit integers round up to a power of two.
-  if (value == (get_value_range(dtype).lowest < 0 ? 0x1p63 : 0x1p64)) {
+  if (value == (get_format(dtype).kind == NumberKind::SIGNED ? 0x1p63 : 0x1p64)) {
     return static_cast<Wide>(value) - 1;
   }
   return static_cast<Wide>(std::fmod(value, 0x1p64));
 }
 
 double from_integer(DataType dtype, Wide integer) {
-  Wide const lowest = static_cast<std::int64_t>(get_value_range(dtype).lowest);
+  Wide const lowest =
+      get_format(dtype).kind == NumberKind::SIGNED ? -(Wide{1} << (count_integer_bits(dtype) - 1)) : 0;
   Wide const mask = (Wide{1} << count_integer_bits(dtype)) - 1;
   return static_cast<double>((((integer & mask) - lowest) & mask) + lowest);
 }
 
 double wrap(DataType dtype, double value) {
   return are_integers(dtype, value, 0) ? from_integer(dtype, to_integer(dtype, value)) : value;
+}
+
+void wrap_all(Tensor& tensor) {
+  if (is_integer(tensor.shape.dtype)) {
+    for (double& value : tensor.values) {
+      value = wrap(tensor.shape.dtype, value);
+    }
+  }
 }
 
 double add(DataType dtype, double a, double b) {
@@ -57,8 +61,9 @@ double multiply(DataType dtype, double a, double b) {
 }
 
 double divide(DataType dtype, double a, double b) {
-  return are_integers(dtype, a, b) && b != 0 ? from_integer(dtype, to_integer(dtype, a) / to_integer(dtype, b))
-                                             : a / b;
+  return are_integers(dtype, a, b) && b != 0
+             ? from_integer(dtype, to_integer(dtype, a) / to_integer(dtype, b))
+             : a / b;
 }
 
 double power(DataType dtype, double base, double exponent) {

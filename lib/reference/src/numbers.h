@@ -16,7 +16,12 @@ Wide to_integer(DataType dtype, double value);
 /// The value of an integer type that has the low bits of `integer`.
 double from_integer(DataType dtype, Wide integer);
 
-int count_integer_bits(DataType dtype);
+inline int count_integer_bits(DataType dtype) {
+  return get_format(dtype).bits;
+}
+
+/// Wraps the integers that an evaluator has left outside their type.
+void wrap_all(Tensor& tensor);
 
 double add(DataType dtype, double a, double b);
 double subtract(DataType dtype, double a, double b);
@@ -44,6 +49,11 @@ inline bool is_more_extreme(double a, double b, bool largest) {
   return !std::isnan(b) && (std::isnan(a) || (largest ? a > b : a < b));
 }
 
+/// The type in which values are added up before they are divided.
+inline DataType get_widest_like(DataType dtype) {
+  return is_integer(dtype) && dtype != DataType::U64 ? DataType::I64 : dtype;
+}
+
 /// A running total. Integers are added exactly, and wrap when the total is read.
 class Sum {
  public:
@@ -58,11 +68,15 @@ class Sum {
     }
   }
 
-  double value() const { return is_exact_ ? real_ + from_integer(dtype_, static_cast<Wide>(exact_)) : real_; }
+  double value() const { return value_in(dtype_); }
 
-  /// The total before it wraps, over `count`.
+  /// The total, had it been kept in a wider type.
+  double value_in(DataType wider) const {
+    return is_exact_ ? real_ + from_integer(wider, static_cast<Wide>(exact_)) : real_;
+  }
+
   double divided_by(double count) const {
-    return round_for(dtype_, (real_ + static_cast<double>(static_cast<Wide>(exact_))) / count);
+    return round_for(dtype_, value_in(get_widest_like(dtype_)) / count);
   }
 
  private:

@@ -31,7 +31,7 @@ double draw_value(DataType dtype, Variety variety, std::uint64_t bits) {
   if (dtype == DataType::BOOL) {
     return static_cast<double>(bits & 1U);
   }
-  double const sign = (bits & 1U) == 0 || get_value_range(dtype).lowest == 0 ? 1 : -1;
+  double const sign = (bits & 1U) == 0 || get_format(dtype).kind == NumberKind::UNSIGNED ? 1 : -1;
   double const fraction = to_fraction(bits);
   if (variety == Variety::FEW) {
     return sign * (fraction < 0.5 ? 1 : 2);
@@ -62,11 +62,58 @@ double draw_in_domain(DataType dtype, Domain domain, std::int64_t index_count, V
       }
       return std::copysign(is_floating(dtype) ? std::exp((std::abs(value) - 0.75) / 8) : 1 + draw_below(1.1),
                            value);
-    case Domain::INDEX:
     case Domain::ANY_INDEX:
+      if (bits % 8 == 0) {
+        return std::min(static_cast<double>(index_count), get_value_range(dtype).highest);
+      }
+      [[fallthrough]];
+    case Domain::INDEX:
       return draw_below(static_cast<double>(index_count));
+    case Domain::BOUNDS:
+      return draw_below(static_cast<double>(index_count) + 1);
+    case Domain::WINNER:
+      return 0;
   }
   return value;
+}
+
+void order_pairs(std::vector<double>& values) {
+  for (std::size_t index = 0; index + 1 < values.size(); index += 2) {
+    if (values[index] > values[index + 1]) {
+      std::swap(values[index], values[index + 1]);
+    }
+  }
+}
+
+/// One of the taps of the window at `position`, as an index in the plane that the windows slide over.
+double draw_winner(Signature const& signature, Axes const& axes, Dims const& position, Random& random) {
+  std::int64_t index = 0;
+  for (int dim = 0; dim < axes.size(); ++dim) {
+    if (int const factor = axes[dim].factor; factor != NO_FACTOR && signature.factors[factor].window >= 0) {
+      SlidingWindow const& sliding = signature.windows[signature.factors[factor].window];
+      std::int64_t const size = sliding.axes.output.size;
+      Range const taps = get_taps_within(sliding.window, position[dim], {0, size});
+      auto const choice = static_cast<std::int64_t>(to_fraction(random()) * static_cast<double>(taps.size()));
+      std::int64_t const tap =
+          sliding.window.start(position[dim]) + (taps.begin + choice) * sliding.window.dilation;
+      index = index * size + std::clamp<std::int64_t>(tap, 0, size - 1);
+    }
+  }
+  return static_cast<double>(index);
+}
+
+Tensor draw_input(Signature const& signature, int input, TensorShape const& shape, Variety variety,
+                  Random& random) {
+  Operand const& operand = signature.input_at(input);
+  Tensor tensor = Tensor::generate(shape, [&](Dims const& at) {
+    return operand.domain == Domain::WINNER
+               ? draw_winner(signature, operand.axes, at, random)
+               : draw_in_domain(shape.dtype, operand.domain, signature.index_count, variety, random());
+  });
+  if (operand.domain == Domain::BOUNDS) {
+    order_pairs(tensor.values);
+  }
+  return tensor;
 }
 
 }  // namespace
@@ -107,10 +154,9 @@ Tensors make_random_inputs(Operator const& op, std::span<TensorShape const> shap
   Result<Signature> const signature = get_signature(op, shapes);
   Tensors inputs;
   for (TensorShape const& shape : shapes) {
-    Domain const domain = signature ? signature->input_at(static_cast<int>(inputs.size())).domain : Domain::ANY;
-    for (double& value : inputs.emplace_back(Tensor::filled(shape)).values) {
-      value = draw_in_domain(shape.dtype, domain, signature ? signature->index_count : 0, variety, random());
-    }
+    inputs.push_back(signature
+                         ? draw_input(*signature, static_cast<int>(inputs.size()), shape, variety, random)
+                         : make_random_tensor(shape, random, variety));
   }
   return inputs;
 }

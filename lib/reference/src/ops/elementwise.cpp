@@ -1,7 +1,6 @@
 #include <numbers>
 
 #include "evaluation.h"
-#include "random_inputs.h"
 
 namespace shardwise::reference {
 namespace {
@@ -151,7 +150,10 @@ Tensor compute(ActivationAttrs const& attrs, Inputs inputs, TensorShape const& s
 }
 
 Tensor compute(ScaleAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
-  return map_elements(inputs, shape, [&](double x) { return attrs.factor == std::floor(attrs.factor) ? multiply(shape.dtype, x, attrs.factor) : round_for(shape.dtype, x * attrs.factor); });
+  return map_elements(inputs, shape, [&](double x) {
+    return attrs.factor == std::floor(attrs.factor) ? multiply(shape.dtype, x, attrs.factor)
+                                                    : round_for(shape.dtype, x * attrs.factor);
+  });
 }
 
 Tensor compute(CastAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
@@ -159,7 +161,9 @@ Tensor compute(CastAttrs const& attrs, Inputs inputs, TensorShape const& shape) 
     if (attrs.dtype == DataType::BOOL) {
       return x != 0 ? 1.0 : 0.0;
     }
-    return is_integer(attrs.dtype) && std::isfinite(x) ? from_integer(attrs.dtype, to_integer(inputs[0].shape.dtype, x)) : x;
+    return is_integer(attrs.dtype) && std::isfinite(x)
+               ? from_integer(attrs.dtype, to_integer(inputs[0].shape.dtype, x))
+               : x;
   });
 }
 
@@ -180,17 +184,6 @@ Tensor compute(ElementScalarAttrs const& attrs, Inputs inputs, TensorShape const
 Tensor compute(WhereAttrs const& /*attrs*/, Inputs inputs, TensorShape const& shape) {
   return Tensor::generate(shape, [&](Dims const& at) {
     return read_broadcast(inputs[read_broadcast(inputs[0], at) != 0 ? 1 : 2], at);
-  });
-}
-
-Tensor compute(DropoutAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
-  return Tensor::generate(shape, [&](Dims const& at) {
-    std::uint64_t bits = hash_value(attrs.seed);
-    for (int dim = 0; dim < at.size(); ++dim) {
-      bits = hash_value(saturating_add(at[dim], attrs.origin.empty() ? 0 : attrs.origin[dim]), bits);
-    }
-    double const chance = to_fraction(hash_combine(bits, 0));
-    return chance < attrs.rate ? 0 : inputs[0][at] / (1 - attrs.rate);
   });
 }
 

@@ -1,6 +1,29 @@
 #include "evaluation.h"
 
 namespace shardwise::reference {
+namespace {
+
+std::int64_t modulo(std::int64_t index, std::int64_t size) {
+  std::int64_t const rest = index % size;
+  return rest < 0 ? rest + size : rest;
+}
+
+/// Where padding at `index` takes its value from. Constant padding stays outside.
+std::int64_t find_pad_source(PadMode mode, std::int64_t index, std::int64_t size) {
+  switch (size == 0 ? PadMode::CONSTANT : mode) {
+    case PadMode::REFLECT:
+      return size - 1 - std::abs(size - 1 - std::abs(index));
+    case PadMode::EDGE:
+      return std::clamp<std::int64_t>(index, 0, size - 1);
+    case PadMode::WRAP:
+      return modulo(index, size);
+    case PadMode::CONSTANT:
+      break;
+  }
+  return index;
+}
+
+}  // namespace
 
 Tensor compute(TransposeAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
   return Tensor::generate(shape, [&](Dims const& at) {
@@ -27,12 +50,17 @@ Tensor compute(SliceAttrs const& attrs, Inputs inputs, TensorShape const& shape)
 Tensor compute(PadAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
   return Tensor::generate(shape, [&](Dims at) {
     for (int dim = 0; dim < at.size(); ++dim) {
-      at[dim] -= attrs.padding[dim].before;
-      if (at[dim] < 0 || at[dim] >= inputs[0].size(dim)) {
-        return attrs.value;
-      }
+      at[dim] = find_pad_source(attrs.mode, at[dim] - attrs.padding[dim].before, inputs[0].size(dim));
     }
-    return inputs[0][at];
+    return is_inside(at, inputs[0].shape.dims) ? inputs[0][at] : attrs.value;
+  });
+}
+
+Tensor compute(RollAttrs const& attrs, Inputs inputs, TensorShape const& shape) {
+  int const dim = resolve(attrs.dim, shape.rank());
+  std::int64_t const size = shape.dims[dim];
+  return Tensor::generate(shape, [&](Dims const& at) {
+    return inputs[0][with(at, dim, modulo(at[dim] - attrs.shift % size, size))];
   });
 }
 
@@ -43,7 +71,7 @@ Tensor compute(ConcatAttrs const& attrs, Inputs inputs, TensorShape const& shape
   part[dim] = {};
   for (Tensor const& input : inputs) {
     part[dim] = {part[dim].end, part[dim].end + input.size(dim)};
-    add_overlap(input, part, y, y.box());
+    copy_overlap(input, part, y, y.box());
   }
   return y;
 }

@@ -21,6 +21,7 @@ using Evaluator = std::function<Result<Tensors>(Operator const&, std::span<Tenso
 
 /// Random values on which `op` is defined: indices in range, and positive numbers under a root or a
 /// logarithm.
-Tensors make_random_inputs(Operator const& op, std::span<TensorShape const> shapes, Random& random, Variety variety = Variety::LARGE);
+Tensors make_random_inputs(Operator const& op, std::span<TensorShape const> shapes, Random& random,
+                           Variety variety = Variety::LARGE);
 
 }  // namespace shardwise::reference

@@ -2,7 +2,7 @@
 
 #include <shardwise/op-attrs/operator_layouts.h>
 #include <shardwise/op-attrs/reshard.h>
-#include <shardwise/reference/evaluate.h>
+#include <shardwise/reference/task_context.h>
 
 // Running in pieces what would run on many devices. Data passes between pieces only as a plan says.
 
@@ -36,15 +36,43 @@ Spread spread(Tensor const& whole, MeshLayout const& layout, Random& random);
 /// copies differ.
 Checked<Tensor> assemble(Spread const& pieces, TensorShape const& shape);
 
-/// Makes the transfers and runs each task's local operator. `inputs` has a spread, by task, for each input.
-Checked<std::vector<Spread>> run_tasks(std::span<Task<Operator> const> tasks,
-                                       std::span<HaloTransfer const> transfers,
-                                       std::span<Spread const> inputs, Evaluator const& evaluator = evaluate);
+/// All that the engine says about running one query.
+struct Schedule {
+  Signature signature{};
+  std::vector<Task<Operator>> tasks{};
+  std::vector<HaloTransfer> transfers{};
+  Phases phases{};
+
+  auto operator<=>(Schedule const&) const = default;
+  static constexpr auto fields() {
+    using A = Schedule;
+    return std::tuple{required("signature", &A::signature), required("tasks", &A::tasks),
+                      required("transfers", &A::transfers), required("phases", &A::phases)};
+  }
+};
+
+Result<Schedule> get_schedule(Operator const& op, Inference const& inference);
+Result<Schedule> get_schedule(Query const& query);
+
+/// Cuts each input, weights included, into the tasks' pieces.
+std::vector<Spread> spread_inputs(Schedule const& schedule, std::span<Tensor const> inputs, Random& random);
+
+struct RunOptions {
+  Evaluator evaluator = evaluate;
+  /// If set, it runs every task in place of `evaluator`.
+  TaskEvaluator task_evaluator{};
+  /// Holds statistics in their own type, such as f32, instead of as doubles.
+  bool rounds_statistics = false;
+};
+
+/// Takes each task through the forward phases. `inputs` has a spread, by task, for each input. It is an error
+/// if a halo or a statistic has other bytes than stated.
+Checked<std::vector<Spread>> run_tasks(Schedule const& schedule, std::span<Spread const> inputs,
+                                       RunOptions const& options = {});
 
 /// As `run_tasks`, with the spreads by device.
 Checked<std::vector<Spread>> run_layout(Operator const& op, OperatorLayout const& layout,
-                                        std::span<Spread const> inputs,
-                                        Evaluator const& evaluator = evaluate);
+                                        std::span<Spread const> inputs, RunOptions const& options = {});
 
 /// Carries out each step among the devices that differ only along its axes.
 Checked<Spread> run_reshard(ReshardPlan const& plan, MeshLayout const& from, Spread pieces);

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include <shardwise/op-attrs/region.h>
 #include <shardwise/op-attrs/tensor_shape.h>
 
 namespace shardwise::reference {
@@ -33,14 +34,15 @@ struct Tensor {
   std::vector<double> values{};
 
   static Tensor filled(TensorShape const& shape, double value = 0) {
-    return {shape, std::vector<double>(static_cast<std::size_t>(get_num_elements(shape)), value)};
+    return {shape, std::vector<double>(static_cast<std::size_t>(get_num_elements(get_whole_box(shape.dims))),
+                                       value)};
   }
 
   /// Makes each element from its position.
   template <typename Element>
   static Tensor generate(TensorShape const& shape, Element const& element) {
     Tensor tensor{shape};
-    tensor.values.reserve(static_cast<std::size_t>(get_num_elements(shape)));
+    tensor.values.reserve(static_cast<std::size_t>(get_num_elements(get_whole_box(shape.dims))));
     for_each_position(tensor.box(),
                       [&](Dims const& position) { tensor.values.push_back(element(position)); });
     return tensor;
@@ -78,14 +80,19 @@ constexpr auto enum_names(Variety) {
 
 Tensor make_random_tensor(TensorShape const& shape, Random& random, Variety variety = Variety::LARGE);
 
-/// `region` of a larger tensor, from `part`, which covers `part_box` of it.
-Tensor crop(Tensor const& part, Box const& part_box, Box const& region);
+/// `region` of a larger tensor, from `part`, which covers `part_region` of it.
+Tensor crop(Tensor const& part, Region const& part_region, Region const& region);
 
-/// Adds `source` to `target` where their boxes in a larger tensor overlap.
-void add_overlap(Tensor const& source, Box const& source_box, Tensor& target, Box const& target_box);
+/// Copies `source` to `target` where their regions in a larger tensor overlap, and counts those elements.
+std::int64_t copy_overlap(Tensor const& source, Region const& source_region, Tensor& target,
+                          Region const& target_region);
 
-/// The greatest of `|a - b| / (1 + |b|)`, or of `|a - b|` for integers. It is infinite if the shapes differ or
-/// only one has a NaN somewhere.
+/// The same, but adds.
+void add_overlap(Tensor const& source, Region const& source_region, Tensor& target,
+                 Region const& target_region);
+
+/// The greatest of `|a - b| / (1 + |b|)`, or of `|a - b|` for integers. It is infinite if the shapes differ
+/// or only one has a NaN somewhere.
 double get_difference(Tensor const& a, Tensor const& b);
 
 /// A difference up to this is put down to rounding.

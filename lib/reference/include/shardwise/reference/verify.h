@@ -13,7 +13,8 @@ struct Verification {
 
   auto operator<=>(Verification const&) const = default;
   static constexpr auto fields() {
-    return std::tuple{required("tasks", &Verification::task_count), required("difference", &Verification::difference),
+    return std::tuple{required("tasks", &Verification::task_count),
+                      required("difference", &Verification::difference),
                       defaulted("mismatch", &Verification::mismatch)};
   }
 };
@@ -23,6 +24,12 @@ struct VerifyOptions {
   Evaluator evaluator = evaluate;
   /// Values for every input, weights included, in place of random ones.
   Tensors inputs{};
+  /// These two are as in `RunOptions`.
+  TaskEvaluator task_evaluator{};
+  bool rounds_statistics = false;
+  double tolerance = TOLERANCE;
+  /// Also compares the gradients of every floating-point input, through the backward phases.
+  bool gradients = false;
 };
 
 /// Runs a query whole and as its tasks, and compares. The error is the query's refusal, or a limit.
