@@ -12,15 +12,15 @@ namespace {
 /// An accepted query has valid outputs, and its last task's local operator makes that task's piece.
 void check_answer(Query const& query) {
   Inference inference;
-  if (Status const status = infer(query.op, query.inputs, query.halos(), inference); !status) {
+  if (Status const status = infer(query.op, query.inputs, query.allowances(), inference); !status) {
     if (status.error().message().empty()) {
       std::abort();
     }
     return;
   }
   auto const& [signature, grid] = inference;
-  if (Result<ParallelTensorShape> const output = get_output_shape(query.op, query.inputs, query.halos());
-      output && !validate(*output)) {
+  if (Result<ParallelTensorShape> const output = get_output_shape(query.op, query.inputs, query.allowances());
+      output && !validate(*output, query.allowances())) {
     std::abort();
   }
   if (grid.task_count <= 64) {
@@ -30,8 +30,14 @@ void check_answer(Query const& query) {
     }
     static_cast<void>(report::Picture{}.add(query));
   }
-  if (Result<Task<Operator>> const task = get_task(query.op, query.inputs, inference, grid.task_count - 1)) {
-    Result<TensorShape> const piece = get_output_shape(task->local_op, get_local_shapes(signature, *task));
+  if (Result<Task<Operator>> const task = get_task(query.op, query.inputs, inference, grid.task_count - 1);
+      task && !task->is_idle()) {
+    std::vector<TensorShape> const reads = get_local_shapes(signature, *task);
+    if (std::any_of(reads.begin(), reads.end(),
+                    [](TensorShape const& read) { return get_num_elements(read) == 0; })) {
+      return;
+    }
+    Result<TensorShape> const piece = get_output_shape(task->local_op, reads);
     if (piece ? piece->dims != get_dims(task->outputs[0].box) : piece.error().code != ErrorCode::TOO_LARGE) {
       std::abort();
     }

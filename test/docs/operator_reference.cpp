@@ -63,7 +63,7 @@ int main() {
   std::cout << INTRODUCTION;
   for (Query const& example : examples) {
     Inference inference;
-    if (Status const status = infer(example.op, example.inputs, example.halos(), inference); !status) {
+    if (Status const status = infer(example.op, example.inputs, example.allowances(), inference); !status) {
       std::cerr << status.error().message() << '\n';
       return 1;
     }

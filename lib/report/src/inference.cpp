@@ -1,33 +1,49 @@
 #include <functional>
+#include <set>
 
 #include <shardwise/op-attrs/parallelizations.h>
 #include <shardwise/report/answers.h>
 
 #include "json_line.h"
+#include "splits.h"
 
 namespace shardwise::report {
 namespace {
 
 constexpr std::size_t MAX_ROWS_SHOWN = 16;
+constexpr std::int64_t MAX_PIECES_SHOWN = 8;
+constexpr std::size_t MAX_RUNS_SHOWN = 4;
 
 struct Answer {
   Inference inference;
   std::vector<ParallelTensorShape> inputs;
   std::vector<ParallelTensorShape> outputs;
   HaloPlan halo;
+  ExchangeList exchanges;
+  Phases phases;
   std::vector<Task<Operator>> tasks;
 };
 
 Status find_answer(Query const& query, bool with_tasks, Answer& answer) {
-  SHARDWISE_TRY(infer(query.op, query.inputs, query.halos(), answer.inference));
+  SHARDWISE_TRY(infer(query.op, query.inputs, query.allowances(), answer.inference));
   auto const& [signature, grid] = answer.inference;
   answer.inputs = get_input_shapes(signature, grid);
   SHARDWISE_ASSIGN(answer.outputs, get_output_shapes(signature, grid));
   SHARDWISE_ASSIGN(answer.halo, get_halo_plan(signature, grid));
+  SHARDWISE_ASSIGN(answer.exchanges, get_exchanges(signature, grid));
+  answer.phases = get_phases(signature, grid);
   if (with_tasks) {
-    SHARDWISE_ASSIGN(answer.tasks, get_tasks(query.op, query.inputs, query.halos()));
+    SHARDWISE_ASSIGN(answer.tasks, get_tasks(query.op, query.inputs, query.allowances()));
   }
   return {};
+}
+
+Json write_exchanges(Signature const& signature, std::span<Exchange const> exchanges) {
+  Json list = Json::array();
+  for (Exchange const& exchange : exchanges) {
+    list.emplace_back(write_json(exchange))["over"] = list_factor_names(signature, exchange.factors);
+  }
+  return list;
 }
 
 Json make_json(Query const& query, Answer const& answer, Details details) {
@@ -40,11 +56,24 @@ Json make_json(Query const& query, Answer const& answer, Details details) {
     json["halo_transfers"] = write_json(answer.halo.transfers);
     json["halo_bytes"] = answer.halo.total_bytes;
   }
+  if (query.exchange) {
+    json["exchanges"] = write_exchanges(answer.inference.signature, answer.exchanges);
+    json["exchange_bytes"] = add_up(answer.exchanges).forward;
+    json["backward_exchange_bytes"] = add_up(answer.exchanges).backward;
+    json["phases"] = write_json(answer.phases);
+  }
   for (Task<Operator> const& task : answer.tasks) {
-    json["tasks"].push_back({{"op", write_json(task.local_op)},
-                             {"inputs", write_json(task.inputs)},
-                             {"reads", write_json(task.reads)},
-                             {"outputs", write_json(task.outputs)}});
+    Json& entry = json["tasks"].emplace_back(Json{{"op", write_json(task.local_op)},
+                                                  {"inputs", write_json(task.inputs)},
+                                                  {"reads", write_json(task.reads)},
+                                                  {"outputs", write_json(task.outputs)}});
+    if (query.exchange) {
+      entry["exchanges"] = write_exchanges(answer.inference.signature, task.exchanges);
+      entry["phases"] = json["phases"];
+    }
+    if (query.any_cut) {
+      entry["idle"] = task.is_idle();
+    }
   }
   if (details.signature) {
     json["signature"] = to_string(answer.inference.signature);
@@ -81,6 +110,105 @@ std::string format_halo(Signature const& signature, HaloPlan const& plan) {
          });
 }
 
+std::string format_phases(Signature const& signature, std::vector<Phase> const& phases) {
+  std::vector<std::string> words;
+  for (Phase const phase : phases) {
+    bool const needs_name = phase.statistic >= 0 && signature.statistics.size() > 1;
+    words.push_back(needs_name ? fmt::format("{} {}", phase.kind, signature.statistics[phase.statistic].name)
+                               : fmt::format("{}", phase.kind));
+  }
+  return words.empty() ? "nothing" : fmt::format("{}", fmt::join(words, ", "));
+}
+
+std::string format_exchanges(Answer const& answer) {
+  Signature const& signature = answer.inference.signature;
+  Rows rows{{"statistic", "combined as", "over", "group", "forward", "backward"}};
+  for (Exchange const& exchange : answer.exchanges) {
+    rows.push_back({to_string(exchange.name), std::string{to_string(exchange.combination)},
+                    fmt::format("{}", fmt::join(list_factor_names(signature, exchange.factors), ", ")),
+                    format_count(exchange.group_size, "task"),
+                    format_bytes(static_cast<double>(exchange.bytes)),
+                    format_bytes(static_cast<double>(exchange.backward_bytes))});
+  }
+  return format_table(rows, 4) +
+         format_table({{"forward phases", format_phases(signature, answer.phases.forward)},
+                       {"backward phases", format_phases(signature, answer.phases.backward)}},
+                      4);
+}
+
+std::string format_communication(Answer const& answer) {
+  auto const& [signature, grid] = answer.inference;
+  std::vector<std::string> costs;
+  std::string tables;
+  if (grid.needs_halo()) {
+    costs.push_back("a halo of " + format_bytes(static_cast<double>(answer.halo.total_bytes)));
+    tables += format_halo(signature, answer.halo);
+  }
+  if (!answer.exchanges.empty()) {
+    costs.push_back(fmt::format("each exchanges up to {}",
+                                format_bytes(static_cast<double>(add_up(answer.exchanges).forward))));
+    tables += format_exchanges(answer);
+  }
+  return costs.empty() ? "no communication\n" : fmt::format("{}\n{}", fmt::join(costs, ", and "), tables);
+}
+
+/// A long list shows its last piece too, since that is where pieces run out.
+std::string format_cut(std::int64_t size, Cut const& cut) {
+  std::int64_t const degree = get_degree(cut);
+  Rows rows;
+  for (std::int64_t piece = 0; piece < degree; ++piece) {
+    if (piece == MAX_PIECES_SHOWN - 2 && degree > MAX_PIECES_SHOWN) {
+      rows.push_back({"..."});
+      piece = degree - 2;
+    }
+    rows.push_back({fmt::format("piece {}", piece), format_runs(get_runs(size, cut, piece), MAX_RUNS_SHOWN)});
+  }
+  return fmt::format("  the pieces of {} hold\n{}", to_string(size, cut), format_table(rows, 4));
+}
+
+/// Each cut that is nested, in blocks or has an empty piece, once.
+std::string format_irregular_cuts(Answer const& answer) {
+  std::set<std::string> seen;
+  std::string text;
+  for (auto const* const shapes : {&answer.inputs, &answer.outputs}) {
+    for (ParallelTensorShape const& shape : *shapes) {
+      for (int dim = 0; dim < shape.rank() && seen.size() < MAX_ROWS_SHOWN; ++dim) {
+        std::int64_t const size = shape.dims[dim].size;
+        if (Cut const cut = get_cut(shape, dim);
+            is_irregular(size, cut) && seen.insert(to_string(size, cut)).second) {
+          text += format_cut(size, cut);
+        }
+      }
+    }
+  }
+  return text;
+}
+
+std::string format_tasks(Answer const& answer) {
+  bool const exchanges = !answer.exchanges.empty();
+  std::vector<std::string> heading{"task", "reads", "makes", "by"};
+  if (exchanges) {
+    heading.insert(heading.end() - 1, {"in the group of", "forward", "backward"});
+  }
+  return format_list(heading, answer.tasks.size(), [&](std::size_t index) {
+    Task<Operator> const& task = answer.tasks[index];
+    std::vector row{std::to_string(index), task.reads.empty() ? "nothing" : to_string(task.reads[0]),
+                    to_string(task.outputs[0].box)};
+    if (exchanges) {
+      std::vector<std::string> groups;
+      for (Exchange const& exchange : task.exchanges) {
+        groups.push_back(fmt::format("task {}", exchange.group));
+      }
+      ExchangedBytes const bytes = add_up(task.exchanges);
+      row.insert(row.end(), {fmt::format("{}", fmt::join(groups, ", ")),
+                             format_bytes(static_cast<double>(bytes.forward)),
+                             format_bytes(static_cast<double>(bytes.backward))});
+    }
+    row.push_back(task.is_idle() ? "(idle)" : to_string(task.local_op));
+    return row;
+  });
+}
+
 std::string format_answer(Query const& query, Answer const& answer, Details details) {
   auto const& [signature, grid] = answer.inference;
   Rows rows;
@@ -100,17 +228,11 @@ std::string format_answer(Query const& query, Answer const& answer, Details deta
     text += fmt::format("  {} pieces become {}\n", grid.task_count, get_num_pieces(answer.outputs[0]));
   } else {
     text += fmt::format("  {} ({}), ", format_count(grid.task_count, "task"), to_string(signature, grid));
-    text += grid.needs_halo()
-                ? fmt::format("a halo of {}\n{}", format_bytes(static_cast<double>(answer.halo.total_bytes)),
-                              format_halo(signature, answer.halo))
-                : "no communication\n";
+    text += format_communication(answer);
   }
+  text += format_irregular_cuts(answer);
   if (details.tasks) {
-    text += format_list({"task", "reads", "makes", "by"}, answer.tasks.size(), [&](std::size_t index) {
-      Task<Operator> const& task = answer.tasks[index];
-      return std::vector{std::to_string(index), to_string(task.reads[0]), to_string(task.outputs[0].box),
-                         to_string(task.local_op)};
-    });
+    text += format_tasks(answer);
   }
   return details.signature ? text + to_string(signature) + '\n' : text;
 }

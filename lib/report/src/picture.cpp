@@ -5,73 +5,117 @@
 #include <shardwise/op-attrs/parallelizations.h>
 #include <shardwise/report/text.h>
 
+#include "splits.h"
+
 namespace shardwise::report {
 namespace {
 
 constexpr std::int64_t MAX_PANELS = 32;
 constexpr std::int64_t MAX_PIECES_DRAWN = 8;
+constexpr std::size_t MAX_RUNS_DRAWN = 512;
+constexpr double STRIP_WIDTH = 640;
+constexpr double STRIP_HEIGHT = 24;
 constexpr double MARGIN = 20;
 constexpr double LINE = 19;
 constexpr double LETTER_WIDTH = 7.9;
 constexpr double ROW_LABEL_WIDTH = 170;
+constexpr char const* CENTRED = R"( text-anchor="middle")";
 constexpr std::array COLOURS{"#8ecae6", "#ffb703", "#95d5b2", "#f4978e", "#cdb4db", "#e9c46a",
                              "#a8dadc", "#f7a8c4", "#b5c99a", "#bdb2ff", "#ffd6a5"};
 
 /// A piece's place along one side of the drawing.
 struct Span {
-  Range owns;
-  Range needs;
+  Runs owns;
+  std::optional<Range> needs{};  ///< If that is not what it owns.
   double start = 0;
   double length = 0;
   /// The thickness of the halo on each side. Real halos are too thin to see, so they have a minimum.
   double before = 0;
   double after = 0;
+
+  bool is_empty() const { return owns[0].size() == 0; }
 };
 
 struct Side {
   std::string name;
-  std::int64_t degree = 1;
+  std::int64_t size = 1;
+  Cut cut;
+  bool is_exchanged = false;
   std::vector<Span> spans;
   double length = 0;
 };
 
-Side lay_out_side(Signature const& signature, ParallelTensorShape const& input, HaloPlan const& halo, int dim,
-                  double piece_length) {
-  Side side;
-  ShardParallelDim const cut = dim < 0 ? ShardParallelDim{} : input.dims[dim];
-  if (int const factor = dim < 0 ? NO_FACTOR : signature.inputs[0].axes[dim].factor; factor != NO_FACTOR) {
-    side.name = signature.factors[factor].name.view();
+/// The tensor that is drawn: the first input, or the output of an operator that has none.
+struct Subject {
+  Inference const& inference;
+  HaloPlan const& halo;
+  ParallelTensorShape shape;
+
+  int get_factor(int dim) const {
+    Signature const& signature = inference.signature;
+    return (signature.inputs.empty() ? signature.outputs[0] : signature.inputs[0]).axes[dim].factor;
   }
-  side.degree = cut.degree;
-  auto const exchanged =
-      std::find_if(halo.dims.begin(), halo.dims.end(), [&](HaloDim const& some) { return some.dim == dim; });
-  double const scale = piece_length / static_cast<double>(ceil_div(cut.size, cut.degree));
+
+  bool is_exchanged(int dim) const {
+    return get_factor(dim) != NO_FACTOR && inference.grid.exchanged_factors.contains(get_factor(dim));
+  }
+
+  HaloDim const* find_halo(int dim) const {
+    auto const found = std::find_if(halo.dims.begin(), halo.dims.end(),
+                                    [&](HaloDim const& some) { return some.dim == dim; });
+    return found == halo.dims.end() ? nullptr : &*found;
+  }
+};
+
+Side lay_out_side(Subject const& subject, int dim, double piece_length) {
+  Side side;
+  if (dim >= 0) {
+    int const factor = subject.get_factor(dim);
+    side.name = factor == NO_FACTOR ? "" : subject.inference.signature.factors[factor].name.view();
+    side.size = subject.shape.dims[dim].size;
+    side.cut = get_cut(subject.shape, dim);
+    side.is_exchanged = subject.is_exchanged(dim);
+  }
+  HaloDim const* const halo = subject.find_halo(dim);
+  double const scale = piece_length / static_cast<double>(get_piece_size(side.size, side.cut, 0));
   auto const thickness = [&](std::int64_t elements) {
     return elements > 0 ? std::clamp(static_cast<double>(elements) * scale, 10.0, piece_length / 2) : 0;
   };
-  for (std::int64_t piece = 0; piece < std::min(cut.degree, MAX_PIECES_DRAWN); ++piece) {
-    Span span{get_piece_range(cut.size, cut.degree, piece), {}};
-    span.needs = exchanged == halo.dims.end() ? span.owns : exchanged->pieces[piece].needs;
-    span.before = thickness(std::min(span.owns.begin, span.needs.end) - span.needs.begin);
-    span.after = thickness(span.needs.end - std::max(span.owns.end, span.needs.begin));
+  for (std::int64_t piece = 0; piece < std::min(get_degree(side.cut), MAX_PIECES_DRAWN); ++piece) {
+    Span span{get_runs(side.size, side.cut, piece)};
+    if (Range const owns = span.owns[0]; halo != nullptr && halo->pieces[piece].needs != owns) {
+      Range const needs = span.needs.emplace(halo->pieces[piece].needs);
+      span.before = thickness(std::min(owns.begin, needs.end) - needs.begin);
+      span.after = thickness(needs.end - std::max(owns.end, needs.begin));
+    }
     span.start = side.length + span.before;
-    span.length = std::max(static_cast<double>(span.owns.size()) * scale, piece_length * 0.7);
+    span.length =
+        std::max(static_cast<double>(get_piece_size(side.size, side.cut, piece)) * scale, piece_length * 0.7);
     side.length = span.start + span.length + span.after + 14;
     side.spans.push_back(span);
   }
   return side;
 }
 
-/// The two dimensions that show the most: those with halos, then other cut ones, then the last. -1 for none.
-std::pair<int, int> choose_dims(ParallelTensorShape const& input, HaloPlan const& halo) {
+/// The two dimensions that show the most: those that communicate, then those cut irregularly, then other cut
+/// ones, then the last. -1 for none.
+std::pair<int, int> choose_dims(Subject const& subject) {
   std::vector<std::pair<int, int>> ranked{{-1, -1}, {-1, -1}};
-  for (int dim = 0; dim < input.rank(); ++dim) {
-    bool const has_halo =
-        std::any_of(halo.dims.begin(), halo.dims.end(), [&](HaloDim const& some) { return some.dim == dim; });
-    ranked.emplace_back(has_halo ? 2 : (input.dims[dim].degree > 1 ? 1 : 0), dim);
+  for (int dim = 0; dim < subject.shape.rank(); ++dim) {
+    auto const [size, degree] = subject.shape.dims[dim];
+    int const interest = subject.find_halo(dim) != nullptr || subject.is_exchanged(dim) ? 3
+                         : is_irregular(size, get_cut(subject.shape, dim))              ? 2
+                         : degree > 1                                                   ? 1
+                                                                                        : 0;
+    ranked.emplace_back(interest, dim);
   }
   std::sort(ranked.rbegin(), ranked.rend());
   return {std::min(ranked[0].second, ranked[1].second), std::max(ranked[0].second, ranked[1].second)};
+}
+
+/// Neighbours differ, across corners too.
+char const* get_piece_colour(std::int64_t row, std::int64_t column) {
+  return COLOURS[static_cast<std::size_t>(row * 3 + column) % COLOURS.size()];
 }
 
 class Panel {
@@ -101,8 +145,35 @@ class Panel {
                   static_cast<std::int64_t>(column));
       }
     }
+    add_groups(left, top, rows, columns);
     bottom_ = top + rows.length - 6;
     right_ = std::max(right_, left + columns.length);
+  }
+
+  /// The whole of an irregular dimension, to scale, with each run in the colour of the first piece that has
+  /// it.
+  void add_strip(Side const& side, bool is_rows) {
+    if (!is_irregular(side.size, side.cut) ||
+        side.spans[0].owns.size() * side.spans.size() > MAX_RUNS_DRAWN) {
+      return;
+    }
+    add_line(fmt::format("The whole of {} {}:", side.name, to_string(side.size, side.cut)));
+    add_box("whole", MARGIN, bottom_ + 2, STRIP_WIDTH, STRIP_HEIGHT, "#eee");
+    double const scale = STRIP_WIDTH / static_cast<double>(side.size);
+    for (std::int64_t piece = 0; piece < std::ssize(side.spans); ++piece) {
+      for (Range const run : side.spans[piece].owns) {
+        double const x = MARGIN + scale * static_cast<double>(run.begin);
+        double const width = scale * static_cast<double>(run.size());
+        if (width > 0) {
+          add_box("run", x, bottom_ + 2, width, STRIP_HEIGHT,
+                  is_rows ? get_piece_colour(piece, 0) : get_piece_colour(0, piece));
+          add_text(x + width / 2, bottom_ + LINE, width > 1.5 * LETTER_WIDTH ? std::to_string(piece) : "",
+                   CENTRED);
+        }
+      }
+    }
+    bottom_ += STRIP_HEIGHT + 8;
+    right_ = std::max(right_, MARGIN + STRIP_WIDTH);
   }
 
   std::string const& svg() const { return svg_; }
@@ -111,8 +182,33 @@ class Panel {
 
  private:
   static std::array<std::string, 2> get_labels(Side const& side, Span const& span) {
-    return {side.name.empty() ? "" : side.name + ' ' + to_string(span.owns),
-            span.needs == span.owns ? "" : "needs " + to_string(span.needs)};
+    std::string const more = span.owns.size() > 1
+                                 ? fmt::format("and {} more", format_count(std::ssize(span.owns) - 1, "run"))
+                                 : "";
+    return {side.name.empty() ? "" : side.name + ' ' + to_string(span.owns[0]),
+            span.needs ? "needs " + format_runs({*span.needs}, 1) : more};
+  }
+
+  /// A line through the pieces that combine a statistic.
+  void add_groups(double left, double top, Side const& rows, Side const& columns) {
+    auto const get_x = [&](std::size_t column) { return left + columns.spans[column].start + 14; };
+    auto const get_y = [&](std::size_t row) { return top + rows.spans[row].start + 14; };
+    std::string lines;
+    std::string dots;
+    for (std::size_t row = 0; row < rows.spans.size(); ++row) {
+      for (std::size_t column = 0; column < columns.spans.size(); ++column) {
+        std::string const move = fmt::format("M{:.1f} {:.1f}", get_x(column), get_y(row));
+        lines += columns.is_exchanged && column > 0 ? fmt::format("{}H{:.1f}", move, get_x(column - 1)) : "";
+        lines += rows.is_exchanged && row > 0 ? fmt::format("{}V{:.1f}", move, get_y(row - 1)) : "";
+        dots += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="5"/>)", get_x(column), get_y(row));
+      }
+    }
+    if (!lines.empty()) {
+      svg_ += fmt::format(
+          R"(<g class="exchange" fill="#1d3557" stroke="#1d3557" stroke-width="2"><path d="{}"/>{}</g>)"
+          "\n",
+          lines, dots);
+    }
   }
 
   /// The piece, and around it a strip in the colour of each neighbour that it reads from.
@@ -131,19 +227,30 @@ class Panel {
           continue;
         }
         bool const is_own = down == 0 && across == 0;
-        std::int64_t const owner = (row + down) * 3 + column + across;
-        svg_ += fmt::format(
-            R"(<rect class="{}" x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}" fill="{}" stroke="#333"{}/>)"
-            "\n",
-            is_own ? "piece" : "halo", left + x, top + y, width, height,
-            COLOURS[static_cast<std::size_t>(owner) % COLOURS.size()],
-            is_own ? "" : R"( stroke-dasharray="3 2")");
+        bool const is_empty = is_own && (rows.spans[row].is_empty() || columns.spans[column].is_empty());
+        // A halo that wraps around comes from the other end.
+        auto const step = [](Side const& side, std::int64_t piece) {
+          return piece < 0 ? (get_degree(side.cut) - 1) % std::ssize(COLOURS) : piece % get_degree(side.cut);
+        };
+        add_box(is_empty ? "empty" : (is_own ? "piece" : "halo"), left + x, top + y, width, height,
+                is_empty ? "none" : get_piece_colour(step(rows, row + down), step(columns, column + across)),
+                is_own && !is_empty ? "" : R"( stroke-dasharray="3 2")");
         if (is_own) {
           add_text(left + x + width / 2, top + y + height / 2 + 4,
-                   fmt::format("piece {}", row * columns.degree + column), R"( text-anchor="middle")");
+                   fmt::format("{} {}", is_empty ? "empty piece" : "piece",
+                               row * get_degree(columns.cut) + column),
+                   CENTRED);
         }
       }
     }
+  }
+
+  void add_box(char const* kind, double x, double y, double width, double height, char const* fill,
+               char const* style = "") {
+    svg_ += fmt::format(
+        R"(<rect class="{}" x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}" fill="{}" stroke="#333"{}/>)"
+        "\n",
+        kind, x, y, width, height, fill, style);
   }
 
   void add_labels(double x, double y, std::array<std::string, 2> const& labels) {
@@ -166,24 +273,35 @@ class Panel {
 
 Status Picture::add(Query const& query) {
   Inference inference;
-  SHARDWISE_TRY(infer(query.op, query.inputs, query.halos(), inference));
+  SHARDWISE_TRY(infer(query.op, query.inputs, query.allowances(), inference));
   auto const& [signature, grid] = inference;
   SHARDWISE_ASSIGN(HaloPlan const halo, get_halo_plan(signature, grid));
+  SHARDWISE_ASSIGN(ExchangeList const exchanges, get_exchanges(signature, grid));
   if (++panels_ > MAX_PANELS) {
     return {};
   }
-  ParallelTensorShape const input = get_input_shape(signature, grid, 0);
-  auto const [row_dim, column_dim] = choose_dims(input, halo);
-  Side const rows = lay_out_side(signature, input, halo, row_dim, 90);
+  Subject const subject{inference, halo,
+                        signature.inputs.empty() ? halo.output : get_input_shape(signature, grid, 0)};
+  ParallelTensorShape const& input = subject.shape;
+  auto const [row_dim, column_dim] = choose_dims(subject);
+  Side const rows = lay_out_side(subject, row_dim, 90);
   std::int64_t const width = column_dim < 0 ? 1 : input.dims[column_dim].size;
-  Side const columns =
-      lay_out_side(signature, input, halo, column_dim,
-                   150 + 2 * LETTER_WIDTH * static_cast<double>(std::to_string(width).size()));
+  Side const columns = lay_out_side(
+      subject, column_dim, 150 + 2 * LETTER_WIDTH * static_cast<double>(std::to_string(width).size()));
 
   Panel panel{height_};
   panel.add_line(query.name.empty() ? to_string(query.op) : query.name, R"( font-weight="bold")");
   panel.add_line(to_string(input) + " -> " + to_string(halo.output));
   panel.add_grid(rows, columns);
+  panel.add_strip(rows, true);
+  panel.add_strip(columns, false);
+  for (Exchange const& exchange : exchanges) {
+    panel.add_line(fmt::format("{}{} combine {} over {}; each gives up to {}.",
+                               rows.is_exchanged || columns.is_exchanged ? "Linked: " : "",
+                               format_count(exchange.group_size, "task"), exchange.name,
+                               fmt::join(list_factor_names(signature, exchange.factors), ", "),
+                               format_bytes(static_cast<double>(exchange.bytes))));
+  }
   if (grid.needs_halo()) {
     panel.add_line(
         fmt::format("Dashed: halos, in the colour of the piece next to them; not to scale. {} move.",

@@ -14,13 +14,21 @@ bool is_one_of(char letter, std::string_view letters) {
   return letters.find(letter) != std::string_view::npos;
 }
 
+template <template <int> typename... Families>
+bool is_any_rank_of(Operator const& op) {
+  return ((std::holds_alternative<Families<1>>(op) || std::holds_alternative<Families<2>>(op) ||
+           std::holds_alternative<Families<3>>(op)) ||
+          ...);
+}
+
 Parsed<Query> read_query(Json const& json, QueryKind kind) {
   SHARDWISE_ASSIGN(Query query, read_json<Query>(json));
-  if (kind == QueryKind::POOL && !as_pool(query.op)) {
+  if (kind == QueryKind::POOL && !is_any_rank_of<PoolAttrs, AdaptivePoolAttrs, MaxUnpoolAttrs>(query.op)) {
     return failure(
         ErrorCode::UNREADABLE,
-        fmt::format("this command takes only pool_1d, pool_2d and pool_3d, but the query's type is {}",
-                    get_type_name(query.op).view()));
+        fmt::format(
+            "this command takes only pool_*d, adaptive_pool_*d and max_unpool_*d, but the query's type is {}",
+            get_type_name(query.op).view()));
   }
   return query;
 }
@@ -133,7 +141,9 @@ void QuerySplitter::restart_at_query_key() {
     return;
   }
   std::string_view const key = std::string_view{text_}.substr(text_.find_first_not_of(SPACES, brace + 1));
-  if (key != R"("op")" && key != R"("inputs")" && key != R"("halo")" && key != R"("name")") {
+  bool is_query_key = false;
+  for_each_field<Query>([&](auto const& field) { is_query_key |= key == fmt::format("\"{}\"", field.name); });
+  if (!is_query_key) {
     return;
   }
   std::string next = text_.substr(brace);

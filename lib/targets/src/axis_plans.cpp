@@ -121,8 +121,8 @@ class PlanLister {
       return;
     }
     window.padding = {front.by_pool, back.by_pool};
-    Cut const output_cut{shift / window.stride, wanted.outputs,
-                         wanted.outputs > 1 ? wanted.window.stride / window.stride : 1};
+    Selection const output_cut{shift / window.stride, wanted.outputs,
+                               wanted.outputs > 1 ? wanted.window.stride / window.stride : 1};
     Result<std::int64_t> const outputs = get_output_size(window, stored.size());
     if (!outputs || output_cut.start + (output_cut.count - 1) * output_cut.step >= *outputs ||
         has_empty_window(window, stored.size(), *outputs)) {

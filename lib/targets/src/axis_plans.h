@@ -7,7 +7,7 @@
 namespace shardwise::targets {
 
 /// `count` elements, every `step` from `start`.
-struct Cut {
+struct Selection {
   std::int64_t start = 0;
   std::int64_t count = 1;
   std::int64_t step = 1;
@@ -15,10 +15,10 @@ struct Cut {
 
 /// Cut the input, pad it with the reduction's identity, pool it, and cut the output.
 struct AxisPlan {
-  Cut input_cut;
+  Selection input_cut;
   Padding explicit_padding;
   PoolAxis axis;
-  Cut output_cut;
+  Selection output_cut;
   double cost = 0;  ///< In passes over the input.
 
   bool drops_outputs() const { return output_cut.count != axis.outputs; }

@@ -11,6 +11,10 @@ inline constexpr std::array COMMON_TYPES{DataType::I8,   DataType::U8,  DataType
                                          DataType::I32,  DataType::I64, DataType::F16,
                                          DataType::BF16, DataType::F32, DataType::F64};
 
+inline bool is_common(DataType dtype) {
+  return std::find(COMMON_TYPES.begin(), COMMON_TYPES.end(), dtype) != COMMON_TYPES.end();
+}
+
 /// A candidate's tensors are compared with limits before anything checks that their sizes fit in 63 bits.
 inline std::int64_t saturating_product(std::int64_t a, std::int64_t b) {
   std::int64_t product = 0;
@@ -26,7 +30,8 @@ struct PoolAxis {
   Range span() const { return window.reach({0, outputs}); }
 };
 
-/// A valid pool of any rank, together with its input.
+/// A valid pool of any rank, together with its input. An adaptive pool has its longest window, at stride 1.
+/// An unpooling is the max pool that it undoes.
 struct BoundPool {
   PoolOp pool_type = PoolOp::MAX;
   Layout layout = Layout::CHANNELS_FIRST;
@@ -38,6 +43,11 @@ struct BoundPool {
   bool count_include_pad = false;
   std::optional<std::int64_t> divisor_override{};
   std::optional<Activation> activation{};
+  Family family = Family::POOL;
+  std::optional<double> p{};
+  bool return_indices = false;
+  /// A task's attribute, if the pool has one, that says where its piece lies in the whole.
+  std::string_view placing_attribute{};
 
   int rank() const { return axes.size(); }
   int dim_of(int axis) const { return get_first_spatial_dim(layout) + axis; }
@@ -55,11 +65,20 @@ struct BoundPool {
   TensorShape output_shape() const;
 };
 
-/// Validates the pool, and clears its attributes that have no effect on this input.
-Result<BoundPool> bind_pool(AnyPoolAttrs const& pool, TensorShape const& input);
+/// Validates the pool, and clears its attributes that have no effect on this input. `op` is of a `Family`.
+Result<BoundPool> bind_pool(Operator const& op, TensorShape const& input);
+
+std::optional<Family> get_family(Operator const& op);
+
+/// The ordinary pool with the same windows, if `op` is an adaptive pool that has one.
+std::optional<Operator> find_ordinary_pool(Operator const& op, TensorShape const& input);
+
+/// `lower` for an operator of any `Family`.
+Result<Lowering> lower_operator(Target const& target, Operator const& op, TensorShape const& input);
 
 BoundPool without_idle_attributes(BoundPool pool);
 
+/// Not of an unpooling.
 Operator to_operator(BoundPool const& pool);
 Operator to_operator(AnyPoolAttrs const& pool);
 

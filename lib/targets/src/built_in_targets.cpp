@@ -76,27 +76,37 @@ constexpr std::string_view CUDNN = R"({"name": "cudnn", "rules": [
              "cuDNN's gradient of a max is reproducible only with CUDNN_POOLING_MAX_DETERMINISTIC."]}
 ]})";
 
-// PyTorch also takes an average of i64, but truncates it, which is another operation.
+// PyTorch also takes an average of i64, but truncates it, which is another operation. Its Lp pool takes no
+// absolute value, and raises to the power in the input's type.
 constexpr std::string_view PYTORCH = R"({"name": "pytorch", "rules": [
-  {"layouts": ["channels_first"], "pool_types": ["max", "avg"],
+  {"families": ["pool", "adaptive_pool", "max_unpool"],
+   "layouts": ["channels_first"], "pool_types": ["max", "avg", "lp"],
    "max_kernel": 2147483647, "max_stride": 2147483647, "max_dilation": 2147483647,
-   "constraints": ["symmetric_padding", "padding_within_half_kernel"],
-   "allows": ["ceil_mode", "count_include_pad"]},
+   "constraints": ["symmetric_padding", "padding_within_half_kernel"]},
+  {"when": {"pool_types": ["max", "avg"]}, "allows": ["ceil_mode", "count_include_pad", "return_indices"]},
   {"when": {"ranks": [2, 3]}, "allows": ["divisor_override"]},
-  {"when": {"pool_types": ["max"]}, "allows": ["dilation"]},
-  {"when": {"pool_types": ["avg"], "dtypes": ["f16", "bf16", "f32"]}, "max_window": 16777216},
-  {"when": {"ranks": [1]}, "dtypes": ["f16", "bf16", "f32", "f64"]},
+  {"when": {"families": ["pool"], "pool_types": ["max"]}, "allows": ["dilation"]},
+  {"when": {"pool_types": ["avg", "lp"], "dtypes": ["f16", "bf16", "f32"]}, "max_window": 16777216},
+  {"when": {"ranks": [1], "return_indices": false}, "dtypes": ["f16", "bf16", "f32", "f64"]},
   {"when": {"pool_types": ["avg"], "ranks": [2]}, "dtypes": ["f16", "bf16", "f32", "f64"]},
-  {"when": {"pool_types": ["avg"], "ranks": [3]}, "dtypes": ["f32", "f64"],
-   "constraints": ["window_fits_input"]}
+  {"when": {"families": ["pool"], "pool_types": ["avg"], "ranks": [3]}, "dtypes": ["f32", "f64"],
+   "constraints": ["window_fits_input"]},
+  {"when": {"families": ["adaptive_pool", "max_unpool"]}, "dtypes": ["f16", "bf16", "f32", "f64"]},
+  {"when": {"pool_types": ["lp"]}, "families": ["pool"], "dtypes": ["f32", "f64"], "max_padding": [0, 0],
+   "constraints": ["even_p"], "notes": ["PyTorch's Lp pool overflows where the sum of the powers does."]},
+  {"when": {"return_indices": true, "dtypes": ["f16", "bf16", "f32", "f64"]},
+   "notes": ["Of several NaNs in a window, PyTorch gives the index of the last."]}
 ]})";
 
+// ONNX's indices, in MaxPool and MaxUnpool, also count the batch and the channels.
 constexpr std::string_view ONNX = R"({"name": "onnx", "rules": [
-  {"layouts": ["channels_first"], "pool_types": ["max", "avg"], "constraints": ["padding_below_kernel"],
+  {"layouts": ["channels_first"], "pool_types": ["max", "avg", "lp"], "constraints": ["padding_below_kernel"],
    "allows": ["dilation", "ceil_mode", "count_include_pad"]},
   {"when": {"pool_types": ["max"]}, "dtypes": ["i8", "u8", "f16", "bf16", "f32", "f64"]},
-  {"when": {"pool_types": ["avg"]}, "dtypes": ["f16", "bf16", "f32", "f64"]},
-  {"when": {"pool_types": ["avg"], "dtypes": ["f16", "bf16", "f32"]}, "max_window": 16777216},
+  {"when": {"pool_types": ["avg", "lp"]}, "dtypes": ["f16", "bf16", "f32", "f64"]},
+  {"when": {"pool_types": ["avg", "lp"], "dtypes": ["f16", "bf16", "f32"]}, "max_window": 16777216},
+  {"when": {"pool_types": ["lp"]}, "constraints": ["whole_p"],
+   "notes": ["ONNX Runtime's Lp pool overflows where the sum of the powers does."]},
   {"when": {"pool_types": ["max"], "dtypes": ["f16", "bf16", "f32", "f64"]},
    "notes": ["ONNX Runtime's max may skip NaN instead of propagating it."]}
 ]})";

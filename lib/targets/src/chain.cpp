@@ -27,7 +27,7 @@ class ChainBuilder {
     shape_ = *next;
   }
 
-  void cut(InlineVector<AxisPlan, 3> const& plans, Cut AxisPlan::*which) {
+  void cut(InlineVector<AxisPlan, 3> const& plans, Selection AxisPlan::*which) {
     for (int axis = 0; axis < plans.size(); ++axis) {
       int const dim = get_first_spatial_dim(layout_) + axis;
       if (auto const [start, count, step] = plans[axis].*which; count != shape_.dims[dim]) {

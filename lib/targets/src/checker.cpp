@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <limits>
 #include <numeric>
 
@@ -19,7 +20,8 @@ bool matches(Condition const& when, BoundPool const& pool) {
   return admits(when.pool_types, pool.pool_type) && admits(when.ranks, std::int64_t{pool.rank()}) &&
          admits(when.layouts, pool.layout) && admits(when.dtypes, pool.dtype) &&
          (!when.padded || *when.padded == pool.is_padded()) &&
-         (!when.global || *when.global == pool.is_global());
+         (!when.global || *when.global == pool.is_global()) && admits(when.families, pool.family) &&
+         (!when.return_indices || *when.return_indices == pool.return_indices);
 }
 
 /// ReLU is the clip to [0, inf].
@@ -31,6 +33,14 @@ Activation as_clip(Activation const& activation) {
 
 std::string to_text(std::int64_t number) {
   return std::to_string(number);
+}
+
+std::string to_text(double number) {
+  return fmt::format("{}", number);
+}
+
+std::string to_text(char const* words) {
+  return words;
 }
 
 std::string to_text(bool flag) {
@@ -77,7 +87,8 @@ std::string describe_match(Condition const& when, BoundPool const& pool) {
   text += when.layouts ? ' ' + to_text(pool.layout) : "";
   text += when.dtypes ? ' ' + to_text(pool.dtype) : "";
   text += when.pool_types ? ' ' + to_text(pool.pool_type) : "";
-  return text + " pools";
+  text += when.families ? ' ' + to_text(pool.family) + 's' : " pools";
+  return text + (when.return_indices ? (*when.return_indices ? " with indices" : " without indices") : "");
 }
 
 class Checker {
@@ -93,6 +104,7 @@ class Checker {
       }
     }
     when_ = nullptr;
+    check_unlisted();
     check_features();
     check_activation();
     return std::move(violations_);
@@ -118,6 +130,7 @@ class Checker {
   };
 
   void check_limits(Rule const& rule) {
+    require_one_of("families", "the operator", pool_.family, rule.families);
     require_one_of("pool_types", "the kind", pool_.pool_type, rule.pool_types);
     require_one_of("ranks", "the number of spatial axes", std::int64_t{pool_.rank()}, rule.ranks);
     require_one_of("layouts", "the layout", pool_.layout, rule.layouts);
@@ -151,8 +164,8 @@ class Checker {
     std::int64_t const elements =
         std::accumulate(tensor.dims.begin(), tensor.dims.end(), std::int64_t{1}, saturating_product);
     require_at_most("max_elements", -1, in_elements, elements, rule.max_elements);
-    require_at_most("max_bytes", -1, in_bytes, saturating_product(elements, size_of(tensor.dtype)),
-                    rule.max_bytes);
+    require_at_most("max_bytes", -1, in_bytes,
+                    ceil_div(saturating_product(elements, get_format(tensor.dtype).bits), 8), rule.max_bytes);
   }
 
   void check_constraint(Constraint constraint, int dim, PoolAxis const& axis) {
@@ -187,10 +200,45 @@ class Checker {
       case Constraint::WINDOW_FITS_INPUT:
         return require(window.extent() <= axis.size, limit, dim, {"the window", "at most the input's size,"},
                        window.extent(), axis.size);
+      case Constraint::WHOLE_P:
+      case Constraint::EVEN_P: {
+        bool const is_even = constraint == Constraint::EVEN_P;
+        double const p = pool_.p.value_or(2);
+        return require(dim != pool_.dim_of(0) || std::fmod(p, is_even ? 2 : 1) == 0, limit, -1, {"p"}, p,
+                       is_even ? "even numbers" : "whole numbers");
+      }
+    }
+  }
+
+  /// What few back ends have is not taken just because no rule has a list.
+  void check_unlisted() {
+    using enum PoolOp;
+    require_by_default("families", "the operator", pool_.family, &Rule::families, std::array{Family::POOL});
+    require_by_default("pool_types", "the kind", pool_.pool_type, &Rule::pool_types,
+                       std::array{MAX, MIN, AVG, SUM});
+    require_by_default("dtypes", "the type", pool_.dtype, &Rule::dtypes, COMMON_TYPES);
+    if (pool_.output_dtype != pool_.dtype && !is_common(pool_.output_dtype)) {
+      require_one_of<DataType>("output_dtype", "the output's type", pool_.output_dtype,
+                               std::vector(COMMON_TYPES.begin(), COMMON_TYPES.end()));
+    }
+    require(pool_.placing_attribute.empty(), pool_.placing_attribute, -1, {"the input", "only"},
+            "part of a tensor", "whole ones");
+  }
+
+  template <typename T>
+  void require_by_default(std::string_view limit, std::string_view subject, T value, OneOf<T> Rule::*list,
+                          std::span<std::type_identity_t<T> const> usual) {
+    auto const has_list = [&](Rule const& rule) {
+      return (rule.*list).has_value() && matches(rule.when, pool_);
+    };
+    if (std::find(usual.begin(), usual.end(), value) == usual.end() &&
+        std::none_of(target_.rules.begin(), target_.rules.end(), has_list)) {
+      require(false, limit, -1, {subject}, value, std::vector<T>(usual.begin(), usual.end()));
     }
   }
 
   void check_features() {
+    require_feature(Feature::RETURN_INDICES, -1, pool_.return_indices, false);
     for (int axis = 0; axis < pool_.rank(); ++axis) {
       require_feature(Feature::DILATION, pool_.dim_of(axis), pool_.axes[axis].window.dilation,
                       std::int64_t{1});

@@ -82,18 +82,24 @@ class RewriteSearch {
             .batch = original_.batch,
             .channels = original_.channels,
             .axes = InlineVector<PoolAxis, 3>::filled(original_.rank(), {{}, size, size}),
-            .divisor_override = recipe.divisor_override};
+            .divisor_override = recipe.divisor_override,
+            .family = original_.family,
+            .p = original_.p};
   }
 
   bool try_form(Recipe const& recipe, BoundPool form) {
     if (std::vector<Violation> const violations = find_violations(target_, form, Detail::LIMITS_ONLY);
         !violations.empty()) {
+      some_family_fits_ |= !breaks(violations, "families");
       some_rank_fits_ |= !breaks(violations, "ranks");
       some_size_fits_ |= !breaks(violations, "max_batch") && !breaks(violations, "max_size");
       note_obstacles(violations);
       return false;
     }
     some_form_fits_ = true;
+    if (form.family == Family::ADAPTIVE_POOL) {
+      return try_same_windows(recipe, form);
+    }
     bool const may_count = possible_.count_include_pad && recipe.counting != Counting::NONE;
     bool found = false;
     for (bool const ceil_mode : {false, true}) {
@@ -105,6 +111,16 @@ class RewriteSearch {
       }
     }
     return found;
+  }
+
+  bool try_same_windows(Recipe const& recipe, BoundPool const& form) {
+    Rewrite rewrite{recipe, form, {}};
+    rewrite.pool.axes = original_.axes;
+    for (PoolAxis const& axis : original_.axes) {
+      rewrite.plans.push_back({{.count = axis.size}, {}, axis, {.count = axis.outputs}});
+    }
+    // An adaptive pool has no `output_dtype`.
+    return form.output_dtype == form.default_output_dtype() && accepts(rewrite.pool) && consider(rewrite);
   }
 
   bool try_geometries(Recipe const& recipe, BoundPool const& form, SharedFlags flags) {
@@ -168,7 +184,7 @@ class RewriteSearch {
       // A step that TOSA lacks is written as several, which may be wider or padded.
       FunctionText text;
       for (std::size_t index = 0; index < candidate.chain.steps.size(); ++index) {
-        if (Operator const& step = candidate.chain.steps[index]; !as_pool(step)) {
+        if (Operator const& step = candidate.chain.steps[index]; !get_family(step)) {
           write_step(MlirDialect::TOSA, text, step, {"%x", tensors[index]}, tensors[index + 1]);
         }
       }
@@ -191,7 +207,8 @@ class RewriteSearch {
   }
 
   std::string explain_failure() const {
-    bool const has_varying_divisor = original_.pool_type == PoolOp::AVG && !get_common_divisor(original_);
+    bool const has_varying_divisor = original_.family == Family::POOL && original_.pool_type == PoolOp::AVG &&
+                                     !get_common_divisor(original_);
     if (only_tensors_too_large_) {
       return "The input, the output or a tensor between the steps is too large. Shard the input.";
     }
@@ -202,6 +219,9 @@ class RewriteSearch {
       return has_varying_divisor
                  ? "No slicing or padding gives the same windows and divisors within the limits."
                  : "No slicing or padding gives the same windows within the limits.";
+    }
+    if (!some_family_fits_) {
+      return "No ordinary pool that " + target_.name + " takes has the windows of this adaptive one.";
     }
     if (!some_rank_fits_) {
       return "No step changes the number of spatial axes.";
@@ -219,6 +239,7 @@ class RewriteSearch {
   std::int64_t max_stride_ = MAX_WINDOW_SPAN;
   SharedFlags possible_;
   std::optional<Candidate> best_;
+  bool some_family_fits_ = false;
   bool some_rank_fits_ = false;
   bool some_size_fits_ = false;
   bool some_form_fits_ = false;
@@ -226,20 +247,39 @@ class RewriteSearch {
   bool only_windows_too_large_ = false;
 };
 
+/// A chain has one tensor between its steps, and knows nothing of a larger whole.
+std::optional<std::string> explain_no_search(BoundPool const& pool) {
+  if (!pool.placing_attribute.empty()) {
+    return "The task's windows, divisors or indices are those of the whole tensor. Shard only the batch or "
+           "the channels.";
+  }
+  if (pool.return_indices || pool.family == Family::MAX_UNPOOL) {
+    return "No rewrite keeps the indices.";
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Result<std::vector<Violation>> get_violations(Target const& target, AnyPoolAttrs const& pool,
                                               TensorShape const& input) {
-  SHARDWISE_ASSIGN(BoundPool const bound, bind_pool(pool, input));
+  SHARDWISE_ASSIGN(BoundPool const bound, bind_pool(to_operator(pool), input));
   return find_violations(target, bound, Detail::FULL);
 }
 
 Result<Lowering> lower(Target const& target, AnyPoolAttrs const& pool, TensorShape const& input) {
-  SHARDWISE_ASSIGN(BoundPool const bound, bind_pool(pool, input));
+  return lower_operator(target, to_operator(pool), input);
+}
+
+Result<Lowering> lower_operator(Target const& target, Operator const& op, TensorShape const& input) {
+  SHARDWISE_ASSIGN(BoundPool const bound, bind_pool(op, input));
   Lowering lowering{.violations = find_violations(target, bound, Detail::FULL)};
   if (lowering.violations.empty()) {
-    lowering.steps = {to_operator(bound)};
+    lowering.steps = {bound.family == Family::MAX_UNPOOL ? op : to_operator(bound)};
     lowering.notes = get_notes(target, bound);
+  } else if (std::optional<std::string> const reason = explain_no_search(bound)) {
+    lowering.verdict = Verdict::UNSUPPORTED;
+    lowering.reason = *reason;
   } else {
     RewriteSearch{target, bound}.run(lowering);
   }

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <map>
 #include <set>
 
 #include "checker.h"
@@ -58,8 +59,24 @@ std::vector<PieceClass> classify_pieces(PoolAxis const& axis, std::int64_t degre
   return classes;
 }
 
-/// One entry for each combination of the dimensions' classes, with only its tasks filled in.
-Result<std::vector<LoweredPiece>> group_tasks(Operator const& op, Inference const& inference) {
+/// Whether `classify_pieces` describes every axis of the grid.
+bool has_regular_pieces(Operator const& op, Inference const& inference) {
+  auto const& [signature, grid] = inference;
+  for (int index = 0; index < signature.factors.size(); ++index) {
+    Factor const& factor = signature.factors[index];
+    // Indices, and other windows than sliding ones, make each piece's operator differ.
+    bool const slides_alike =
+        factor.kind == FactorKind::WINDOWED && as_pool(op) && signature.outputs.size() == 1;
+    if (factor.window >= 0 && grid.degrees[index] > 1 && !slides_alike) {
+      return false;
+    }
+  }
+  return grid.levels.empty() && !get_needed_allowances(signature, grid).any_cut;
+}
+
+/// One entry for each combination of the dimensions' classes.
+Result<std::vector<LoweredPiece>> count_pieces(Operator const& op, ParallelShapes inputs,
+                                               Inference const& inference) {
   auto const& [signature, grid] = inference;
   std::vector<LoweredPiece> groups{{.task_count = 1}};
   for (int grid_axis = 0; grid_axis < grid.degrees.size(); ++grid_axis) {
@@ -86,7 +103,43 @@ Result<std::vector<LoweredPiece>> group_tasks(Operator const& op, Inference cons
     }
     groups = std::move(refined);
   }
+  for (LoweredPiece& group : groups) {
+    SHARDWISE_ASSIGN(Task<Operator> const task, get_task(op, inputs, inference, group.first_task));
+    group.local_op = task.local_op;
+    group.input = get_local_shapes(signature, task)[0];
+  }
   return groups;
+}
+
+Result<std::vector<LoweredPiece>> visit_pieces(Operator const& op, ParallelShapes inputs,
+                                               Inference const& inference) {
+  SHARDWISE_TRY(check_tasks_can_be_listed(inference.signature, inference.grid));
+  std::vector<LoweredPiece> groups;
+  std::map<std::pair<TensorShape, Operator>, std::size_t> places;
+  for (std::int64_t index = 0; index < inference.grid.task_count; ++index) {
+    SHARDWISE_ASSIGN(Task<Operator> const task, get_task(op, inputs, inference, index));
+    TensorShape const input = get_local_shapes(inference.signature, task)[0];
+    if (task.is_idle() || get_num_elements(input) == 0) {
+      continue;
+    }
+    auto const [place, is_new] = places.try_emplace({input, task.local_op}, groups.size());
+    if (is_new) {
+      groups.push_back({index, 0, task.local_op, input});
+    }
+    ++groups[place->second].task_count;
+    if (std::ssize(groups) > MAX_DISTINCT_PIECES) {
+      return refuse_too_many(op);
+    }
+  }
+  return groups;
+}
+
+Lowering refuse_exchange(Target const& target) {
+  return {.verdict = Verdict::UNSUPPORTED,
+          .violations = {{"exchange", -1, "true", "false",
+                          "the tasks combine a statistic within the pool, but " + target.name +
+                              " has no such pool"}},
+          .reason = "No step communicates. Keep whole each axis that one window spans."};
 }
 
 Lowering summarize(std::vector<LoweredPiece> const& pieces) {
@@ -115,34 +168,49 @@ Lowering summarize(std::vector<LoweredPiece> const& pieces) {
   return overall;
 }
 
-}  // namespace
-
-Result<ParallelLowering> lower(Target const& target, AnyPoolAttrs const& pool,
-                               ParallelTensorShape const& input, Halos halos) {
-  Operator const op = to_operator(pool);
-  ParallelShapes const inputs{&input, 1};
+Result<ParallelLowering> lower_tasks(Target const& target, Operator const& op, ParallelShapes inputs,
+                                     Allowances allowances) {
   Inference inference;
-  SHARDWISE_TRY(infer(op, inputs, halos, inference));
-  SHARDWISE_ASSIGN(std::vector<LoweredPiece> pieces, group_tasks(op, inference));
+  SHARDWISE_TRY(infer(op, inputs, allowances, inference));
+  SHARDWISE_ASSIGN(std::vector<LoweredPiece> pieces,
+                   (has_regular_pieces(op, inference) ? count_pieces : visit_pieces)(op, inputs, inference));
   for (LoweredPiece& piece : pieces) {
-    SHARDWISE_ASSIGN(Task<Operator> const task, get_task(op, inputs, inference, piece.first_task));
-    piece.local_op = task.local_op;
-    piece.input = get_local_shapes(inference.signature, task)[0];
-    SHARDWISE_ASSIGN(piece.lowering, lower(target, *as_pool(piece.local_op), piece.input));
+    SHARDWISE_ASSIGN(piece.lowering, inference.grid.needs_exchange()
+                                         ? refuse_exchange(target)
+                                         : lower_operator(target, piece.local_op, piece.input));
   }
   Lowering overall = summarize(pieces);
   return ParallelLowering{std::move(overall), std::move(pieces)};
 }
 
+}  // namespace
+
+Result<ParallelLowering> lower(Target const& target, AnyPoolAttrs const& pool,
+                               ParallelTensorShape const& input, Allowances allowances) {
+  return lower_tasks(target, to_operator(pool), {&input, 1}, allowances);
+}
+
 Parsed<ParallelLowering> lower(Target const& target, Query const& query) {
-  std::optional<AnyPoolAttrs> const pool = as_pool(query.op);
-  if (!pool) {
+  if (!get_family(query.op)) {
     return failure(ErrorCode::INVALID_ATTRS,
-                   fmt::format("only pools are lowered, not {}", get_type_name(query.op).view()));
+                   fmt::format("only pools are lowered, not {}", get_type_name(query.op)));
   }
-  Inference inference;
-  SHARDWISE_TRY(infer(query.op, query.inputs, query.halos(), inference));
-  return lower(target, *pool, query.inputs[0], query.halos());
+  SHARDWISE_ASSIGN(ParallelLowering const as_written,
+                   lower_tasks(target, query.op, query.inputs, query.allowances()));
+  std::optional<Operator> const ordinary = find_ordinary_pool(query.op, get_reduced_shape(query.inputs[0]));
+  if (as_written.overall.verdict != Verdict::UNSUPPORTED || !ordinary) {
+    return as_written;
+  }
+  Result<ParallelLowering> rewritten = lower_tasks(target, *ordinary, query.inputs, query.allowances());
+  if (!rewritten || rewritten->overall.verdict == Verdict::UNSUPPORTED) {
+    return as_written;
+  }
+  for (LoweredPiece& piece : rewritten->pieces) {
+    piece.lowering.verdict = Verdict::REWRITTEN;
+    piece.lowering.violations = as_written.overall.violations;
+  }
+  rewritten->overall = summarize(rewritten->pieces);
+  return rewritten;
 }
 
 std::string describe_tasks(LoweredPiece const& piece) {

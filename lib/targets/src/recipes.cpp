@@ -46,19 +46,23 @@ bool keeps_integer_result(BoundPool const& pool, Recipe const& recipe, DataType 
 bool is_exact(BoundPool const& pool, Recipe const& recipe, PoolTypes types) {
   if (pool.pool_type == PoolOp::MAX || pool.pool_type == PoolOp::MIN) {
     // The lowest integer has no negative in its own type.
-    return !recipe.negates || is_floating(types.input) || size_of(types.input) > size_of(pool.dtype);
+    return !recipe.negates || is_floating(types.input) ||
+           get_value_range(types.input).highest > get_value_range(pool.dtype).highest;
   }
   if (is_integer(pool.output_dtype)) {
     return keeps_integer_result(pool, recipe, types.output);
   }
-  // A 16-bit value that is still to be scaled would overflow, or lose digits that the result has.
-  return is_lossless_cast(pool.output_dtype, types.output) &&
-         (recipe.factor == 1 || size_of(types.output) >= 4);
+  // A 16-bit value that is still to be scaled or narrowed would overflow, or lose digits that the result has.
+  bool const is_final = recipe.factor == 1 && types.output == pool.output_dtype;
+  return is_lossless_cast(pool.output_dtype, types.output) && (is_final || size_of(types.output) >= 4);
 }
 
 /// `first`, then the other types that hold every value of `dtype`.
-InlineVector<DataType, COMMON_TYPES.size()> list_widenings(DataType dtype, DataType first) {
-  InlineVector<DataType, COMMON_TYPES.size()> types;
+InlineVector<DataType, COMMON_TYPES.size() + 1> list_widenings(DataType dtype, DataType first) {
+  InlineVector<DataType, COMMON_TYPES.size() + 1> types;
+  if (!is_common(dtype)) {
+    types.push_back(dtype);
+  }
   for (DataType const type : COMMON_TYPES) {
     if (is_lossless_cast(dtype, type)) {
       types.push_back(type);
@@ -76,6 +80,9 @@ std::vector<Recipe> list_recipes(BoundPool const& pool) {
   using enum PoolOp;
   if (pool.pool_type == MAX || pool.pool_type == MIN) {
     return {{pool.pool_type}, {.pool_type = pool.pool_type == MAX ? MIN : MAX, .negates = true}};
+  }
+  if (pool.pool_type == LP || pool.family == Family::ADAPTIVE_POOL) {
+    return {{pool.pool_type}};
   }
   bool const counts = pool.pool_type == AVG && !pool.divisor_override;
   std::vector<Recipe> recipes{{.pool_type = pool.pool_type,

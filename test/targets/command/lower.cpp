@@ -71,7 +71,7 @@ TEST_CASE("bad usage") {
 
 TEST_CASE("another operator is unusable input, as it is to run") {
   std::string const softmax = R"({"op": {"type": "softmax", "dim": 0}, "inputs": ["f32[4]"]})";
-  std::string_view const complaint = "standard input: line 2: this command takes only pool_1d";
+  std::string_view const complaint = "standard input: line 2: this command takes only pool_*d";
   CHECK(has(lower({"-"}, '\n' + softmax), 2, complaint));
   CHECK(has(lower({"-", "--target", "tosa"}, '\n' + softmax), 2, complaint));
   CHECK(has(lower({"-", "--target", "tosa", "--emit", "mlir"}, '\n' + softmax), 2, complaint));

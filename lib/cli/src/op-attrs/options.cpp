@@ -6,11 +6,13 @@ namespace {
 
 struct OptionsArguments : QueryArguments {
   std::int64_t devices = 0;
-  bool halo = false;
+  Allowances more;
 };
 
 ExitStatus answer(Query query, OptionsArguments const& arguments) {
-  query.halo |= arguments.halo;
+  query.halo |= arguments.more.halo;
+  query.exchange |= arguments.more.exchange;
+  query.any_cut |= arguments.more.any_cut;
   return print_answer(query, report::report_options(query, arguments.devices, arguments.format()),
                       arguments.format());
 }
@@ -31,7 +33,11 @@ Command make_options_command() {
   };
   command.options.push_back({"--devices", "The number of tasks", &arguments->devices, "N", true});
   command.options.push_back(
-      {"--halo", "Also list splits that need a halo, as \"halo\": true does", &arguments->halo});
+      {"--halo", "Also list splits that need a halo, as \"halo\": true does", &arguments->more.halo});
+  command.options.push_back(
+      {"--exchange", "Also those that need an exchange of statistics", &arguments->more.exchange});
+  command.options.push_back(
+      {"--any-cut", "Also those with empty pieces or blocks", &arguments->more.any_cut});
   return command;
 }
 

@@ -7,7 +7,7 @@
 namespace shardwise::report {
 namespace {
 
-constexpr std::size_t TRANSFERS_ON_PAGE = 20;
+constexpr std::size_t ROWS_ON_PAGE = 20;
 
 // The graph runs down columns, as text does in a newspaper. Each has lanes for its edges, then labels.
 constexpr int ROW_HEIGHT = 15;
@@ -191,16 +191,16 @@ class GraphDrawing {
     std::string const own = get_strategy(row);
     auto const strategy = std::find_if(strategies_.begin(), strategies_.end(),
                                        [&](Share const& share) { return share.name == own; });
-    bool const has_halo = planned.layout.grid.needs_halo();
+    bool const communicates = planned.layout.grid.needs_halo() || planned.layout.grid.needs_exchange();
     std::string const type = get_node_type(node);
     std::string const details =
-        fmt::format("{}\n{}: {}{}\n{}\n{}, keeps {}", node.name, type, planned.split,
-                    has_halo ? ", with a halo" : "", to_string(planned.layout.outputs[0]),
-                    format_seconds(planned.cost.time.total()), format_bytes(planned.cost.memory.total()));
+        fmt::format("{}\n{}: {}\n{}\n{}, keeps {}", node.name, type, describe_split(planned),
+                    to_string(planned.layout.outputs[0]), format_seconds(planned.cost.time.total()),
+                    format_bytes(planned.cost.memory.total()));
     return fmt::format(
                R"(<g><title>{}</title><circle cx={} cy={} r=5 fill="{}"{}></circle><text x={} y={}>{} <tspan>{}</tspan></text></g>)",
                escape_markup(details), get_x(row), get_y(place), get_colour(strategy - strategies_.begin()),
-               has_halo ? R"( stroke="#1b1f24" stroke-width=1.5)" : "", (LANES + 1) * LANE_WIDTH,
+               communicates ? R"( stroke="#1b1f24" stroke-width=1.5)" : "", (LANES + 1) * LANE_WIDTH,
                get_y(place) + 3, escape_markup(type),
                escape_markup(shorten(node.name, LABEL_CHARACTERS - 1 - type.size()))) +
            '\n';
@@ -215,6 +215,7 @@ class GraphDrawing {
 }  // namespace
 
 std::string make_page(Plan const& plan, std::string const& title) {
+  Rows const exchanges = get_exchange_rows(plan, ROWS_ON_PAGE);
   return fmt::format(R"(<!DOCTYPE html>
 <html lang=en>
 <meta charset=utf-8>
@@ -227,16 +228,17 @@ std::string make_page(Plan const& plan, std::string const& title) {
 {4}<h2>Memory on the fullest device</h2>
 {5}<h2>Layers</h2>
 {6}<h2>Costliest transfers</h2>
-{7}<h2>Graph</h2>
+{7}{9}<h2>Graph</h2>
 <p>Nodes run down each column in turn, coloured by the layout of their result on each mesh axis. A ring marks a halo
-exchange, and a red edge a collective. Point at a node for its details.</p>
+or an exchange of statistics, and a red edge a collective. Point at a node for its details.</p>
 {8}</html>
 )",
                      escape_markup(title), STYLE, escape_markup(describe_cluster(plan.cluster)),
                      make_table(get_summary_rows(plan)),
                      make_bar(list_shares(plan.cost.time), format_seconds),
                      make_bar(list_shares(plan.cost.memory), format_bytes), make_table(get_layer_rows(plan)),
-                     make_table(get_transfer_rows(plan, TRANSFERS_ON_PAGE)), GraphDrawing{plan}.draw());
+                     make_table(get_transfer_rows(plan, ROWS_ON_PAGE)), GraphDrawing{plan}.draw(),
+                     exchanges.size() > 1 ? "<h2>Largest exchanges</h2>\n" + make_table(exchanges) : "");
 }
 
 }  // namespace shardwise::report

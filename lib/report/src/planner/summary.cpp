@@ -4,13 +4,14 @@
 
 #include <map>
 
+#include <shardwise/op-attrs/exchange.h>
 #include <shardwise/planner/files.h>
 
 namespace shardwise::report {
 namespace {
 
 constexpr std::size_t LONGEST_REPEATED_BLOCK = 64;
-constexpr std::size_t TRANSFERS_ON_TERMINAL = 5;
+constexpr std::size_t ROWS_ON_TERMINAL = 5;
 
 template <typename Parts>
 std::vector<Share> list_fields(Parts const& parts) {
@@ -62,7 +63,7 @@ std::vector<Layer> list_layers(Plan const& plan) {
     }
     if (weight || has_windows_or_products(plan.graph.get_signature(node).value())) {
       layers.push_back({node.name,
-                        {type, planned.split + (planned.layout.grid.needs_halo() ? " +halo" : ""),
+                        {type, describe_split(planned),
                          weight ? to_string(plan.nodes[*weight].layout.outputs[0].placements) : ""},
                         planned.cost.time.total()});
     }
@@ -103,6 +104,16 @@ std::string list_collectives(ReshardPlan const& plan, Cluster const& cluster) {
   return text.empty() ? "-" : text;
 }
 
+using RankedRows = std::multimap<double, std::vector<std::string>, std::greater<>>;
+
+Rows take_first(std::vector<std::string> heading, RankedRows const& ranked, std::size_t count) {
+  Rows rows{std::move(heading)};
+  for (auto entry = ranked.begin(); entry != ranked.end() && rows.size() <= count; ++entry) {
+    rows.push_back(entry->second);
+  }
+  return rows;
+}
+
 std::string format_shares(std::vector<Share> const& shares, std::string (*format)(double)) {
   std::string text;
   for (Share const& share : shares) {
@@ -132,6 +143,11 @@ std::string get_node_type(GraphNode const& node) {
     return std::string{to_string(binary->function)};
   }
   return std::string{get_type_name(node.op).view()};
+}
+
+std::string describe_split(PlannedNode const& node) {
+  TaskGrid const& grid = node.layout.grid;
+  return node.split + (grid.needs_halo() ? " +halo" : "") + (grid.needs_exchange() ? " +exchange" : "");
 }
 
 std::vector<Share> list_shares(StepTime const& time) {
@@ -212,17 +228,47 @@ Rows get_transfer_rows(Plan const& plan, std::size_t count) {
     ReshardPlan const& reduction = plan.nodes[node].gradient_reduction;
     add(plan.graph.tensors()[plan.graph.nodes()[node].outputs[0]], {}, reduction, reduction.seconds);
   }
-  std::multimap<double, std::vector<std::string>, std::greater<>> by_time;
+  RankedRows by_time;
   for (auto const& [key, group] : groups) {
     by_time.insert({group.seconds,
                     {format_seconds(group.seconds), std::to_string(group.size), key[0], key[1], key[2],
                      group.first_tensor}});
   }
-  Rows rows{{"time", "count", "shape", "forward", "backward", "first tensor"}};
-  for (auto entry = by_time.begin(); entry != by_time.end() && rows.size() <= count; ++entry) {
-    rows.push_back(entry->second);
+  return take_first({"time", "count", "shape", "forward", "backward", "first tensor"}, by_time, count);
+}
+
+Rows get_exchange_rows(Plan const& plan, std::size_t count) {
+  struct Group {
+    std::string first_node;
+    int size = 0;
+    double bytes = 0;
+  };
+  std::map<std::vector<std::string>, Group> groups;
+  for (std::size_t index = 0; index < plan.nodes.size(); ++index) {
+    GraphNode const& node = plan.graph.nodes()[index];
+    TaskGrid const& grid = plan.nodes[index].layout.grid;
+    if (!grid.needs_exchange()) {
+      continue;
+    }
+    ExchangeList const exchanges = get_exchanges(plan.graph.get_signature(node).value(), grid).value();
+    for (Exchange const& exchange : exchanges) {
+      auto const forward = static_cast<double>(exchange.bytes);
+      auto const backward = static_cast<double>(exchange.backward_bytes);
+      std::vector const key{get_node_type(node), to_string(exchange.name),
+                            format_count(exchange.group_size, "device"), format_bytes(forward),
+                            format_bytes(backward)};
+      Group& group = groups.try_emplace(key, Group{node.name}).first->second;
+      ++group.size;
+      group.bytes += forward + backward;
+    }
   }
-  return rows;
+  RankedRows by_bytes;
+  for (auto const& [key, group] : groups) {
+    by_bytes.insert({group.bytes,
+                     {std::to_string(group.size), key[0], key[1], key[2], key[3], key[4], group.first_node}});
+  }
+  return take_first({"count", "operator", "statistic", "among", "forward", "backward", "first node"},
+                    by_bytes, count);
 }
 
 std::string report_plan(Plan const& plan, Format format) {
@@ -237,7 +283,8 @@ std::string report_plan(Plan const& plan, Format format) {
          format_table({{"time", format_shares(list_shares(plan.cost.time), format_seconds)},
                        {"memory", format_shares(list_shares(plan.cost.memory), format_bytes)}}) +
          section("Layers", get_layer_rows(plan)) +
-         section("Costliest transfers", get_transfer_rows(plan, TRANSFERS_ON_TERMINAL));
+         section("Costliest transfers", get_transfer_rows(plan, ROWS_ON_TERMINAL)) +
+         section("Largest exchanges", get_exchange_rows(plan, ROWS_ON_TERMINAL));
 }
 
 }  // namespace shardwise::report

@@ -12,6 +12,9 @@ std::string describe_cluster(Cluster const& cluster);
 /// `conv_2d`, `relu`, `weight`
 std::string get_node_type(GraphNode const& node);
 
+/// `batch/4 height/2 +halo`
+std::string describe_split(PlannedNode const& node);
+
 struct Share {
   std::string name;
   double amount;
@@ -27,5 +30,8 @@ Rows get_summary_rows(Plan const& plan);
 Rows get_layer_rows(Plan const& plan);
 /// The costliest transfers and gradient reductions, with equal ones added up.
 Rows get_transfer_rows(Plan const& plan, std::size_t count);
+
+/// The statistics that nodes exchange, the largest first, with equal ones counted.
+Rows get_exchange_rows(Plan const& plan, std::size_t count);
 
 }  // namespace shardwise::report

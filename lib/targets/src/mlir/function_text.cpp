@@ -24,10 +24,6 @@ std::string to_infinity_literal(bool is_negative, DataType dtype) {
   }
 }
 
-bool has_mlir_type(DataType dtype) {
-  return std::find(COMMON_TYPES.begin(), COMMON_TYPES.end(), dtype) != COMMON_TYPES.end();
-}
-
 bool is_identifier(std::string_view name) {
   constexpr std::string_view LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
   return !name.empty() && name.find_first_not_of(LETTERS) == std::string_view::npos &&
@@ -103,7 +99,7 @@ bool is_negation(Operator const& step) {
 
 std::optional<std::string> write_step(MlirDialect dialect, FunctionText& text, Operator const& step,
                                       MlirTensor const& x, TensorShape const& output) {
-  if (x.shape.rank() == 0 || !has_mlir_type(x.shape.dtype) || !has_mlir_type(output.dtype)) {
+  if (x.shape.rank() == 0 || !is_common(x.shape.dtype) || !is_common(output.dtype)) {
     return std::nullopt;
   }
   return (dialect == MlirDialect::TOSA ? write_tosa_step : write_linalg_step)(text, step, x, output);

@@ -197,8 +197,8 @@ std::string write_pool(FunctionText& text, BoundPool const& pool, MlirTensor con
 
 std::optional<std::string> write_linalg_step(FunctionText& text, Operator const& step, MlirTensor const& x,
                                              TensorShape const& output) {
-  if (std::optional<AnyPoolAttrs> const attrs = as_pool(step)) {
-    return write_pool(text, *bind_pool(*attrs, x.shape), x, output);
+  if (as_pool(step)) {
+    return write_pool(text, *bind_pool(step, x.shape), x, output);
   }
   if (auto const* const attrs = std::get_if<SliceAttrs>(&step)) {
     SliceGeometry const geometry = get_slice_geometry(*attrs, x.shape);

@@ -17,8 +17,8 @@ class TosaWriter {
     if (size_of(dtype) == 8 || size_of(output.dtype) == 8) {
       return std::nullopt;
     }
-    if (std::optional<AnyPoolAttrs> const attrs = as_pool(step)) {
-      return pool(*bind_pool(*attrs, x.shape), x, output);
+    if (as_pool(step)) {
+      return pool(*bind_pool(step, x.shape), x, output);
     }
     if (auto const* const attrs = std::get_if<SliceAttrs>(&step)) {
       return strided_slice(x, get_slice_geometry(*attrs, x.shape), output);

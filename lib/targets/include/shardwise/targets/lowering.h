@@ -92,11 +92,14 @@ struct ParallelLowering {
   }
 };
 
-/// Lowers each distinct local operator once, at a cost that does not depend on the number of tasks.
+/// Lowers each distinct local operator once, at a cost that for plain cuts does not depend on the number of
+/// tasks.
 Result<ParallelLowering> lower(Target const& target, AnyPoolAttrs const& pool,
-                               ParallelTensorShape const& input, Halos halos = Halos::FORBID);
+                               ParallelTensorShape const& input, Allowances allowances = {});
 
-/// The same for a query. An operator that is no pool is an error.
+/// The same for a query, which may also be of an adaptive pool or an unpooling. Tasks with nothing to pool
+/// are left out. Where pieces are nested, in blocks, empty or within one window, every task is visited, so
+/// there may be only `MAX_LISTED_TASKS`.
 Parsed<ParallelLowering> lower(Target const& target, Query const& query);
 
 }  // namespace shardwise::targets

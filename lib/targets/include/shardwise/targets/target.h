@@ -14,6 +14,13 @@ using shardwise::operator<<;
 inline constexpr std::int64_t TARGET_FORMAT_VERSION = 1;
 inline constexpr std::size_t MAX_TARGET_RULES = 256;
 
+/// An operator's type without its rank.
+enum class Family : std::uint8_t { POOL, ADAPTIVE_POOL, MAX_UNPOOL };
+
+constexpr auto enum_names(Family) {
+  return make_names("pool", "adaptive_pool", "max_unpool");
+}
+
 /// An attribute that a target refuses unless one of its rules allows it.
 enum class Feature : std::uint8_t {
   DILATION,
@@ -22,14 +29,15 @@ enum class Feature : std::uint8_t {
   DIVISOR_OVERRIDE,
   OUTPUT_DTYPE,
   ANY_CLIP,
+  RETURN_INDICES,
 };
 
 constexpr auto enum_names(Feature) {
   return make_names("dilation", "ceil_mode", "count_include_pad", "divisor_override", "output_dtype",
-                    "any_clip");
+                    "any_clip", "return_indices");
 }
 
-/// A relation between the attributes and the input, on every spatial axis.
+/// A relation between the attributes and the input. Those about windows hold on every spatial axis.
 enum class Constraint : std::uint8_t {
   PADDING_BELOW_KERNEL,
   PADDING_WITHIN_HALF_KERNEL,
@@ -38,11 +46,14 @@ enum class Constraint : std::uint8_t {
   STRIDE_DIVIDES,      ///< The last window ends where the padded input ends.
   WINDOW_FITS_PADDED_INPUT,
   WINDOW_FITS_INPUT,
+  WHOLE_P,  ///< This and the next are about an Lp pool.
+  EVEN_P,
 };
 
 constexpr auto enum_names(Constraint) {
   return make_names("padding_below_kernel", "padding_within_half_kernel", "symmetric_padding",
-                    "no_or_same_padding", "stride_divides", "window_fits_padded_input", "window_fits_input");
+                    "no_or_same_padding", "stride_divides", "window_fits_padded_input", "window_fits_input",
+                    "whole_p", "even_p");
 }
 
 enum class MlirDialect : std::uint8_t { TOSA, LINALG };
@@ -51,7 +62,7 @@ constexpr auto enum_names(MlirDialect) {
   return make_names("tosa", "linalg");
 }
 
-/// The listed values, or any value if there is no list.
+/// The listed values. No list is no limit.
 template <typename T>
 using OneOf = std::optional<std::vector<T>>;
 
@@ -63,17 +74,23 @@ struct Condition {
   OneOf<DataType> dtypes{};
   std::optional<bool> padded{};
   std::optional<bool> global{};  ///< One unpadded window covers the input.
+  OneOf<Family> families{};
+  std::optional<bool> return_indices{};
 
   auto operator<=>(Condition const&) const = default;
   static constexpr auto fields() {
     using C = Condition;
-    return std::tuple{defaulted("pool_types", &C::pool_types), defaulted("ranks", &C::ranks),
-                      defaulted("layouts", &C::layouts),       defaulted("dtypes", &C::dtypes),
-                      defaulted("padded", &C::padded),         defaulted("global", &C::global)};
+    return std::tuple{
+        defaulted("pool_types", &C::pool_types), defaulted("ranks", &C::ranks),
+        defaulted("layouts", &C::layouts),       defaulted("dtypes", &C::dtypes),
+        defaulted("padded", &C::padded),         defaulted("global", &C::global),
+        defaulted("families", &C::families),     defaulted("return_indices", &C::return_indices)};
   }
 };
 
-/// A pool must keep the limits of every rule that it matches, and may use what any of those allows.
+/// A pool must keep the limits of every rule that it matches, and may use what any of those allows. Unless
+/// one of them lists it, a target lacks Lp, every family but `POOL`, and every type but i8, u8, i16, i32, i64
+/// and the floats of 16 bits or more.
 struct Rule {
   Condition when{};
 
@@ -98,6 +115,7 @@ struct Rule {
       max_window{};  ///< Of the input's elements in one window, which an accumulator adds.
   std::optional<std::int64_t> max_elements{};  ///< Of each tensor, also between the steps of a rewrite.
   std::optional<std::int64_t> max_bytes{};     ///< Likewise.
+  OneOf<Family> families{};
 
   auto operator<=>(Rule const&) const = default;
   static constexpr auto fields() {
@@ -119,7 +137,8 @@ struct Rule {
                       defaulted("max_dilation", &R::max_dilation),
                       defaulted("max_window", &R::max_window),
                       defaulted("max_elements", &R::max_elements),
-                      defaulted("max_bytes", &R::max_bytes)};
+                      defaulted("max_bytes", &R::max_bytes),
+                      defaulted("families", &R::families)};
   }
 };
 
