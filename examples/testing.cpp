@@ -8,7 +8,7 @@ namespace {
 
 /// The code under test: the most elements of its first output that any task holds.
 std::int64_t count_busiest_output(Query const& query) {
-  ParallelTensorShape const output = get_output_shape(query.op, query.inputs, query.halos()).value();
+  ParallelTensorShape const output = get_output_shape(query.op, query.inputs, query.allowances()).value();
   return get_num_elements(get_piece_shape(output));
 }
 
@@ -20,8 +20,8 @@ int main() {
   });
 
   passed &= rc::check("no task of a pool makes more than the busiest", [] {
-    Query const query = *testing::valid_queries<Pool2DAttrs>({.halos = Halos::ALLOW});
-    std::vector const tasks = get_tasks(query.op, query.inputs, query.halos()).value();
+    Query const query = *testing::valid_queries<Pool2DAttrs>({.allowances = Halos::ALLOW});
+    std::vector const tasks = get_tasks(query.op, query.inputs, query.allowances()).value();
     for (Task<Operator> const& task : tasks) {
       RC_ASSERT(get_num_elements(task.outputs[0].box) <= count_busiest_output(query));
     }

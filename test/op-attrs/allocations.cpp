@@ -40,16 +40,17 @@ TEST_CASE("a query allocates nothing") {
     CHECK(allocations > before);
   }
   SUBCASE("accepted or refused, for any operator with a fixed number of operands") {
-    check_property("allocations", 1500, [] {
+    check_property("allocations", 4000, [] {
       Application const application = draw_application();
       Query query = draw_accepted_query(application);
       if (std::holds_alternative<ConcatAttrs>(query.op) || std::holds_alternative<SplitAttrs>(query.op)) {
         discard_case();
       }
       std::int64_t const before = allocations;
-      bool const accepted = get_output_shape(query.op, query.inputs, Halos::ALLOW) &&
+      bool const accepted = get_output_shape(query.op, query.inputs, query.allowances()) &&
+                            get_exchanges(query.op, query.inputs, query.allowances()) &&
                             get_output_shape(query.op, application.inputs);
-      [[maybe_unused]] bool const needs_no_halo = get_output_shape(query.op, query.inputs).has_value();
+      [[maybe_unused]] bool const needs_nothing = get_output_shape(query.op, query.inputs).has_value();
       query.inputs[0].discard_copy_degree.value = 0;
       bool const refused = !get_output_shape(query.op, query.inputs);
       std::int64_t const after = allocations;

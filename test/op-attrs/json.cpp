@@ -20,14 +20,14 @@ bool round_trips(T const& value) {
 std::string pool_error(std::string const& fields) {
   Parsed<Operator> const op =
       from_text<Operator>(R"({"type": "pool_2d", "pool_type": "max", "stride": 1, )" + fields + "}");
-  return op ? "accepted" : op.error();
+  return op ? "accepted" : op.error().message;
 }
 
 TEST_CASE("JSON round-trips exactly") {
   check_property("queries, halo plans and errors", 600, [] {
     Query query = draw_accepted_query(draw_application());
     PROPERTY_REQUIRE(round_trips(query));
-    PROPERTY_REQUIRE(round_trips(get_halo_plan(query.op, query.inputs).value()));
+    PROPERTY_REQUIRE(round_trips(get_halo_plan(query.op, query.inputs, query.allowances()).value()));
     query.inputs.back().sum_degree.value += 1;
     if (Result<ParallelTensorShape> const refused = get_output_shape(query.op, query.inputs); !refused) {
       PROPERTY_REQUIRE(round_trips(refused.error()));
@@ -96,14 +96,17 @@ TEST_CASE("JSON that is ambiguous names the place and the cause") {
         R"(layout: "nhwc" is not one of channels_first, channels_last)");
   CHECK(pool_error(R"("kernel": 9223372036854775808)").starts_with("kernel: expected a number below 2^63"));
   CHECK(pool_error(R"("kernel": 9007199254740993.0)").starts_with("kernel: expected plain digits"));
-  CHECK(from_text<ParallelTensorShape>(R"({"dims": [8, 8], "dtype": "f32", "shard_degrees": [2]})").error() ==
-        "shard_degrees: expected a degree for each of the 2 dims, but got a list of 1");
-  CHECK(from_text<Pool2DAttrs>(R"({"type": "noop"})").error() == R"(type: expected pool_2d, but got "noop")");
-  CHECK(parse_json("[1, // two\n2]").error() == "line 1, column 5: JSON has no comments");
-  CHECK(parse_json("{'op': 1}").error() == "line 1, column 2: JSON's strings take double quotes");
-  CHECK(parse_json("[True]").error().starts_with("line 1, column 2: JSON spells these true, false"));
-  CHECK(parse_json(std::string(100000, '[')).error() == "line 1: the nesting is past the limit of 64");
-  CHECK(parse_json(std::string_view{"{}\0x", 4}).error() ==
+  CHECK(from_text<ParallelTensorShape>(R"({"dims": [8, 8], "dtype": "f32", "shard_degrees": [2]})")
+            .error()
+            .message == "shard_degrees: expected a degree for each of the 2 dims, but got a list of 1");
+  CHECK(from_text<Pool2DAttrs>(R"({"type": "noop"})").error().message ==
+        R"(type: expected pool_2d, but got "noop")");
+  CHECK(parse_json("[1, // two\n2]").error().message == "line 1, column 5: JSON has no comments");
+  CHECK(parse_json("{'op': 1}").error().message == "line 1, column 2: JSON's strings take double quotes");
+  CHECK(parse_json("[True]").error().message.starts_with("line 1, column 2: JSON spells these true, false"));
+  CHECK(parse_json(std::string(100000, '[')).error().message ==
+        "line 1: the nesting is past the limit of 64");
+  CHECK(parse_json(std::string_view{"{}\0x", 4}).error().message ==
         "line 1, column 3: a NUL byte; JSON must be saved as UTF-8");
 }
 

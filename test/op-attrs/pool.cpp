@@ -2,6 +2,7 @@
 
 #include "support/answers.h"
 #include "support/property.h"
+#include "support/random_operators.h"
 
 namespace shardwise::test {
 namespace {
@@ -153,7 +154,7 @@ std::int64_t draw_or_spoil(std::int64_t low, std::int64_t high) {
 
 template <int Rank>
 std::string compare_with_general_rules() {
-  PoolAttrs<Rank> attrs{.pool_type = draw_from({PoolOp::MAX, PoolOp::AVG, PoolOp::SUM}),
+  PoolAttrs<Rank> attrs{.pool_type = draw_from({PoolOp::MAX, PoolOp::AVG, PoolOp::SUM, PoolOp::LP}),
                         .ceil_mode = draw_chance(),
                         .layout = static_cast<Layout>(draw_chance(40) ? 2 : draw(0, 1))};
   for (int axis = 0; axis < Rank; ++axis) {
@@ -169,9 +170,15 @@ std::string compare_with_general_rules() {
   for (int dim = 0; dim < Rank + 2; ++dim) {
     input.dims.push_back({draw_or_spoil(2, 20), draw_chance() ? 1 : draw_or_spoil(2, 4)});
   }
-  Halos const halos = draw_from({Halos::FORBID, Halos::ALLOW});
-  Result<ParallelTensorShape> const general = get_output_shape(attrs, ParallelShapes{&input, 1}, halos, 0);
-  PROPERTY_REQUIRE(get_output_shape(attrs, input, halos) == general);
+  if (draw_chance(5)) {
+    set_cut(input, draw_int(0, Rank + 1), draw_cut());
+  }
+  attrs.return_indices = draw_chance(8);
+  attrs.activation = draw_chance(8) ? std::optional{Activation::relu()} : std::nullopt;
+  Allowances const allowances{draw_chance(), draw_chance(), draw_chance()};
+  Result<ParallelTensorShape> const general =
+      get_output_shape(attrs, ParallelShapes{&input, 1}, allowances, 0);
+  PROPERTY_REQUIRE(get_output_shape(attrs, input, allowances) == general);
   return code_of(general);
 }
 
@@ -186,6 +193,20 @@ TEST_CASE("the rules that are compiled for pools answer as the general ones do")
     CAPTURE(code);
     CHECK(codes.contains(code));
   }
+}
+
+TEST_CASE("every tuned query answers as the general rules do, on splits that are valid or nearly so") {
+  check_property("tuned", 6000, [] {
+    Query query = draw_accepted_query(draw_application());
+    Allowances const allowances{draw_chance(), draw_chance(), draw_chance()};
+    if (ParallelTensorShape& changed = query.inputs[draw(0, std::ssize(query.inputs) - 1)];
+        changed.rank() > 0 && draw_chance()) {
+      set_cut(changed, draw_int(0, changed.rank() - 1), draw_cut());
+    }
+    query.inputs.resize(draw_chance(4) ? 1 : query.inputs.size());
+    PROPERTY_REQUIRE(get_output_shape(query.op, query.inputs, allowances) ==
+                     get_output_shape(query.op, query.inputs, allowances, 0));
+  });
 }
 
 TEST_CASE("pools from other descriptions") {

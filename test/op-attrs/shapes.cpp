@@ -69,7 +69,7 @@ TEST_CASE("the notation") {
     CHECK(parallel(" F32 [ 8 / 2,3 ]copy = 3 sum=2 ") == parallel("f32[8/2, 3] sum=2 copy=3"));
   }
   SUBCASE("says where it went wrong") {
-    CHECK(parse_shape("f32[8, 2.5]").error().starts_with("expected ',' or ']' at column 9"));
+    CHECK(parse_shape("f32[8, 2.5]").error().message.starts_with("expected ',' or ']' at column 9"));
     for (char const* const text : {"", "float[8]", "f32", "f32[8", "f32[8,]", "f32[8/]", "f32[8] sum=2 sum=2",
                                    "f32[8] x", "f32[99999999999999999999]"}) {
       CHECK_MESSAGE(!parse_shape(text), text);

@@ -106,31 +106,51 @@ TEST_CASE("for every operator") {
     check_property("reduces", 1000, [] {
       Application const application = draw_application();
       Query const query = draw_accepted_query(application);
-      std::vector const outputs = get_output_shapes(query.op, query.inputs, query.halos()).value();
+      std::vector const outputs = get_output_shapes(query.op, query.inputs, query.allowances()).value();
       std::vector const serial = get_output_shapes(query.op, application.inputs).value();
       PROPERTY_REQUIRE(outputs.size() == serial.size() &&
-                       get_output_shape(query.op, query.inputs, query.halos()) == outputs[0]);
+                       get_output_shape(query.op, query.inputs, query.allowances()) == outputs[0]);
       for (std::size_t index = 0; index < outputs.size(); ++index) {
-        PROPERTY_REQUIRE(validate(outputs[index]) && get_reduced_shape(outputs[index]) == serial[index]);
+        PROPERTY_REQUIRE(validate(outputs[index], query.allowances()) &&
+                         get_reduced_shape(outputs[index]) == serial[index]);
         PROPERTY_REQUIRE(get_num_pieces(outputs[index]) == get_num_pieces(query.inputs[0]));
       }
     });
   }
   SUBCASE("each task holds a different piece of every operand, and its local operator makes its piece") {
-    check_property("tasks", 500, [] {
+    check_property("tasks", 2000, [] {
       Application const application = draw_application();
       Query const query = draw_accepted_query(application);
       Signature const signature = get_signature(query.op, application.inputs).value();
-      std::vector const tasks = get_tasks(query.op, query.inputs, query.halos()).value();
+      std::vector const tasks = get_tasks(query.op, query.inputs, query.allowances()).value();
       std::set<std::pair<std::size_t, Piece>> seen;
       for (Task<Operator> const& task : tasks) {
         std::vector<Piece> pieces = task.inputs;
         pieces.insert(pieces.end(), task.outputs.begin(), task.outputs.end());
         for (std::size_t operand = 0; operand < pieces.size(); ++operand) {
-          PROPERTY_REQUIRE(seen.emplace(operand, pieces[operand]).second);
+          PROPERTY_REQUIRE(get_num_elements(pieces[operand].box) == 0 ||
+                           seen.emplace(operand, pieces[operand]).second);
+        }
+        // Alone, a task cannot stand in for its group, and a shape cannot be empty.
+        auto const is_empty = [](Region const& read) { return get_num_elements(read) == 0; };
+        if (task.is_idle() || query.exchange || std::any_of(task.reads.begin(), task.reads.end(), is_empty)) {
+          continue;
         }
         PROPERTY_REQUIRE(get_output_shape(task.local_op, get_local_shapes(signature, task)).value().dims ==
                          get_dims(task.outputs[0].box));
+      }
+    });
+  }
+  SUBCASE("a query needs each allowance that its grid names, and more change nothing") {
+    check_property("allowances", 2000, [] {
+      Query const query = draw_accepted_query(draw_application());
+      auto const outputs = get_output_shapes(query.op, query.inputs, query.allowances());
+      PROPERTY_REQUIRE(outputs && outputs == get_output_shapes(query.op, query.inputs, Allowances::all()));
+      for (bool Allowances::*const allowance :
+           {&Allowances::halo, &Allowances::exchange, &Allowances::any_cut}) {
+        Allowances fewer = query.allowances();
+        PROPERTY_REQUIRE(!std::exchange(fewer.*allowance, false) ||
+                         !get_output_shapes(query.op, query.inputs, fewer));
       }
     });
   }
@@ -140,11 +160,11 @@ TEST_CASE("for every operator") {
       Query query = draw_accepted_query(application);
       int const first_weight = get_signature(query.op, application.inputs)->first_weight;
       query.inputs.resize(std::min<std::size_t>(query.inputs.size(), first_weight));
-      Result<ParallelTensorShape> const without = get_output_shape(query.op, query.inputs, Halos::ALLOW);
+      Result<ParallelTensorShape> const without = get_output_shape(query.op, query.inputs, Allowances::all());
       if (Result<std::vector<ParallelTensorShape>> const derived =
-              get_weight_shapes(query.op, query.inputs)) {
+              get_weight_shapes(query.op, query.inputs, Allowances::all())) {
         query.inputs.insert(query.inputs.end(), derived->begin(), derived->end());
-        PROPERTY_REQUIRE(without && get_output_shape(query.op, query.inputs, Halos::ALLOW) == without);
+        PROPERTY_REQUIRE(without && get_output_shape(query.op, query.inputs, Allowances::all()) == without);
       } else {
         PROPERTY_REQUIRE(!without);
       }

@@ -60,7 +60,11 @@ Window draw_window(std::int64_t largest) {
 }
 
 ParallelTensorShape draw_parallel_shape() {
-  return *rc::gen::arbitrary<ParallelTensorShape>();
+  return *testing::parallel_shapes(Cuts::ANY);
+}
+
+Cut draw_cut() {
+  return *rc::gen::arbitrary<Cut>();
 }
 
 MeshLayout draw_mesh_layout(TensorShape const& tensor, Mesh const& mesh) {

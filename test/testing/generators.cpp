@@ -3,7 +3,6 @@
 #include <shardwise/testing/generators.h>
 
 #include "support/answers.h"
-#include "support/random_operators.h"
 
 namespace shardwise::test {
 namespace {
@@ -34,13 +33,6 @@ std::set<std::string> shrink_failures(rc::Gen<T> const& generator,
   return smallest;
 }
 
-Inference infer_query(Query const& query) {
-  Inference inference;
-  Status const status = infer(query.op, query.inputs, query.halos(), inference);
-  REQUIRE_MESSAGE(status, query);
-  return inference;
-}
-
 struct RowSums {
   bool operator==(RowSums const&) const = default;
 
@@ -65,12 +57,15 @@ TEST_CASE("arbitrary values are valid and varied") {
   auto const validates = [](auto const& value) { return validate(value); };
   check(std::type_identity<TensorShape>{}, validates);
   check(std::type_identity<ParallelTensorShape>{}, validates);
+  check(std::type_identity<Cut>{}, validates);
   check(std::type_identity<Mesh>{}, validates);
   check(std::type_identity<MeshLayout>{},
         [](MeshLayout const& layout) { return get_parallel_shape(layout); });
   check(std::type_identity<Window>{}, [](Window const& window) { return get_output_size(window, 100); });
   check(std::type_identity<Conv2DAttrs>{}, [](Conv2DAttrs const& conv) {
-    return get_output_shape(conv, TensorShape{{1, conv.groups, 50, 50}});
+    // 48 channels suit every count of groups, and every integer output_dtype holds i4.
+    TensorShape const x{{1, 48, 48, 48}};
+    return get_output_shape(conv, x) || get_output_shape(conv, TensorShape{x.dims, DataType::I4});
   });
   std::vector const types = sample(rc::gen::arbitrary<DataType>(), 300);
   CHECK(std::set(types.begin(), types.end()).size() == ENUM_NAMES<DataType>.size());
@@ -79,26 +74,57 @@ TEST_CASE("arbitrary values are valid and varied") {
 TEST_CASE("queries cover every operator, task count and kind of degree") {
   std::set<std::size_t> operators;
   std::set<std::int64_t> task_counts;
+  std::set<DataType> types;
   std::set<std::string> seen;
   for (Query const& query : sample(rc::gen::arbitrary<Query>(), 2000)) {
     operators.insert(query.op.index());
-    task_counts.insert(infer_query(query).grid.task_count);
+    task_counts.insert(infer_accepted(query).grid.task_count);
     seen.insert(query.halo ? "halo" : "plain");
+    seen.insert(query.exchange ? "exchange" : "plain");
     for (ParallelTensorShape const& input : query.inputs) {
+      types.insert(input.dtype);
+      seen.insert(has_empty_piece(input) ? "empty" : "plain");
+      seen.insert(has_blocks(input) ? "blocks" : (input.levels.empty() ? "plain" : "nested"));
       seen.insert(input.sum_degree.value > 1 ? "sum" : "plain");
       seen.insert(input.discard_copy_degree.value > 1 ? "copy" : "plain");
     }
   }
   CHECK(operators.size() == BUILT_IN_OPERATOR_COUNT);
   CHECK(task_counts == std::set<std::int64_t>{1, 2, 3, 4, 5, 6, 7, 8});
-  CHECK(rc::toString(seen) == R"({"copy", "halo", "plain", "sum"})");
+  CHECK(rc::toString(seen) == R"({"blocks", "copy", "empty", "exchange", "halo", "nested", "plain", "sum"})");
+  CHECK(types.size() == ENUM_NAMES<DataType>.size());
+}
+
+TEST_CASE("the generators vary every attribute of every operator") {
+  // Only a task's local operator has these.
+  std::set<std::string_view> const local{"part",        "region",         "origin",
+                                         "divisor",     "counted_taps",   "first_entry",
+                                         "first_index", "first_position", "first_row"};
+  for (Operator const& prototype : get_operator_prototypes()) {
+    std::vector const queries =
+        sample(from_draws([&](Draws& draws) { return draw_query_like(draws, prototype); }), 200);
+    std::visit(
+        [&]<typename Attrs>(Attrs const& /*attrs*/) {
+          if constexpr (Record<Attrs>) {
+            for_each_field<Attrs>([&](auto const& field) {
+              bool varies = local.contains(field.name);
+              for (Query const& query : queries) {
+                varies |=
+                    std::get<Attrs>(query.op).*field.member != std::get<Attrs>(queries[0].op).*field.member;
+              }
+              CHECK_MESSAGE(varies, Attrs::TYPE, ".", field.name);
+            });
+          }
+        },
+        prototype);
+  }
 }
 
 TEST_CASE("valid queries") {
   SUBCASE("keep within the options") {
     for (Query const& query : sample(valid_queries({.max_tasks = 3}), 300)) {
-      CHECK(query.halos() == Halos::FORBID);
-      CHECK(infer_query(query).grid.task_count <= 3);
+      CHECK(query.allowances() == Allowances{});
+      CHECK(infer_accepted(query).grid.task_count <= 3);
     }
   }
   SUBCASE("of a given operator") {
@@ -109,7 +135,7 @@ TEST_CASE("valid queries") {
       std::set<std::int64_t> pieces;
       for (Query const& query : sample(valid_queries_of(op), 30)) {
         CHECK(query.op == op);
-        pieces.insert(infer_query(query).grid.task_count);
+        pieces.insert(infer_accepted(query).grid.task_count);
       }
       CHECK_MESSAGE(pieces.size() > 1, op);
     }
@@ -142,8 +168,8 @@ TEST_CASE("a counterexample shrinks") {
           })) == R"x({"pool_2d(pool_type=max, kernel=[1,3], stride=[1,1])"})x");
   }
   SUBCASE("to a small query, through valid ones only") {
-    rc::Gen<Query> const generator = valid_queries<Pool1DAttrs>(ANY_QUERY);
-    auto const needs_halo = [](Query const& query) { return infer_query(query).grid.needs_halo(); };
+    rc::Gen<Query> const generator = valid_queries<Pool1DAttrs>({.allowances = Halos::ALLOW});
+    auto const needs_halo = [](Query const& query) { return infer_accepted(query).grid.needs_halo(); };
     int shrunk = 0;
     for (std::uint64_t seed = 0; seed < 100; ++seed) {
       if (rc::Shrinkable<Query> const drawn = generator(rc::Random{seed}); needs_halo(drawn.value())) {

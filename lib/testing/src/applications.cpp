@@ -8,7 +8,7 @@ namespace {
 /// Adds the weights, if the application is valid.
 bool complete(Application& application) {
   Inference inference;
-  if (!infer(application.op, lift_to_parallel(application.inputs), Halos::FORBID, inference)) {
+  if (!infer(application.op, lift_to_parallel(application.inputs), {}, inference)) {
     return false;
   }
   application.inputs.clear();

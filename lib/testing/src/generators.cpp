@@ -2,6 +2,10 @@
 
 namespace shardwise::testing {
 
+rc::Gen<ParallelTensorShape> parallel_shapes(Allowances allowances) {
+  return from_draws([allowances](Draws& draws) { return draw_parallel_shape(draws, allowances); });
+}
+
 rc::Gen<Application> applications(Sizes sizes) {
   return from_draws([sizes](Draws& draws) { return draw_application(draws, sizes); });
 }
@@ -41,7 +45,15 @@ Gen<TensorShape> Arbitrary<TensorShape>::arbitrary() {
 }
 
 Gen<ParallelTensorShape> Arbitrary<ParallelTensorShape>::arbitrary() {
-  return from_draws(draw_parallel_shape);
+  return parallel_shapes({});
+}
+
+Gen<Cut> Arbitrary<Cut>::arbitrary() {
+  return from_draws([](Draws& draws) { return draw_cut(draws, draws.between(1, 12), Cuts::ANY); });
+}
+
+Gen<Allowances> Arbitrary<Allowances>::arbitrary() {
+  return from_draws([](Draws& draws) { return Allowances{draws.chance(), draws.chance(), draws.chance()}; });
 }
 
 Gen<Activation> Arbitrary<Activation>::arbitrary() {
@@ -72,7 +84,7 @@ Gen<Application> Arbitrary<Application>::arbitrary() {
 }
 
 Gen<Query> Arbitrary<Query>::arbitrary() {
-  return valid_queries({.halos = Halos::ALLOW});
+  return valid_queries({.allowances = Allowances::all()});
 }
 
 }  // namespace rc

@@ -1,5 +1,7 @@
 #include <shardwise/testing/values.h>
 
+#include "prime_factors.h"
+
 namespace shardwise::testing {
 
 TensorShape draw_tensor_shape(Draws& draws) {
@@ -13,19 +15,42 @@ TensorShape draw_tensor_shape(Draws& draws) {
   return shape;
 }
 
-ParallelTensorShape draw_parallel_shape(Draws& draws) {
-  auto const draw_degree = [&] { return draws.among({1, 1, 1, 1, 2, 2, 3, 4}); };
+ParallelTensorShape draw_parallel_shape(Draws& draws, Allowances allowances) {
+  auto const draw_degree = [&] { return draws.among({1, 1, 1, 1, 1, 2, 2, 3, 4, 4, 6}); };
   ParallelTensorShape shape = lift_to_parallel(draw_tensor_shape(draws));
-  auto const change = [&](std::int64_t& degree) {
-    degree = draw_degree();
-    degree = validate(shape) ? degree : 1;
+  auto const change_if_valid = [&](auto const& change) {
+    ParallelTensorShape changed = shape;
+    change(changed);
+    shape = validate(changed, allowances) ? changed : shape;
   };
-  for (ShardParallelDim& dim : shape.dims) {
-    change(dim.degree);
+  for (int dim = 0; dim < shape.rank(); ++dim) {
+    change_if_valid(
+        [&](auto& changed) { set_cut(changed, dim, draw_cut(draws, draw_degree(), allowances)); });
   }
-  change(shape.sum_degree.value);
-  change(shape.discard_copy_degree.value);
-  return shape;
+  change_if_valid([&](auto& changed) { changed.sum_degree.value = draw_degree(); });
+  change_if_valid([&](auto& changed) { changed.discard_copy_degree.value = draw_degree(); });
+  return simplify(shape);
+}
+
+Blocks draw_blocks(Draws& draws) {
+  std::vector<std::int64_t> sizes(draws.between(2, 4), 1);
+  if (draws.chance(4)) {
+    std::generate(sizes.begin(), sizes.end(), [&] { return draws.between(1, 3); });
+  }
+  return make_blocks(sizes).value();
+}
+
+Cut draw_cut(Draws& draws, std::int64_t degree, Allowances allowances) {
+  Cut cut;
+  for (std::int64_t const prime : list_prime_factors(degree)) {
+    if (cut.empty() || (cut.size() < 3 && draws.chance())) {
+      cut.push_back({prime, allowances.any_cut && draws.chance(3) ? draw_blocks(draws) : Blocks{}});
+      std::swap(cut.back(), cut[draws.int_between(0, cut.size() - 1)]);
+    } else {
+      cut.back().degree *= prime;
+    }
+  }
+  return cut;
 }
 
 Activation draw_activation(Draws& draws) {

@@ -26,6 +26,9 @@ auto from_draws(Make make) {
 template <typename Attrs>
 concept BuiltInAttrs = OperatorAlternative<Attrs> && OperatorAttrs<Attrs>;
 
+/// With `Cuts::ANY`, also in blocks and with empty pieces.
+rc::Gen<ParallelTensorShape> parallel_shapes(Allowances allowances);
+
 /// Of any built-in operator but the four parallel ones.
 rc::Gen<Application> applications(Sizes sizes = Sizes::ANY);
 
@@ -59,6 +62,8 @@ rc::Gen<MeshLayout> layouts_of(TensorShape const& tensor, Mesh const& mesh);
 
 SHARDWISE_DECLARE_ARBITRARY(TensorShape);
 SHARDWISE_DECLARE_ARBITRARY(ParallelTensorShape);
+SHARDWISE_DECLARE_ARBITRARY(Cut);
+SHARDWISE_DECLARE_ARBITRARY(Allowances);
 SHARDWISE_DECLARE_ARBITRARY(Activation);
 SHARDWISE_DECLARE_ARBITRARY(Window);
 SHARDWISE_DECLARE_ARBITRARY(Mesh);

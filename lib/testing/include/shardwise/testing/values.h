@@ -35,13 +35,18 @@ constexpr auto enum_names(Sizes) {
 
 struct QueryOptions {
   /// What a query may need. It asks for no more than it does need.
-  Halos halos = Halos::FORBID;
+  Allowances allowances{};
   std::int64_t max_tasks = 8;
   Sizes sizes = Sizes::ANY;
 };
 
 TensorShape draw_tensor_shape(Draws& draws);
-ParallelTensorShape draw_parallel_shape(Draws& draws);
+/// Cuts may be nested, and with `Cuts::ANY` also in blocks or with empty pieces.
+ParallelTensorShape draw_parallel_shape(Draws& draws, Allowances allowances = {});
+/// Equal or not, and more than one.
+Blocks draw_blocks(Draws& draws);
+/// Into `degree` pieces. It may be nested, and with `Cuts::ANY` also in blocks.
+Cut draw_cut(Draws& draws, std::int64_t degree, Allowances allowances = {});
 Activation draw_activation(Draws& draws);
 /// No attribute is above `largest`.
 Window draw_window(Draws& draws, std::int64_t largest = 4);
