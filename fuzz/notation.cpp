@@ -20,10 +20,12 @@ extern "C" int LLVMFuzzerTestOneInput(std::uint8_t const* data, std::size_t size
       layout && parse_dtensor_placements(to_dtensor_placements(*layout).value(), tensor, mesh) != layout) {
     std::abort();
   }
-  if (Parsed<MeshLayout> const layout = parse_partition_spec(text, tensor, mesh, names);
-      layout &&
-      parse_partition_spec(to_partition_spec(*layout, names).value(), tensor, mesh, names) != layout) {
-    std::abort();
+  if (Parsed<MeshLayout> const layout = parse_partition_spec(text, tensor, mesh, names)) {
+    // Uneven pieces are read, but not written.
+    if (Parsed<std::string> const spec = to_partition_spec(*layout, names);
+        spec && parse_partition_spec(*spec, tensor, mesh, names) != layout) {
+      std::abort();
+    }
   }
   return 0;
 }

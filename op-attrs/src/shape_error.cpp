@@ -119,8 +119,8 @@ constexpr Sentence SENTENCES[] = {
      "into {b}.\n"
      "Put fewer mesh axes on it."},
     {OUT_OF_MESH_ORDER, "out_of_mesh_order",
-     "in {place}, a mesh axis overtakes another, but operators run with cuts in the mesh's "
-     "order.\nReshard it first."},
+     "in {place}, a mesh axis overtakes another, but DTensor cuts in the mesh's order, and no "
+     "split_factor is known to give these pieces.\nReshard it first."},
     {COMMUNICATES, "communicates",
      "a parallel operator moves data between devices, so it has no {subject}.\nUse a reshard plan "
      "instead."},

@@ -12,6 +12,15 @@ constexpr Placement COPY = Placement::copy();
 constexpr Placement SUM = Placement::sum();
 constexpr Placement ROWS = Placement::shard(0);
 constexpr Placement COLUMNS = Placement::shard(1);
+constexpr Placement ROWS_FIRST{PlacementKind::SHARD, 0, 1};
+
+constexpr Placement rows_in(int blocks) {
+  return Placement::shard(0, {blocks});
+}
+
+Blocks unequal_blocks() {
+  return make_blocks(std::array<std::int64_t, 3>{32, 16, 16}).value();
+}
 
 MeshLayout on_mesh(Placements const& placements) {
   return {whole("f32[64, 32]"), {2, 4}, placements};
@@ -33,19 +42,49 @@ TEST_CASE("MeshLayout") {
   }
   SUBCASE("fixes which device holds which piece") {
     CHECK(get_device_piece(on_mesh({ROWS, ROWS}), 5).box[0] == Range{40, 48});
-    CHECK(get_device_piece(on_mesh({ROWS, {PlacementKind::SHARD, 0, 1}}), 5).box[0] == Range{24, 32});
+    CHECK(get_device_piece(on_mesh({ROWS, ROWS_FIRST}), 5).box[0] == Range{24, 32});
   }
-  SUBCASE("refuses axes that would cut otherwise than one cut does") {
-    CHECK(code_of(get_parallel_shape({whole("f32[10]"), {2, 2}, {ROWS, ROWS}})) == "cannot_shard");
+  SUBCASE("cuts once for each axis") {
+    CHECK(get_parallel_shape({whole("f32[10]"), {2, 2}, {ROWS, ROWS}}) == parallel("f32[10/2/2]"));
     CHECK(get_parallel_shape({whole("f32[11]"), {2, 2}, {ROWS, ROWS}}) == parallel("f32[11/4]"));
+  }
+  SUBCASE("may leave a device nothing") {
+    CHECK(get_device_piece({whole("f32[9]"), {4}, {ROWS}}, 3).box[0] == Range{9, 9});
+  }
+  SUBCASE("cuts in blocks") {
+    MeshLayout const packed{whole("f32[24]"), {2, 2}, {rows_in(3), rows_in(3)}};
+    CHECK(get_parallel_shape(packed) == parallel("f32[3*8/4]"));
+    CHECK(get_device_piece(packed, 1).box.runs(0) == Runs{{2, 4}, {10, 12}, {18, 20}});
+    CHECK(get_device_piece(on_mesh({COPY, Placement::shard(0, unequal_blocks())}), 1).box.runs(0) ==
+          Runs{{8, 16}, {36, 40}, {52, 56}});
+  }
+  SUBCASE("takes six axes") {
+    CHECK(get_parallel_shape({whole("f32[64]"), Mesh::filled(6, 2), Placements::filled(6, ROWS)}) ==
+          parallel("f32[64/64]"));
+    CHECK(code_of(validate(Mesh::filled(7, 2))) == "too_large");
+  }
+  SUBCASE("is simplified only where the pieces stay") {
+    CHECK(simplify(on_mesh({rows_in(4), ROWS})) == on_mesh({ROWS, ROWS_FIRST}));
+    CHECK(simplify(on_mesh({rows_in(2), ROWS})) == on_mesh({rows_in(2), ROWS}));
+    CHECK(simplify({whole("f32[50257]"), {2, 4}, {rows_in(4), ROWS}}).placements ==
+          Placements{ROWS, ROWS_FIRST});
+    CHECK(simplify({whole("f32[9]"), {2, 4}, {rows_in(4), ROWS}}).placements == Placements{rows_in(4), ROWS});
+    CHECK(simplify({whole("f32[8]"), {1, 2}, {rows_in(2), ROWS}}).placements == Placements{COPY, ROWS});
   }
   SUBCASE("refuses what does not fit the mesh or the tensor") {
     CHECK(code_of(get_parallel_shape(on_mesh({ROWS}))) == "degree_mismatch");
     CHECK(code_of(get_parallel_shape(on_mesh({ROWS, Placement::shard(2)}))) == "invalid_shape");
     CHECK(code_of(get_parallel_shape({whole("f32[8]"), {65536, 65536}, {COPY, COPY}})) == "too_large");
   }
-  SUBCASE("has a gradient with sums and copies swapped") {
+  SUBCASE("refuses blocks that mean nothing") {
+    CHECK(!get_parallel_shape(on_mesh({ROWS, rows_in(0)})));
+    CHECK(!get_parallel_shape(on_mesh({ROWS, {PlacementKind::SUM, 0, 0, {2}}})));
+    CHECK(code_of(get_parallel_shape(on_mesh({ROWS, rows_in(1 << 30)}))) == "too_large");
+  }
+  SUBCASE("has a gradient with sums and copies swapped, if it is floating") {
     CHECK(get_gradient_layout(on_mesh({COPY, ROWS})) == on_mesh({SUM, ROWS}));
+    MeshLayout const mask{whole("bool[8]"), {2}, {COPY}};
+    CHECK(get_gradient_layout(mask) == mask);
   }
 }
 
@@ -66,18 +105,19 @@ std::vector<Range> cut_once_for_each_axis(std::int64_t size, Mesh const& mesh) {
   return pieces;
 }
 
-TEST_CASE("several axes shard one dimension exactly where DTensor's pieces are the same") {
+TEST_CASE("several axes on one dimension keep a plain shape wherever one cut gives the same pieces") {
   for (Mesh const& mesh : {Mesh{2, 2}, Mesh{3, 2}, Mesh{4, 2}, Mesh{2, 4}, Mesh{4, 1}, Mesh{1, 3, 3},
                            Mesh{2, 3, 2}, Mesh{3, 2, 2}}) {
     std::int64_t const devices = get_device_count(mesh);
     for (std::int64_t size = 1; size <= 100; ++size) {
       std::vector<Range> const nested = cut_once_for_each_axis(size, mesh);
-      bool agrees = splits_into(size, devices);
-      for (std::int64_t device = 0; agrees && device < devices; ++device) {
-        agrees = nested[device] == get_piece_range(size, devices, device);
-      }
       MeshLayout const layout{{{size}}, mesh, Placements::filled(mesh.size(), ROWS)};
-      CHECK_MESSAGE(get_parallel_shape(layout).has_value() == agrees, to_string(layout));
+      bool agrees = splits_into(size, devices);
+      for (std::int64_t device = 0; device < devices; ++device) {
+        CHECK_MESSAGE(get_device_piece(layout, device).box[0] == nested[device], to_string(layout));
+        agrees = agrees && nested[device] == get_piece_range(size, devices, device);
+      }
+      CHECK_MESSAGE((!agrees || get_parallel_shape(layout)->levels.empty()), to_string(layout));
     }
   }
 }
@@ -109,6 +149,27 @@ TEST_CASE("get_reshard_plan") {
   SUBCASE("a slice inside another axis's cut needs a permutation") {
     CHECK(steps({COPY, ROWS}, {ROWS, ROWS}) == "slice on [0] 0, permute on [0,1] 1024");
   }
+  SUBCASE("another spelling of the same pieces needs no step") {
+    CHECK(steps({rows_in(4), ROWS}, {ROWS, ROWS_FIRST}).empty());
+  }
+  SUBCASE("FSDP over a tensor-parallel weight gathers along its own axis alone") {
+    CHECK(steps({rows_in(4), ROWS}, {COPY, ROWS}) == "all_gather on [0] 1024");
+    CHECK(steps({SUM, ROWS}, {rows_in(4), ROWS}) == "reduce_scatter on [0] 1024");
+  }
+  SUBCASE("gathering the first cut leaves blocks") {
+    CHECK(steps({ROWS, ROWS}, {COPY, rows_in(2)}) == "all_gather on [0] 1024");
+  }
+  SUBCASE("other blocks take an all-to-all, in which a device may keep nothing") {
+    CHECK(steps({COPY, ROWS}, {COPY, rows_in(4)}) == "all_to_all on [1] 1536");
+    CHECK(steps({COLUMNS, ROWS}, {COLUMNS, rows_in(2)}) == "all_to_all on [1] 1024");
+  }
+  SUBCASE("six axes change dimension with one all-to-all each, and a permutation") {
+    MeshLayout const by_rows{whole("f32[64, 64]"), Mesh::filled(6, 2), Placements::filled(6, ROWS)};
+    ReshardPlan const plan =
+        get_reshard_plan(by_rows, {by_rows.tensor, by_rows.mesh, Placements::filled(6, COLUMNS)}).value();
+    CHECK(plan.steps.size() == 7);
+    CHECK(plan.bytes == 6 * 128 + 256);
+  }
   SUBCASE("the slow link carries the smaller pieces") {
     std::array const first_is_slow{Link{1e9, 0}, Link{1e11, 0}};
     std::array const second_is_slow{Link{1e11, 0}, Link{1e9, 0}};
@@ -127,6 +188,18 @@ TEST_CASE("get_reshard_plan") {
   }
 }
 
+TEST_CASE("find_reshard_step") {
+  auto const find = [](Placements const& from, Placements const& to) {
+    return find_reshard_step(on_mesh(from), on_mesh(to)).value();
+  };
+  CHECK(find({SUM, COPY}, {COPY, COPY}) ==
+        ReshardStep{Collective::ALL_REDUCE, {0}, {COPY, COPY}, 8192, 8192});
+  CHECK(find({ROWS, ROWS}, {ROWS, ROWS_FIRST}).value().collective == Collective::PERMUTE);
+  CHECK(find({ROWS, ROWS}, {COPY, rows_in(2)}).value().collective == Collective::ALL_GATHER);
+  CHECK(!find({ROWS, ROWS}, {COPY, ROWS}));
+  CHECK(!find({rows_in(4), ROWS}, {ROWS, ROWS_FIRST}));
+}
+
 TEST_CASE("an operator's layouts on a mesh") {
   std::vector const operands{whole("f32[64, 32]"), whole("f32[32, 32]")};
   SUBCASE("each axis splits rows, the contraction, columns, either operand's terms, or nothing") {
@@ -137,15 +210,146 @@ TEST_CASE("an operator's layouts on a mesh") {
     std::vector const inputs{on_mesh({ROWS, COLUMNS}), MeshLayout{operands[1], {2, 4}, {COPY, ROWS}}};
     CHECK(find_layout(BatchMatmulAttrs{}, inputs)->outputs[0] == on_mesh({ROWS, SUM}));
   }
-  SUBCASE("cuts out of the mesh's order must be resharded first") {
-    std::vector const inputs{on_mesh({ROWS, {PlacementKind::SHARD, 0, 1}})};
-    CHECK(find_layout(NoopAttrs{}, inputs).error().problem == Problem::OUT_OF_MESH_ORDER);
+  SUBCASE("axes may cut in any order, if the operands agree") {
+    std::vector inputs{on_mesh({ROWS, ROWS_FIRST}), on_mesh({rows_in(4), ROWS})};
+    OperatorLayout const layout = find_layout(ElementBinaryAttrs{}, inputs).value();
+    CHECK(layout.outputs[0] == inputs[0]);
+    CHECK(get_device_task(layout, 1) == 2);
+    inputs[1] = on_mesh({ROWS, ROWS});
+    CHECK(find_layout(ElementBinaryAttrs{}, inputs).error().problem == Problem::MESH_AXES_DISAGREE);
+  }
+  SUBCASE("derived weights are cut once for each axis") {
+    std::vector const inputs{on_mesh({COPY, COPY})};
+    CHECK(find_layout(LinearAttrs{.out_channels = 18}, inputs, Cuts::ANY)->outputs[0].placements ==
+          Placements{COLUMNS, COLUMNS});
   }
   SUBCASE("equal degrees on different axes do not belong together") {
     std::vector<MeshLayout> const inputs{{operands[0], {2, 2}, {ROWS, COPY}},
                                          {operands[0], {2, 2}, {COPY, ROWS}}};
     CHECK(find_layout(ElementBinaryAttrs{}, inputs).error().problem == Problem::MESH_AXES_DISAGREE);
   }
+}
+
+/// The first output's placements in each listed layout whose first input has these.
+std::vector<Placements> list_outputs(Operator const& op, std::vector<TensorShape> const& inputs,
+                                     Mesh const& mesh, Placements const& first,
+                                     Allowances allowances = Cuts::ANY,
+                                     std::vector<BlockChoice> const& blocks = {}) {
+  std::vector<Placements> outputs;
+  std::vector const layouts = get_valid_layouts(op, inputs, mesh, allowances, blocks).value();
+  for (OperatorLayout const& layout : layouts) {
+    CHECK(find_layout(op, layout.inputs, allowances) == layout);
+    CHECK(std::count(layouts.begin(), layouts.end(), layout) == 1);
+    if (layout.inputs[0].placements == first) {
+      outputs.push_back(layout.outputs[0].placements);
+    }
+  }
+  return outputs;
+}
+
+TEST_CASE("an operator's layouts with more allowed") {
+  using Listed = std::vector<Placements>;
+  SUBCASE("empty pieces and nested cuts") {
+    for (char const* const shape : {"f32[3]", "f32[10]"}) {
+      CHECK(list_outputs(NoopAttrs{}, {whole(shape)}, {2, 2}, {ROWS, ROWS}) == Listed{{ROWS, ROWS}});
+      CHECK(list_outputs(NoopAttrs{}, {whole(shape)}, {2, 2}, {ROWS, ROWS}, {}).empty());
+    }
+  }
+  SUBCASE("a pool's output is nested although its input need not be") {
+    Pool1DAttrs const pool{.pool_type = PoolOp::MAX, .kernel = {3}, .stride = {1}};
+    Placement const length = Placement::shard(2);
+    std::vector<MeshLayout> const inputs{{whole("f32[1, 1, 12]"), {2, 2}, {length, length}}};
+    OperatorLayout const layout = find_layout(pool, inputs, Allowances::all()).value();
+    CHECK(get_parallel_shape(layout.outputs[0]) == parallel("f32[1, 1, 10/2/2]"));
+    CHECK(layout.grid.get_cut(layout.grid_axes[0]) == Cut{{2}, {2}});
+  }
+  SUBCASE("a batch and a sequence become tokens, whichever axis cuts which") {
+    std::vector const inputs{whole("f32[6, 8]")};
+    ReshapeAttrs const to_tokens{{48}};
+    CHECK(list_outputs(to_tokens, inputs, {2, 4}, {ROWS, COLUMNS}) == Listed{{ROWS, rows_in(3)}});
+    CHECK(list_outputs(to_tokens, inputs, {4, 2}, {COLUMNS, ROWS}) == Listed{{rows_in(3), ROWS_FIRST}});
+    CHECK(list_outputs(ReshapeAttrs{{6, 8}}, {whole("f32[48]")}, {2, 4}, {ROWS, rows_in(3)}) ==
+          Listed{{ROWS, COLUMNS}});
+  }
+  SUBCASE("packed parts, equal or not") {
+    Placement const packed = Placement::shard(0, unequal_blocks());
+    CHECK(list_outputs(SplitAttrs{0, {32, 16, 16}}, {whole("f32[64]")}, {2, 2}, {packed, packed}) ==
+          Listed{{ROWS, ROWS}});
+    CHECK(list_outputs(ConcatAttrs{0}, {whole("f32[8]"), whole("f32[8]")}, {2, 2}, {ROWS, ROWS}) ==
+          Listed{{rows_in(2), rows_in(2)}});
+  }
+  SUBCASE("a layer is packed on request") {
+    LinearAttrs const layer{.out_channels = 64, .use_bias = false};
+    std::vector const inputs{whole("f32[8, 4]")};
+    int const channels = get_signature(layer, inputs)->outputs[0].axes[1].factor;
+    Listed const outputs =
+        list_outputs(layer, inputs, {2}, {COPY}, Cuts::ANY, {{channels, unequal_blocks()}});
+    CHECK(std::count(outputs.begin(), outputs.end(), Placements{Placement::shard(1, unequal_blocks())}) == 1);
+    CHECK(!get_valid_layouts(layer, inputs, {2}, Cuts::ANY, std::vector<BlockChoice>{{9, {2}}}));
+  }
+  SUBCASE("causal attention's queries in blocks") {
+    std::vector const inputs(3, whole("f32[1, 2, 64, 4]"));
+    std::vector const layouts =
+        get_valid_layouts(AttentionAttrs{.causal = true}, inputs, {2}, Cuts::ANY).value();
+    CHECK(std::any_of(layouts.begin(), layouts.end(), [](OperatorLayout const& layout) {
+      return layout.outputs[0].placements[0].shards(2) && layout.outputs[0].placements[0].blocks.count > 1;
+    }));
+  }
+  SUBCASE("more tasks than key heads") {
+    std::vector const inputs{whole("f32[1, 8, 5, 3]"), whole("f32[1, 2, 5, 3]"), whole("f32[1, 2, 5, 3]")};
+    CHECK(list_outputs(AttentionAttrs{}, inputs, {2, 4}, {COLUMNS, COLUMNS}, {}) ==
+          Listed{{COLUMNS, COLUMNS}});
+    MeshLayout const keys{inputs[1], {4, 2}, {COPY, COLUMNS}};
+    MeshLayout const queries{inputs[0], {4, 2}, {COLUMNS, {PlacementKind::SHARD, 1, 1}}};
+    CHECK(find_layout(AttentionAttrs{}, std::vector{queries, keys, keys})->outputs[0] == queries);
+    CHECK(!find_layout(AttentionAttrs{},
+                       std::vector{MeshLayout{inputs[0], {4, 2}, {COLUMNS, COLUMNS}}, keys, keys}));
+  }
+  SUBCASE("exchanges") {
+    std::vector const inputs{whole("f32[4, 8]")};
+    CHECK(list_outputs(SoftmaxAttrs{.dim = 1}, inputs, {2, 2}, {ROWS, COLUMNS}, Exchanges::ALLOW) ==
+          Listed{{ROWS, COLUMNS}});
+    CHECK(list_outputs(SoftmaxAttrs{.dim = 1}, inputs, {2, 2}, {ROWS, COLUMNS}).empty());
+  }
+}
+
+TEST_CASE("a table gives the plans' times") {
+  TensorShape const tensor = whole("f32[12, 5]");
+  Mesh const mesh{2, 3, 2};
+  std::array const links{Link{10, 1}, Link{100, 0.5}, Link{1000, 0}};
+  ReshardTable table = ReshardTable::create(tensor, mesh, links).value();
+  std::vector<MeshLayout> layouts;
+  // Each layout is priced as soon as it is found, so that new roles meet a table that is in use.
+  for (Placement const& first : {COPY, ROWS, SUM, rows_in(3)}) {
+    for (Placement const& second : {ROWS, COLUMNS, rows_in(2)}) {
+      for (Placement const& third : {COPY, ROWS, COLUMNS}) {
+        MeshLayout const to = layouts.emplace_back(MeshLayout{tensor, mesh, {first, second, third}});
+        int const number = table.find(to.placements).value();
+        CHECK(table.find(simplify(to).placements) == number);
+        for (MeshLayout const& from : layouts) {
+          CHECK(table.get_seconds(table.find(from.placements).value(), number) ==
+                doctest::Approx(get_reshard_plan(from, to, links)->seconds));
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("mesh values print, hash and have JSON") {
+  MeshLayout const packed = on_mesh({Placement::shard(0, unequal_blocks()), ROWS_FIRST});
+  CHECK(fmt::format("{}", packed) == "f32[64, 32] on 2x4: [shard(0, blocks 2+1+1), shard(0, overtakes 1)]");
+  CHECK(fmt::format("{} {}", packed.mesh, Link{8, 0.5}) == "[2,4] {bytes_per_second=8, latency_seconds=0.5}");
+  CHECK(read_json<Link>(write_json(Link{8, 0.5})) == Link{8, 0.5});
+
+  OperatorLayout const layout = find_layout(NoopAttrs{}, std::vector{packed}, Cuts::ANY).value();
+  OperatorLayout const plain = find_layout(NoopAttrs{}, std::vector{on_mesh({ROWS, SUM})}).value();
+  CHECK(read_json<OperatorLayout>(write_json(layout)) == layout);
+  CHECK(std::hash<OperatorLayout>{}(layout) != std::hash<OperatorLayout>{}(plain));
+
+  std::string const of_first_release =
+      R"([{"dim":0,"kind":"shard","overtakes":0},{"dim":0,"kind":"sum","overtakes":0}])";
+  CHECK(dump_json(write_json(Placements{ROWS, SUM})) == of_first_release);
+  CHECK(read_json<Placements>(parse_json(of_first_release).value()) == Placements{ROWS, SUM});
 }
 
 TEST_CASE("layouts as text") {
@@ -161,12 +365,34 @@ TEST_CASE("layouts as text") {
                                    "[Replicate(), Replicate()] x"}) {
       CHECK_MESSAGE(!parse_dtensor_placements(text, tensor, {2, 4}), text);
     }
-    CHECK(!to_dtensor_placements(on_mesh({ROWS, {PlacementKind::SHARD, 0, 1}})));
+  }
+  SUBCASE("DTensor's blocks") {
+    CHECK(to_dtensor_placements(on_mesh({ROWS, ROWS_FIRST})) ==
+          "[_StridedShard(0, split_factor=4), Shard(0)]");
+    for (char const* const text : {"[_StridedShard(0, split_factor=4), Shard(0)]",
+                                   "(_StridedShard(dim=0, sf=4), Shard(dim=0))", "[_S(0, 4), S(0)]"}) {
+      CHECK_MESSAGE(parse_dtensor_placements(text, tensor, {2, 4}) == on_mesh({rows_in(4), ROWS}), text);
+    }
+    for (char const* const text : {"[_S(0, 0), R]", "[_S(0, 4294967298), R]", "[S(0, 2), R]"}) {
+      CHECK_MESSAGE(!parse_dtensor_placements(text, tensor, {2, 4}), text);
+    }
+    CHECK(!to_dtensor_placements({whole("f32[9]"), {2, 4}, {ROWS, ROWS_FIRST}}));
+    CHECK(!to_dtensor_placements(on_mesh({COPY, Placement::shard(0, unequal_blocks())})));
+  }
+  SUBCASE("JAX takes only equal pieces in one block") {
+    CHECK(to_partition_spec(on_mesh({rows_in(4), ROWS}), names) == R"(P(('it\'s', 'data'), None))");
+    CHECK(!to_partition_spec(on_mesh({rows_in(2), COPY}), names));
+    CHECK(!to_partition_spec({whole("f32[11]"), {2, 4}, {ROWS, COPY}}, names));
+  }
+  SUBCASE("an uneven spec is read only where one cut gives the same pieces") {
+    CHECK(parse_partition_spec(R"(P(('data', "it's")))", whole("f32[11]"), {2, 2}, names)->placements ==
+          Placements{ROWS, ROWS});
+    CHECK(!parse_partition_spec(R"(P(('data', "it's")))", whole("f32[10]"), {2, 2}, names));
   }
   SUBCASE("JAX") {
     CHECK(to_partition_spec(on_mesh({COLUMNS, SUM}), names) == R"(P(None, 'data', unreduced={'it\'s'}))");
     CHECK(parse_partition_spec(R"(PartitionSpec(("it's", 'data'),))", tensor, {2, 4}, names) ==
-          on_mesh({ROWS, {PlacementKind::SHARD, 0, 1}}));
+          on_mesh({ROWS, ROWS_FIRST}));
     for (char const* const text : {"P('model')", "P('data', 'data')", "P(None, None, None)", "P('data"}) {
       CHECK_MESSAGE(!parse_partition_spec(text, tensor, {2, 4}, names), text);
     }

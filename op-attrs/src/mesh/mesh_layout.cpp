@@ -2,7 +2,29 @@
 
 #include <shardwise/op-attrs/describing.h>
 
+#include "mesh/axis_cuts.h"
+
 namespace shardwise {
+namespace {
+
+void drop_unit_axes(MeshLayout& layout) {
+  for (int dim = 0; dim < layout.tensor.rank(); ++dim) {
+    MeshAxes order;
+    for (int const axis : get_cut_order(layout.placements, dim)) {
+      if (layout.mesh[axis] > 1) {
+        order.push_back(axis);
+      }
+    }
+    set_cut_order(layout.placements, dim, order);
+  }
+  for (int axis = 0; axis < layout.mesh.size(); ++axis) {
+    if (layout.mesh[axis] == 1) {
+      layout.placements[axis] = Placement::copy();
+    }
+  }
+}
+
+}  // namespace
 
 Status validate(Mesh const& mesh) {
   if (mesh.overflowed()) {
@@ -44,28 +66,16 @@ MeshAxes get_cut_order(Placements const& placements, int dim) {
 void set_cut_order(Placements& placements, int dim, MeshAxes const& order) {
   for (int const* axis = order.begin(); axis != order.end(); ++axis) {
     auto const overtaken = std::count_if(axis, order.end(), [&](int later) { return later < *axis; });
-    placements[*axis] = {PlacementKind::SHARD, dim, static_cast<int>(overtaken)};
+    placements[*axis] = {PlacementKind::SHARD, dim, static_cast<int>(overtaken), placements[*axis].blocks};
   }
 }
 
-MeshLayout without_unit_axes(MeshLayout layout) {
-  if (!layout.mesh.contains(1)) {
-    return layout;
+MeshLayout simplify(MeshLayout layout) {
+  if (layout.mesh.contains(1)) {
+    drop_unit_axes(layout);
   }
-  Placements const given = layout.placements;
-  for (int dim = 0; dim < layout.tensor.rank(); ++dim) {
-    MeshAxes order;
-    for (int const axis : get_cut_order(given, dim)) {
-      if (layout.mesh[axis] > 1) {
-        order.push_back(axis);
-      }
-    }
-    set_cut_order(layout.placements, dim, order);
-  }
-  for (int axis = 0; axis < layout.mesh.size(); ++axis) {
-    if (layout.mesh[axis] == 1) {
-      layout.placements[axis] = Placement::copy();
-    }
+  for (int dim = 0; has_blocks(layout.placements) && dim < layout.tensor.rank(); ++dim) {
+    reorder_without_blocks(layout, dim);
   }
   return layout;
 }
@@ -80,12 +90,14 @@ Result<ParallelTensorShape> get_parallel_shape(MeshLayout const& layout) {
   }
   ParallelTensorShape shape = lift_to_parallel(layout.tensor);
   std::array<int, MAX_RANK> cuts{};
+  IndexSet nested_or_in_blocks;
   for (int axis = 0; axis < layout.mesh.size(); ++axis) {
-    auto const [kind, dim, overtakes] = layout.placements[axis];
+    auto const& [kind, dim, overtakes, blocks] = layout.placements[axis];
     SHARDWISE_TRY(require_known("a placement's kind", kind));
     if (kind != PlacementKind::SHARD) {
-      if (dim != 0 || overtakes != 0) {
-        return refuse(Problem::ATTRIBUTE_NOT_APPLICABLE, "a placement's dim");
+      if (dim != 0 || overtakes != 0 || blocks != Blocks{}) {
+        return refuse(Problem::ATTRIBUTE_NOT_APPLICABLE,
+                      blocks != Blocks{} ? Label{"a placement's blocks"} : Label{"a placement's dim"});
       }
       (kind == PlacementKind::SUM ? shape.sum_degree.value : shape.discard_copy_degree.value) *=
           layout.mesh[axis];
@@ -99,41 +111,30 @@ Result<ParallelTensorShape> get_parallel_shape(MeshLayout const& layout) {
       return refuse(Problem::ATTRIBUTE_TOO_BIG, "overtakes", overtakes, cuts[dim] - 1);
     }
     shape.dims[dim].degree *= layout.mesh[axis];
+    if (blocks != Blocks{}) {
+      SHARDWISE_TRY(validate(Cut{{layout.mesh[axis], blocks}}));
+      nested_or_in_blocks.insert(dim);
+    } else if (cuts[dim] > 1 && shape.dims[dim].size % shape.dims[dim].degree != 0) {
+      nested_or_in_blocks.insert(dim);
+    }
   }
-  SHARDWISE_TRY(validate(shape));
-
-  for (int dim = 0; dim < shape.rank(); ++dim) {
-    if (cuts[dim] < 2) {
-      continue;
-    }
-    // Once there are two pieces, a later cut matches the flat one only if it divides a full piece evenly, and
-    // cuts the short last piece at the same step.
-    auto const [size, degree] = shape.dims[dim];
-    std::int64_t pieces = 1;
-    for (int const axis : get_cut_order(layout.placements, dim)) {
-      std::int64_t const ways = layout.mesh[axis];
-      std::int64_t const full = ceil_div(size, pieces);
-      std::int64_t const last = size - (pieces - 1) * full;
-      if (pieces > 1 && ways > 1 && (full % ways != 0 || last < 1 || ceil_div(last, ways) != full / ways)) {
-        return refuse_at({"the tensor", -1, dim}, Problem::NESTED_CUTS_DIFFER, {}, size, degree);
-      }
-      pieces *= layout.mesh[axis];
-    }
+  SHARDWISE_TRY(validate(shape, Cuts::ANY));
+  for (int const dim : nested_or_in_blocks) {
+    Cut const cut = get_nested_cut(layout, get_cut_order(layout.placements, dim));
+    set_cut(shape, dim, simplify(shape.dims[dim].size, cut));
   }
   return shape;
 }
 
 Piece get_device_piece(MeshLayout const& layout, std::int64_t device) {
   Mesh const position = unravel(device, layout.mesh);
-  Piece piece;
+  Piece piece{get_whole_box(layout.tensor.dims)};
   for (int dim = 0; dim < layout.tensor.rank(); ++dim) {
-    std::int64_t index = 0;
-    std::int64_t degree = 1;
-    for (int const axis : get_cut_order(layout.placements, dim)) {
-      index = index * layout.mesh[axis] + position[axis];
-      degree *= layout.mesh[axis];
+    if (MeshAxes const order = get_cut_order(layout.placements, dim); !order.empty()) {
+      std::int64_t const size = layout.tensor.dims[dim];
+      piece.box.set_runs(dim, get_runs(size, simplify(size, get_nested_cut(layout, order)),
+                                       get_index_along(layout.mesh, order, position)));
     }
-    piece.box.push_back(get_piece_range(layout.tensor.dims[dim], degree, index));
   }
   for (int axis = 0; axis < layout.mesh.size(); ++axis) {
     if (PlacementKind const kind = layout.placements[axis].kind; kind != PlacementKind::SHARD) {
@@ -146,31 +147,28 @@ Piece get_device_piece(MeshLayout const& layout, std::int64_t device) {
 
 MeshLayout get_gradient_layout(MeshLayout layout) {
   for (Placement& placement : layout.placements) {
-    if (placement.kind != PlacementKind::SHARD) {
+    if (placement.kind != PlacementKind::SHARD && is_floating(layout.tensor.dtype)) {
       placement = placement.kind == PlacementKind::SUM ? Placement::copy() : Placement::sum();
     }
   }
   return layout;
 }
 
-std::string to_string(Placements const& placements) {
-  std::string text;
-  for (Placement const& placement : placements) {
-    text += (text.empty() ? "" : ", ") + std::string{to_string(placement.kind)};
-    if (placement.kind == PlacementKind::SHARD) {
-      text += '(' + std::to_string(placement.dim) +
-              (placement.overtakes != 0 ? ", overtakes " + std::to_string(placement.overtakes) : "") + ')';
-    }
+std::string to_string(Placement const& placement) {
+  if (placement.kind != PlacementKind::SHARD) {
+    return std::string{to_string(placement.kind)};
   }
-  return text;
+  return fmt::format("shard({}{}{})", placement.dim,
+                     is_one_block(placement.blocks) ? "" : fmt::format(", blocks {}", placement.blocks),
+                     placement.overtakes == 0 ? "" : fmt::format(", overtakes {}", placement.overtakes));
+}
+
+std::string to_string(Placements const& placements) {
+  return fmt::format("{}", fmt::join(placements, ", "));
 }
 
 std::string to_string(MeshLayout const& layout) {
-  std::string sizes;
-  for (std::int64_t const size : layout.mesh) {
-    sizes += (sizes.empty() ? "" : "x") + std::to_string(size);
-  }
-  return to_string(layout.tensor) + " on " + sizes + ": [" + to_string(layout.placements) + ']';
+  return fmt::format("{} on {}: [{}]", layout.tensor, fmt::join(layout.mesh, "x"), layout.placements);
 }
 
 }  // namespace shardwise

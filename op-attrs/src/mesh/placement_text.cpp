@@ -2,15 +2,16 @@
 
 #include <fmt/format.h>
 
+#include <shardwise/op-attrs/describing.h>
+
+#include "mesh/axis_cuts.h"
 #include "scanner.h"
 
 namespace shardwise {
 namespace {
 
 Parsed<MeshLayout> validated(MeshLayout const& layout) {
-  if (Result<ParallelTensorShape> const shape = get_parallel_shape(layout); !shape) {
-    return tl::unexpected{shape.error().message()};
-  }
+  SHARDWISE_TRY(get_parallel_shape(layout));
   return layout;
 }
 
@@ -32,22 +33,42 @@ Parsed<MeshLayout> finish(Scanner& scanner, MeshLayout const& layout) {
   return validated(layout);
 }
 
+/// A Python argument that is a whole number, with or without one of its keywords.
+Parsed<std::int64_t> parse_argument(Scanner& scanner, std::initializer_list<std::string_view> keywords) {
+  if (std::any_of(keywords.begin(), keywords.end(),
+                  [&](std::string_view word) { return scanner.accept(word); })) {
+    SHARDWISE_TRY(scanner.require("="));
+  }
+  return scanner.number();
+}
+
+Parsed<Placement> parse_shard_arguments(Scanner& scanner, int rank, bool is_strided) {
+  SHARDWISE_TRY(scanner.require("("));
+  SHARDWISE_ASSIGN(std::int64_t const dim, parse_argument(scanner, {"dim"}));
+  if (dim < -rank || dim >= rank) {
+    return failure(ErrorCode::INVALID_SHAPE,
+                   fmt::format("Shard({}) names no dimension of a tensor of rank {}", dim, rank));
+  }
+  std::int64_t blocks = 1;
+  if (is_strided && scanner.accept(",")) {
+    SHARDWISE_ASSIGN(blocks, parse_argument(scanner, {"split_factor", "sf"}));
+    SHARDWISE_TRY(require_at_least("split_factor", blocks, 1));
+    if (blocks > MAX_BLOCKS) {
+      return tl::unexpected{Error{refuse(Problem::OVER_LIMIT, "split_factor", MAX_BLOCKS).value()}};
+    }
+  }
+  SHARDWISE_TRY(scanner.require(")"));
+  return Placement::shard(static_cast<int>(dim < 0 ? dim + rank : dim), {static_cast<int>(blocks)});
+}
+
 Parsed<Placement> parse_dtensor_placement(Scanner& scanner, int rank) {
-  if (scanner.accept("Shard") || scanner.accept("S")) {
-    SHARDWISE_TRY(scanner.require("("));
-    if (scanner.accept("dim")) {
-      SHARDWISE_TRY(scanner.require("="));
-    }
-    SHARDWISE_ASSIGN(std::int64_t const dim, scanner.number());
-    if (dim < -rank || dim >= rank) {
-      return tl::unexpected{fmt::format("Shard({}) names no dimension of a tensor of rank {}", dim, rank)};
-    }
-    SHARDWISE_TRY(scanner.require(")"));
-    return Placement::shard(static_cast<int>(dim < 0 ? dim + rank : dim));
+  bool const is_strided = scanner.accept("_StridedShard") || scanner.accept("_S");
+  if (is_strided || scanner.accept("Shard") || scanner.accept("S")) {
+    return parse_shard_arguments(scanner, rank, is_strided);
   }
   bool const is_copy = scanner.accept("Replicate") || scanner.accept("R");
   if (!is_copy && !scanner.accept("Partial") && !scanner.accept("P")) {
-    return scanner.expected("Shard, Replicate or Partial");
+    return scanner.expected("Shard, _StridedShard, Replicate or Partial");
   }
   if (scanner.accept("(")) {
     if (!is_copy && scanner.accept("reduce_op")) {
@@ -61,6 +82,59 @@ Parsed<Placement> parse_dtensor_placement(Scanner& scanner, int rank) {
     }
   }
   return is_copy ? Placement::copy() : Placement::sum();
+}
+
+Parsed<MeshLayout> respell_for_dtensor(MeshLayout layout) {
+  if (std::all_of(layout.placements.begin(), layout.placements.end(), [](Placement const& placement) {
+        return placement.overtakes == 0 && placement.blocks.are_equal();
+      })) {
+    return layout;
+  }
+  layout = simplify(layout);
+  for (Placement const& placement : layout.placements) {
+    if (!placement.blocks.are_equal()) {
+      return failure(ErrorCode::CANNOT_SHARD,
+                     fmt::format("DTensor has only equal blocks, and those of dimension {} are {}",
+                                 placement.dim, placement.blocks));
+    }
+  }
+  for (int dim = 0; dim < layout.tensor.rank(); ++dim) {
+    if (!reorder_as_mesh(layout, dim)) {
+      return tl::unexpected{
+          Error{refuse_at({"the tensor", -1, dim}, Problem::OUT_OF_MESH_ORDER, {}).value()}};
+    }
+  }
+  return layout;
+}
+
+/// Takes a valid layout.
+Parsed<MeshLayout> respell_for_jax(MeshLayout const& given) {
+  MeshLayout const layout = has_blocks(given.placements) ? simplify(given) : given;
+  ParallelTensorShape const shape = *get_parallel_shape(layout);
+  for (int dim = 0; dim < shape.rank(); ++dim) {
+    auto const [size, degree] = shape.dims[dim];
+    if (has_blocks(get_cut(shape, dim))) {
+      return failure(ErrorCode::CANNOT_SHARD, fmt::format("JAX cannot cut dimension {} in blocks", dim));
+    }
+    if (size % degree != 0) {
+      return failure(ErrorCode::CANNOT_SHARD,
+                     fmt::format("JAX takes only equal pieces, and dimension {} of size {} is cut into {}",
+                                 dim, size, degree));
+    }
+  }
+  return layout;
+}
+
+/// Inside a compiled function JAX takes uneven pieces too, but cuts a dimension once for all of its axes.
+Parsed<MeshLayout> require_one_cut(MeshLayout const& layout) {
+  ParallelTensorShape const shape = *get_parallel_shape(layout);
+  if (!shape.levels.empty()) {
+    int const dim = shape.levels[0].dim;
+    auto const [size, degree] = shape.dims[dim];
+    return tl::unexpected{
+        Error{refuse_at({"the tensor", -1, dim}, Problem::NESTED_CUTS_DIFFER, {}, size, degree).value()}};
+  }
+  return layout;
 }
 
 Parsed<void> check_axis_names(std::span<std::string const> names, Mesh const& mesh) {
@@ -108,7 +182,7 @@ class PartitionSpecReader {
     SHARDWISE_TRY(scanner_.require("("));
     SHARDWISE_TRY(parse_list(scanner_, ")",
                              [&] { return scanner_.accept("unreduced") ? read_unreduced() : read_dim(); }));
-    return finish(scanner_, layout_);
+    return finish(scanner_, layout_).and_then(require_one_cut);
   }
 
  private:
@@ -160,18 +234,14 @@ class PartitionSpecReader {
 }  // namespace
 
 Parsed<std::string> to_dtensor_placements(MeshLayout const& layout) {
-  SHARDWISE_TRY(validated(layout));
+  SHARDWISE_ASSIGN(MeshLayout const respelled, validated(layout).and_then(respell_for_dtensor));
   std::string list;
-  for (Placement const& placement : layout.placements) {
-    if (placement.overtakes != 0) {
-      return tl::unexpected{
-          fmt::format("DTensor cuts dimension {} in the order of the mesh's axes, and this layout does not",
-                      placement.dim)};
-    }
+  for (auto const& [kind, dim, overtakes, blocks] : respelled.placements) {
     list += list.empty() ? "" : ", ";
-    list += placement.kind == PlacementKind::SHARD ? fmt::format("Shard({})", placement.dim)
-            : placement.kind == PlacementKind::SUM ? "Partial()"
-                                                   : "Replicate()";
+    list += kind == PlacementKind::COPY  ? "Replicate()"
+            : kind == PlacementKind::SUM ? "Partial()"
+            : is_one_block(blocks)       ? fmt::format("Shard({})", dim)
+                                   : fmt::format("_StridedShard({}, split_factor={})", dim, blocks.count);
   }
   return '[' + list + ']';
 }
@@ -192,17 +262,17 @@ Parsed<MeshLayout> parse_dtensor_placements(std::string_view text, TensorShape c
 }
 
 Parsed<std::string> to_partition_spec(MeshLayout const& layout, std::span<std::string const> axis_names) {
-  SHARDWISE_TRY(validated(layout));
+  SHARDWISE_ASSIGN(MeshLayout const respelled, validated(layout).and_then(respell_for_jax));
   SHARDWISE_TRY(check_axis_names(axis_names, layout.mesh));
   std::string list;
   for (int dim = 0; dim < layout.tensor.rank(); ++dim) {
-    MeshAxes const order = get_cut_order(layout.placements, dim);
+    MeshAxes const order = get_cut_order(respelled.placements, dim);
     std::string const axes = list_axes(order, axis_names);
     list += (dim == 0 ? "" : ", ") + (order.empty() ? "None" : order.size() == 1 ? axes : '(' + axes + ')');
   }
   MeshAxes summed;
   for (int axis = 0; axis < layout.mesh.size(); ++axis) {
-    if (layout.placements[axis].kind == PlacementKind::SUM) {
+    if (respelled.placements[axis].kind == PlacementKind::SUM) {
       summed.push_back(axis);
     }
   }

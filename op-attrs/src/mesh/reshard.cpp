@@ -1,88 +1,119 @@
 #include <shardwise/op-attrs/reshard.h>
 
-#include "mesh/path_search.h"
-#include "mesh/reshard_graph.h"
+#include "mesh/reshard_search.h"
 
 namespace shardwise {
 namespace {
 
-AxisRoles get_roles_between(Placements const& from, Placements const& to) {
-  AxisRoles all;
-  for (int axis = 0; axis < from.size(); ++axis) {
-    auto& roles = all.emplace_back();
-    for (Placement role : {from[axis], to[axis], Placement::copy()}) {
-      role.overtakes = 0;
-      if (!roles.contains(role)) {
-        roles.push_back(role);
-      }
-    }
-  }
-  return all;
-}
-
-/// A way to a layout. Of equally quick ones the shortest wins, and the layouts' order breaks any other tie.
-struct Arrival {
-  double seconds = std::numeric_limits<double>::infinity();
-  int steps = 0;
-  int node = 0;
-  int previous = 0;
-
-  bool operator<(Arrival const& other) const {
-    return seconds != other.seconds ? seconds < other.seconds
-                                    : std::pair{steps, node} < std::pair{other.steps, other.node};
-  }
-};
-
-ReshardPlan find_quickest_plan(ReshardGraph const& graph, Placements const& from, Placements const& to) {
-  std::vector<ReshardGraph::Node> const& nodes = graph.nodes();
-  auto const find = [&](Placements const& placements) {
-    return static_cast<int>(
-        std::find_if(nodes.begin(), nodes.end(),
-                     [&](ReshardGraph::Node const& node) { return node.placements == placements; }) -
-        nodes.begin());
-  };
-  int const start = find(from);
-  int const goal = find(to);
-  PathSearch<Arrival> search{graph.size(), {}};
-  // Gathering to copies and cutting again always works, so the goal is reached.
-  search.run(start, {0, 0, start}, goal, [&](int node, Arrival const& here, auto const& reach) {
-    for (int next = 0; next < graph.size(); ++next) {
-      if (std::optional<ReshardStep> const step =
-              here < search.cost(next) ? graph.find_step(nodes[node], nodes[next]) : std::nullopt) {
-        reach(next, {here.seconds + step->seconds, here.steps + 1, next, node});
-      }
-    }
-  });
-
-  ReshardPlan plan{.steps = std::vector<ReshardStep>(static_cast<std::size_t>(search.cost(goal).steps)),
-                   .seconds = search.cost(goal).seconds};
-  int node = goal;
-  for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) {
-    int const previous = search.cost(node).previous;
-    *step = *graph.find_step(nodes[previous], nodes[node]);
-    plan.bytes += step->bytes;
-    node = previous;
-  }
-  return plan;
-}
-
-}  // namespace
-
-Result<ReshardPlan> get_reshard_plan(MeshLayout const& from, MeshLayout const& to,
-                                     std::span<Link const> links) {
+Status check_ends(MeshLayout const& from, MeshLayout const& to, std::span<Link const> links) {
   SHARDWISE_TRY(get_parallel_shape(from));
   SHARDWISE_TRY(get_parallel_shape(to));
   if (from.tensor != to.tensor || from.mesh != to.mesh) {
     return refuse(Problem::LAYOUTS_UNRELATED, from.mesh != to.mesh ? Label{"meshes"} : Label{"tensors"});
   }
   SHARDWISE_TRY(ReshardGraph::check_links(links, from.mesh));
+  return from.placements == to.placements ? Status{} : ReshardGraph::check_size(from.tensor);
+}
+
+}  // namespace
+
+Result<ReshardPlan> get_reshard_plan(MeshLayout const& from, MeshLayout const& to,
+                                     std::span<Link const> links) {
+  SHARDWISE_TRY(check_ends(from, to, links));
   if (from.placements == to.placements) {
     return ReshardPlan{};
   }
-  SHARDWISE_TRY(ReshardGraph::check_size(from.tensor));
-  Placements const first = without_unit_axes(from).placements;
-  Placements const last = without_unit_axes(to).placements;
-  return find_quickest_plan({from.tensor, from.mesh, get_roles_between(first, last), links}, first, last);
+  ReshardSearch<true> search{from.tensor, from.mesh, links};
+  SHARDWISE_ASSIGN(int const first, search.graph().add(simplify(from).placements));
+  SHARDWISE_ASSIGN(int const last, search.graph().add(simplify(to).placements));
+  return search.find_plan(first, last);
+}
+
+Result<std::optional<ReshardStep>> find_reshard_step(MeshLayout const& from, MeshLayout const& to,
+                                                     std::span<Link const> links) {
+  SHARDWISE_TRY(check_ends(from, to, links));
+  if (from.placements == to.placements) {
+    return std::nullopt;
+  }
+  ReshardGraph graph{from.tensor, from.mesh, links};
+  SHARDWISE_ASSIGN(int const first, graph.add(simplify(from).placements));
+  SHARDWISE_ASSIGN(int const last, graph.add(simplify(to).placements));
+  return graph.find_step(first, last);
+}
+
+class ReshardTable::Paths {
+ public:
+  Paths(TensorShape const& tensor, Mesh const& mesh, std::span<Link const> links)
+      : tensor_(tensor), mesh_(mesh), search_(tensor, mesh, links) {}
+
+  Result<int> find(Placements const& placements) {
+    if (auto const found = numbers_.find(placements); found != numbers_.end()) {
+      return found->second;
+    }
+    MeshLayout const layout{tensor_, mesh_, placements};
+    SHARDWISE_TRY(get_parallel_shape(layout));
+    Placements const simplest = simplify(layout).placements;
+    SHARDWISE_ASSIGN(int const node, search_.graph().add(simplest));
+    int const number = numbers_.try_emplace(simplest, static_cast<int>(rows_.size())).first->second;
+    if (number == std::ssize(rows_)) {
+      rows_.push_back({node});
+    }
+    return numbers_[placements] = number;
+  }
+
+  std::int64_t get_piece_bytes(int layout) const { return search_.graph()[rows_[layout].node].piece_bytes; }
+
+  double get_seconds(int from, int to) {
+    std::vector<double>& answers = rows_[from].answers;
+    if (static_cast<std::size_t>(to) >= answers.size()) {
+      answers.resize(rows_.size(), UNKNOWN);
+    }
+    if (answers[to] == UNKNOWN) {
+      answers[to] = search_.find_seconds(rows_[from].node, rows_[to].node);
+    }
+    return answers[to];
+  }
+
+ private:
+  static constexpr double UNKNOWN = -1;
+
+  /// A layout that `find` has met.
+  struct Row {
+    int node;
+    std::vector<double> answers{};
+  };
+
+  TensorShape tensor_;
+  Mesh mesh_;
+  ReshardSearch<false> search_;
+  std::unordered_map<Placements, int> numbers_;
+  std::vector<Row> rows_;
+};
+
+Result<ReshardTable> ReshardTable::create(TensorShape const& tensor, Mesh const& mesh,
+                                          std::span<Link const> links) {
+  SHARDWISE_TRY(validate(tensor));
+  SHARDWISE_TRY(validate(mesh));
+  SHARDWISE_TRY(ReshardGraph::check_links(links, mesh));
+  SHARDWISE_TRY(ReshardGraph::check_size(tensor));
+  return ReshardTable{std::make_unique<Paths>(tensor, mesh, links)};
+}
+
+ReshardTable::ReshardTable(std::unique_ptr<Paths> paths) : paths_(std::move(paths)) {}
+ReshardTable::ReshardTable(ReshardTable&&) noexcept = default;
+ReshardTable& ReshardTable::operator=(ReshardTable&&) noexcept = default;
+ReshardTable::~ReshardTable() = default;
+
+Result<int> ReshardTable::find(Placements const& placements) {
+  return paths_->find(placements);
+}
+
+double ReshardTable::get_seconds(int from, int to) {
+  return paths_->get_seconds(from, to);
+}
+
+std::int64_t ReshardTable::get_piece_bytes(int layout) const {
+  return paths_->get_piece_bytes(layout);
 }
 
 }  // namespace shardwise

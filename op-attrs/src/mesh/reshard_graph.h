@@ -1,47 +1,153 @@
 #pragma once
 
+#include <unordered_map>
+
 #include <shardwise/op-attrs/reshard.h>
 
 namespace shardwise {
 
-/// The roles that each mesh axis may take.
-using AxisRoles = InlineVector<InlineVector<Placement, MAX_RANK + 2>, MAX_MESH_AXES>;
-
-/// The layouts of a tensor in which each axis has one of its roles, and the single steps between them.
+/// The layouts of a tensor, and the single steps between them. Six axes have too many layouts to list, so
+/// each is made when a search first needs it.
 class ReshardGraph {
  public:
+  static constexpr int NONE = -1;
+  static constexpr int UNKNOWN = -2;
+  /// A role is a placement without its place in the order of cuts. Each axis numbers those that it has met.
+  static constexpr int MAX_ROLES = 128;
+  static constexpr std::uint8_t COPY_ROLE = 0;
+
+  /// As long as a machine word, so that all can be compared at once.
+  using PerAxis = std::array<std::uint8_t, sizeof(std::uint64_t)>;
+  /// What each axis adds to the number of a device's piece, as a code. Where it changes, pieces move.
+  using Numbering = std::array<std::int64_t, MAX_MESH_AXES>;
+
+  struct Spelling {
+    PerAxis roles{};
+    PerAxis levels{};  ///< How many axes cut a sharding axis's dimension before it.
+  };
+
   struct Node {
-    Placements placements;
-    ParallelTensorShape shape;
-    std::int64_t piece_bytes = 0;
-    /// For each sharding axis, how many axes cut its dimension before it, and whether none does after it.
-    std::array<int, MAX_MESH_AXES> level{};
-    std::array<bool, MAX_MESH_AXES> cuts_last{};
+    Spelling spelling;
+    bool has_blocks = false;
+    std::int64_t piece_bytes = 0;  ///< Of the first piece.
+    double least_permutation_seconds = 0;
+    int first_move = NONE;
+    int group = NONE;
+    /// Nodes that spell the same pieces on the same devices form a ring.
+    int next_twin = NONE;
+    Numbering numbering{};
+  };
+
+  /// The collective that gives one axis another role.
+  struct Move {
+    int to;  ///< Or `NONE`, or `UNKNOWN`.
+    int axis;
+    double seconds;
   };
 
   static Status check_links(std::span<Link const> links, Mesh const& mesh);
   static Status check_size(TensorShape const& tensor);
 
   /// Takes a tensor and links that passed those checks.
-  ReshardGraph(TensorShape const& tensor, Mesh const& mesh, AxisRoles const& roles,
-               std::span<Link const> links);
+  ReshardGraph(TensorShape const& tensor, Mesh const& mesh, std::span<Link const> links);
 
-  /// In the order of the roles.
-  std::vector<Node> const& nodes() const { return nodes_; }
+  /// The node of a valid layout that `simplify` leaves as it is.
+  Result<int> add(Placements const& placements);
+
+  MeshLayout get_layout(int node) const { return get_layout(nodes_[node].spelling); }
+  Node const& operator[](int node) const { return nodes_[node]; }
   int size() const { return static_cast<int>(nodes_.size()); }
+  int axis_count() const { return mesh_.size(); }
 
-  std::optional<ReshardStep> find_step(Node const& from, Node const& to) const;
+  /// A change is an axis with a role for it. They are numbered from 0 through all axes.
+  int get_change(int axis, int role) const { return first_role_[axis] + role; }
+  Move find_move(int node, int change);
+  /// Where a search keeps what `find_move` gave for a node, by change. The next call may move it.
+  Move* get_moves(int node) {
+    if (nodes_[node].first_move == NONE) [[unlikely]] {
+      reserve_moves(node);
+    }
+    return &moves_[nodes_[node].first_move];
+  }
+
+  /// The number of the group of nodes that have the same pieces, on whichever devices. Once it is known, so
+  /// are the members' twins and numberings.
+  int get_group(int node) {
+    if (nodes_[node].group == NONE) {
+      find_groups(node);
+    }
+    return nodes_[node].group;
+  }
+  std::span<int const> get_members(int group) const {
+    return {members_.data() + group_starts_[group], members_.data() + group_starts_[group + 1]};
+  }
+
+  /// Of a permutation between two members of a group; 0 between twins.
+  double get_permutation_seconds(int from, int to) const {
+    Node const& before = nodes_[from];
+    double seconds = 0;
+    for (int axis = 0; axis < mesh_.size(); ++axis) {
+      if (before.numbering[axis] != nodes_[to].numbering[axis]) {
+        seconds = std::max(seconds, get_seconds(links_[axis], 1, before.piece_bytes));
+      }
+    }
+    return seconds;
+  }
+
+  /// A move along `axis`, or with `NONE` a permutation. Empty between twins.
+  std::optional<ReshardStep> describe_step(int from, int to, int axis) const;
+  /// Any one step between two nodes, or their twins.
+  std::optional<ReshardStep> find_step(int from, int to);
 
  private:
-  void add_nodes(MeshLayout& layout, AxisRoles const& roles);
-  void add_node(MeshLayout const& layout);
-  std::optional<ReshardStep> find_collective(Node const& from, Node const& to, int axis) const;
-  std::int64_t get_place_value(Node const& node, int axis) const;
-  double get_seconds(int axis, std::int64_t rounds, std::int64_t bytes) const;
+  /// The degree of each dimension, then of sums and of copies.
+  using Degrees = std::array<std::int64_t, MAX_RANK + 2>;
 
+  struct Traffic {
+    Collective collective;
+    std::int64_t rounds;
+    std::int64_t bytes;
+  };
+
+  static double get_seconds(Link link, std::int64_t rounds, std::int64_t bytes) {
+    return static_cast<double>(rounds) * link.latency_seconds +
+           static_cast<double>(bytes) / link.bytes_per_second;
+  }
+
+  Placement const& get_role(Spelling const& spelling, int axis) const {
+    return roles_[first_role_[axis] + spelling.roles[axis]];
+  }
+  Result<int> add_role(int axis, Placement role);
+  MeshLayout get_layout(Spelling const& spelling) const;
+  Degrees get_degrees(Spelling const& spelling) const;
+  bool is_even(Degrees const& degrees) const;
+  PlacedLevels get_cuts(Spelling const& spelling) const;
+  int count_cuts(Spelling const& spelling, int dim, int axes) const;
+
+  int find_node(Spelling const& spelling);
+
+  void reserve_moves(int node);
+  Traffic get_traffic(int from, int to, int axis) const;
+
+  void find_groups(int node);
+  void number_pieces(Node& node, PerAxis const& levels) const;
+  void tell_cuts_apart(std::span<int> members, int first_group);
+  void list_spellings(Spelling const& spelling, int axis, Degrees& left);
+
+  TensorShape tensor_;
   Mesh mesh_;
   std::array<Link, MAX_MESH_AXES> links_{};
+  Link best_link_{1, std::numeric_limits<double>::max()};
+
+  std::vector<Placement> roles_;  ///< Those of the first axis, then of the second, and so on.
+  std::array<int, MAX_MESH_AXES + 1> first_role_{};
+  bool has_blocks_ = false;
+
   std::vector<Node> nodes_;
+  std::unordered_map<std::uint64_t, int> numbers_;
+  std::vector<Move> moves_;
+  std::vector<int> members_;
+  std::vector<int> group_starts_{0};
 };
 
 }  // namespace shardwise

@@ -189,6 +189,9 @@ SHARDWISE_DECLARE_JSON_CODEC(AnyPoolAttrs);
 SHARDWISE_DECLARE_JSON_CODEC(Query);
 SHARDWISE_DECLARE_JSON_CODEC(IndexSet);
 
+struct Placement;
+SHARDWISE_DECLARE_JSON_CODEC(Placement);
+
 /// Attributes have the JSON of an `Operator` that holds them.
 template <Record Attrs>
 requires OperatorAttrs<Attrs> && OperatorAlternative<Attrs>

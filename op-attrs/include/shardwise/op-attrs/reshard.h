@@ -14,7 +14,7 @@ enum class Collective : std::uint8_t {
   ALL_GATHER,      ///< Shard to copy.
   ALL_REDUCE,      ///< Sum to copy.
   REDUCE_SCATTER,  ///< Sum to shard.
-  ALL_TO_ALL,      ///< Shard to a shard of another dimension.
+  ALL_TO_ALL,      ///< Shard to a shard of another dimension, or in other blocks.
   PERMUTE,         ///< The pieces stay as they are, and change devices.
 };
 
@@ -27,12 +27,18 @@ constexpr auto enum_names(Collective) {
 struct Link {
   double bytes_per_second = 1;  ///< For one device in one direction.
   double latency_seconds = 0;
+
+  auto operator<=>(Link const&) const = default;
+  static constexpr auto fields() {
+    return std::tuple{defaulted("bytes_per_second", &Link::bytes_per_second),
+                      defaulted("latency_seconds", &Link::latency_seconds)};
+  }
 };
 
 struct ReshardStep {
   Collective collective = Collective::SLICE;
   MeshAxes axes{};         ///< One, except in a permutation.
-  Placements after{};      ///< The layout that the step leaves.
+  Placements after{};      ///< The layout that the step leaves, simplified.
   std::int64_t bytes = 0;  ///< What a device with a largest piece sends, by the ring algorithms.
   double seconds = 0;      ///< The ring's rounds times the latency, plus the bytes over the rate.
 
@@ -62,8 +68,13 @@ struct ReshardPlan {
 Result<ReshardPlan> get_reshard_plan(MeshLayout const& from, MeshLayout const& to,
                                      std::span<Link const> links = {});
 
+/// The one step that leads from one layout to another, quickest or not. Empty if there is none, or if none is
+/// needed.
+Result<std::optional<ReshardStep>> find_reshard_step(MeshLayout const& from, MeshLayout const& to,
+                                                     std::span<Link const> links = {});
+
 /// The times of `get_reshard_plan` between many layouts of one tensor, for a planner that prices every pair.
-/// The table works out each step once, and remembers each answer.
+/// The table works out each step once, and remembers each answer. It is quickest if every `find` comes first.
 class ReshardTable {
  public:
   static Result<ReshardTable> create(TensorShape const& tensor, Mesh const& mesh,
@@ -74,7 +85,7 @@ class ReshardTable {
   ~ReshardTable();
 
   /// The number of a valid layout. Layouts that put the same pieces on the same devices share it.
-  Result<int> find(Placements const& placements) const;
+  Result<int> find(Placements const& placements);
 
   // These take numbers that `find` gave.
   double get_seconds(int from, int to);
