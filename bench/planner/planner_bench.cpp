@@ -127,13 +127,13 @@ Graph make_llama(int layers) {
   return std::move(net.graph);
 }
 
-/// The last axis is within a machine, the one before it between machines, and the first between racks.
+/// The last axis is within a machine, the one before it between machines, and any others between racks.
 Cluster make_cluster(Mesh const& mesh, double gigabytes = 80) {
-  Cluster cluster{{{"rack", 1, 12.5e9, 20e-6}, {"node", 1, 50e9, 10e-6}, {"gpu", 1, 450e9, 3e-6}},
-                  {400e12, 3e12, static_cast<std::int64_t>(gigabytes * 1e9)}};
-  cluster.mesh.erase(cluster.mesh.begin(), cluster.mesh.end() - mesh.size());
+  constexpr std::array<Link, 3> LINKS{{{450e9, 3e-6}, {50e9, 10e-6}, {12.5e9, 20e-6}}};
+  Cluster cluster{.device = {400e12, 3e12, static_cast<std::int64_t>(gigabytes * 1e9)}};
   for (int axis = 0; axis < mesh.size(); ++axis) {
-    cluster.mesh[axis].size = mesh[axis];
+    Link const link = LINKS[std::min(mesh.size() - 1 - axis, 2)];
+    cluster.mesh.push_back({std::to_string(axis), mesh[axis], link.bytes_per_second, link.latency_seconds});
   }
   return cluster;
 }
@@ -157,6 +157,7 @@ BENCHMARK_CAPTURE(plan, llama_8, make_llama(32), make_cluster({8}));
 BENCHMARK_CAPTURE(plan, llama_8x8, make_llama(32), make_cluster({8, 8}));
 BENCHMARK_CAPTURE(plan, llama_8x8_short_of_memory, make_llama(32), make_cluster({8, 8}, 6));
 BENCHMARK_CAPTURE(plan, llama_ten_times_as_deep_8x8, make_llama(320), make_cluster({8, 8}, 800));
+BENCHMARK_CAPTURE(plan, llama_six_axes_of_2, make_llama(32), make_cluster(Mesh::filled(6, 2)));
 BENCHMARK_CAPTURE(plan, llama_2x4x8, make_llama(32), make_cluster({2, 4, 8}));
 BENCHMARK_CAPTURE(plan, googlenet_2x4x8, make_googlenet(512), make_cluster({2, 4, 8}));
 

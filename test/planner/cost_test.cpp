@@ -87,6 +87,54 @@ TEST_CASE("a halo costs one exchange of its width") {
   CHECK(plan.cost.time.halos == Approx(1 + 2 * (2 * 5 * 4) / 100.0));
 }
 
+TEST_CASE("a halo that wraps around costs as much as any other, and again for a gradient") {
+  Network net;
+  TensorId const table = require_value(net.graph.add_weight("table", whole("f32[16, 5]")));
+  Plan const plan = require_plan(
+      price_plan(net.finish(net.add(RollAttrs{0, 3}, {table})), make_cluster({4}), Strategy(3, {ROWS})));
+  CHECK(plan.cost.time.halos == Approx(2 * (1 + 3 * 5 * 4 / 100.0)));
+}
+
+TEST_CASE("every input that the windows slide over has a halo") {
+  Network net;
+  Operator const unpool = MaxUnpool1DAttrs{.kernel = {3}, .stride = {2}};
+  Graph const graph =
+      net.finish(net.add(unpool, {net.input(whole("f32[1, 5, 8]")), net.input(whole("i64[1, 5, 8]"))}));
+  Placements const length{Placement::shard(2)};
+  Plan const plan =
+      require_plan(price_plan(graph, make_cluster({2}), {{length}, {length}, {length, length}, {length}}));
+  // Output 8 is the first piece's, and input 4 reaches it.
+  CHECK(plan.cost.time.halos == Approx(1 + 5 * (4 + 8) / 100.0));
+}
+
+TEST_CASE("an exchange costs a collective on each axis that splits its statistic") {
+  auto const price = [](NodeRole role, std::int64_t rows, Placements const& placements) {
+    Network net;
+    TensorId const x = require_value(net.graph.add_source(role, "x", {{rows, 16}}));
+    return require_plan(price_plan(net.finish(net.add(SoftmaxAttrs{1}, {x})), make_cluster({2, 4}),
+                                   Strategy(3, {placements})))
+        .cost.time.exchanges;
+  };
+  Placements const second{Placement::shard(0), Placement::shard(1)};
+  // A maximum and a sum for each row forward, and one sum backward.
+  CHECK(price(NodeRole::INPUT, 6, second) == Approx(3 * (1 + 3 * 8 / 200.0)));
+  CHECK(price(NodeRole::WEIGHT, 6, second) == Approx(3 * (1 + 3 * 8 / 200.0) + 3 * (1 + 3 * 4 / 200.0)));
+  CHECK(price(NodeRole::INPUT, 6, Placements::filled(2, Placement::shard(1))) ==
+        Approx(1 + 6 * 8 / 100.0 + 3 * (1 + 6 * 8 / 200.0)));
+  CHECK(price(NodeRole::INPUT, 8, Placements::filled(2, Placement::shard(0))) == 0);
+  // A large one is quicker to all-reduce than to gather.
+  CHECK(price(NodeRole::INPUT, 2000, second) == Approx(6 * (1 + 1000 * 8 / 4.0 / 200)));
+}
+
+TEST_CASE("an uneven cut costs what its largest piece does") {
+  auto const price = [](std::string_view input) {
+    return require_plan(price_plan(make_layer(input, LinearAttrs{32, false}), make_cluster({4}),
+                                   {{ROWS}, {COPY}, {ROWS, COPY}, {ROWS}}))
+        .cost;
+  };
+  CHECK(price("f32[9, 16]") == price("f32[12, 16]"));
+}
+
 TEST_CASE("what a device keeps") {
   Graph graph;
   TensorId const x = require_value(graph.add_input("x", whole("f32[4, 8]")));
@@ -168,7 +216,6 @@ TEST_CASE("the reshard table has the times of the reshard plans") {
                   .epsilon(1e-12));
       }
     }
-    CHECK(code_of(table.find(Placements::filled(3, Placement::shard(1)))) == "empty_shard");
   }
 }
 

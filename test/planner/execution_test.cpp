@@ -1,6 +1,7 @@
 #include <shardwise/reference/pieces.h>
 
 #include "planner/helpers.h"
+#include "planner/options.h"
 
 namespace shardwise::test {
 namespace {
@@ -44,18 +45,24 @@ void check_execution(Plan const& plan) {
 
 Graph make_cnn() {
   constexpr std::array<Padding, 2> SAME{{{1, 1}, {1, 1}}};
-  Graph graph;
-  auto const add = [&](Operator const& op, std::vector<TensorId> const& inputs) {
-    return require_value(graph.add(graph.get_unused_node_name("node"), op, inputs));
-  };
-  TensorId x = require_value(graph.add_input("x", whole("f32[1, 1, 24, 12]")));
-  x = add(Conv2DAttrs{.out_channels = 2, .kernel = {3, 3}, .padding = SAME, .use_bias = true}, {x});
-  TensorId const branch = add(Conv2DAttrs{.out_channels = 2, .kernel = {3, 3}, .padding = SAME},
-                              {add(ElementUnaryAttrs{UnaryOp::RELU}, {x})});
-  x = add(Pool2DAttrs{.kernel = {3, 3}, .stride = {2, 2}, .padding = SAME},
-          {add(ElementBinaryAttrs{}, {x, branch})});
-  require_value(graph.add_output(add(LinearAttrs{4, true}, {add(FlatAttrs{}, {x})})));
-  return graph;
+  Network net;
+  TensorId x = net.add(Conv2DAttrs{.out_channels = 2, .kernel = {3, 3}, .padding = SAME, .use_bias = true},
+                       {net.input(whole("f32[1, 1, 24, 12]"))});
+  TensorId const branch = net.add(Conv2DAttrs{.out_channels = 2, .kernel = {3, 3}, .padding = SAME},
+                                  {net.add(ElementUnaryAttrs{UnaryOp::RELU}, {x})});
+  x = net.add(Pool2DAttrs{.kernel = {3, 3}, .stride = {2, 2}, .padding = SAME},
+              {net.add(ElementBinaryAttrs{}, {x, branch})});
+  return net.finish(net.add(LinearAttrs{4, true}, {net.add(FlatAttrs{}, {x})}));
+}
+
+/// Five samples, with statistics over each dimension and a halo that wraps around.
+Graph make_normalised_cnn() {
+  Network net;
+  TensorId x = net.add(RollAttrs{2, 1}, {net.input(whole("f32[5, 2, 12, 3]"))});
+  x = net.add(BatchNormAttrs{.training = true},
+              {net.add(Conv2DAttrs{.out_channels = 4, .kernel = {3, 3}}, {x})});
+  x = net.add(SoftmaxAttrs{1}, {net.add(GroupNormAttrs{2, true}, {x})});
+  return net.finish(net.add(LayerNormAttrs{{1}, true}, {net.add(FlatAttrs{}, {x})}));
 }
 
 Graph read_transformer(std::string const& name) {
@@ -83,18 +90,39 @@ TEST_CASE("a planned transformer block equals the forward pass") {
   }
 }
 
+TEST_CASE("planned exchanges, empty pieces and packed weights equal the forward pass") {
+  Plan const normalised = require_plan(find_plan(make_normalised_cnn(), make_cluster({4})));
+  CHECK(normalised.cost.time.exchanges > 0);
+  check_execution(normalised);
+
+  for (Mesh const& mesh : {Mesh{2}, Mesh{2, 2}, Mesh{2, 2, 2, 2}}) {
+    Plan const packed = require_plan(find_plan(make_packed_attention(1, 8, 4, 2), make_cluster(mesh)));
+    CHECK((mesh.size() > 2 || has_blocks(packed.nodes[3].inputs[1])));
+    check_execution(packed);
+  }
+}
+
 TEST_CASE("any valid strategy equals the forward pass") {
   reference::Random random{1};
-  for (Graph const& graph : {make_cnn(), read_transformer("decoder_16")}) {
-    auto const options = list_options(graph, {2, 2});
-    for (int trial = 0; trial < 5; ++trial) {
-      Strategy strategy;
-      for (auto const& of_node : options) {
-        strategy.push_back(of_node[random() % of_node.size()]);
+  Allowances used;
+  for (Graph const& graph : {make_cnn(), make_normalised_cnn(), make_packed_attention(16, 4, 2, 2),
+                             read_transformer("decoder_16")}) {
+    for (Mesh const& mesh : {Mesh{2, 2}, Mesh{4}}) {
+      auto const options = list_options(graph, mesh);
+      for (int trial = 0; trial < 4; ++trial) {
+        Strategy strategy;
+        for (auto const& of_node : options) {
+          strategy.push_back(of_node[random() % of_node.size()]);
+        }
+        Plan const plan = require_plan(price_plan(graph, make_cluster(mesh), strategy));
+        check_execution(plan);
+        for (PlannedNode const& node : plan.nodes) {
+          used = used | node.allowances;
+        }
       }
-      check_execution(require_plan(price_plan(graph, make_cluster({2, 2}), strategy)));
     }
   }
+  CHECK(used == Allowances::all());
 }
 
 }  // namespace shardwise::test

@@ -1,15 +1,18 @@
+#include <unordered_set>
+
 #include <shardwise/planner/files.h>
 #include <shardwise/planner/json.h>
 
 #include "planner/helpers.h"
+#include "planner/options.h"
 #include "support/property.h"
 
 namespace shardwise::test {
 namespace {
 
 /// As the first release wrote it. It must stay readable, so it is never regenerated.
-Json read_sample() {
-  return require_value(parse_json(read_source_file("test/planner/plan_version_1.json")));
+Json read_sample(std::string const& name = "plan_version_1") {
+  return require_value(parse_json(read_source_file("test/planner/" + name + ".json")));
 }
 
 Json& find_node(Json& plan, std::string const& name) {
@@ -29,12 +32,55 @@ void check_invalid(Json const& plan, std::string const& node, std::string const&
 }  // namespace
 
 TEST_CASE("a stored plan of version 1 opens") {
-  Json const stored = read_sample();
-  Plan const plan = require_plan(require_value(read_plan(stored.dump())));
-  CHECK(plan.nodes.size() == stored["nodes"].size());
-  CHECK(plan.transfers.size() == stored["transfers"].size());
-  CHECK(plan.step_seconds() == doctest::Approx(stored["step_seconds"].get<double>()).scale(0));
-  CHECK(plan.peak_bytes() == stored["peak_bytes"].get<std::int64_t>());
+  for (Json const& stored : {read_sample(), read_sample("plan_version_1_uneven")}) {
+    Plan const plan = require_plan(require_value(read_plan(stored.dump())));
+    CHECK(plan.step_seconds() == doctest::Approx(stored["step_seconds"].get<double>()).scale(0));
+    CHECK(plan.peak_bytes() == stored["peak_bytes"].get<std::int64_t>());
+    Json const again = plan;
+    CHECK(again["constants"] == stored["constants"]);
+    CHECK(again["transfers"].size() == stored["transfers"].size());
+    REQUIRE(again["nodes"].size() == stored["nodes"].size());
+    for (std::size_t node = 0; node < plan.nodes.size(); ++node) {
+      for (char const* const field : {"name", "inputs", "halo", "outputs", "input_placements", "covers"}) {
+        CHECK(again["nodes"][node][field] == stored["nodes"][node][field]);
+      }
+    }
+  }
+}
+
+TEST_CASE("a node's query asks for what it needs, and no more") {
+  Placements const columns{Placement::shard(1)};
+  Json plan = require_plan(
+      price_plan(make_layer("f32[2, 9]", SoftmaxAttrs{1}), make_cluster({4}), Strategy(3, {columns})));
+  CHECK(!find_node(plan, "x").contains("exchange"));
+  CHECK(require_value(read_plan(plan.dump())).has_value());
+  SUBCASE("an exchange") {
+    find_node(plan, "y").erase("exchange");
+    check_invalid(plan, "y", "exchange");
+  }
+  SUBCASE("any cut") {
+    find_node(plan, "y").erase("any_cut");
+    check_invalid(plan, "y", "empty");
+  }
+}
+
+TEST_CASE("an input is spelt nested where the outputs depend on it") {
+  Placements const length = Placements::filled(2, Placement::shard(2));
+  Json plan = require_plan(price_plan(make_layer("f32[1, 1, 12]", Pool1DAttrs{.kernel = {3}, .stride = {1}}),
+                                      make_cluster({2, 2}), Strategy(3, {length})));
+  Json& pool = find_node(plan, "y");
+  CHECK(pool["inputs"][0].get<ParallelTensorShape>() == parallel("f32[1, 1, 12/2/2]"));
+  CHECK(pool["outputs"][0].get<ParallelTensorShape>() == parallel("f32[1, 1, 10/2/2]"));
+  REQUIRE(plan["transfers"].size() == 1);
+  Json const transfer = plan["transfers"][0];
+  CHECK(transfer["from"] == find_node(plan, "x")["outputs"][0]);
+  CHECK(transfer["to"] == pool["inputs"][0]);
+  CHECK(transfer["collectives"].empty());
+  CHECK(transfer["seconds"] == 0);
+  CHECK(require_value(read_plan(plan.dump())).has_value());
+
+  pool["inputs"][0] = "f32[1, 1, 12/4]";
+  check_invalid(plan, "y", "but the mesh makes f32[1, 1, 10/2/2]");
 }
 
 TEST_CASE("a plan is read back as it was written") {
@@ -66,7 +112,10 @@ TEST_CASE("a plan keeps how its constants are made") {
 TEST_CASE("a plan is a value") {
   Graph const graph = make_layer("f32[4, 4]", LinearAttrs{4, false});
   Plan const plan = require_plan(find_plan(graph, make_cluster({2})));
-  CHECK(write_plan(Json(plan).get<Plan>()) == write_plan(plan));
+  Plan const other = require_plan(find_plan(graph, make_cluster({4})));
+  CHECK(Json(plan).get<Plan>() == plan);
+  CHECK(std::unordered_set{plan, other, plan}.size() == 2);
+  CHECK(std::unordered_set{plan.nodes[2], other.nodes[2], plan.nodes[2]}.size() == 2);
   CHECK(fmt::format("{}", plan).find("\ny: " + plan.nodes[2].split + "\n") != std::string::npos);
   CHECK(to_string(Baseline{0.5, 3}) == std::string{"{step_seconds=0.5, peak_bytes=3}"});
 
@@ -217,7 +266,7 @@ TEST_CASE("absurd clusters are refused by field") {
     edited[Json::json_pointer{pointer}] = value;
     check_refused(read_cluster(edited.dump()), cause);
   };
-  check_edit("/mesh", Json::array(), "1 to 3 axes");
+  check_edit("/mesh", Json::array(), "1 to 6 axes");
   check_edit("/mesh/1/size", 0, "mesh[1].size");
   check_edit("/mesh/1/size", 2.5, "mesh[1].size");
   check_edit("/mesh/1/size", INT64_MAX, "mesh[1].size");

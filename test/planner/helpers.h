@@ -22,23 +22,36 @@ inline Plan require_plan(Planned<Plan> plan) {
   return std::move(*plan);
 }
 
-/// For each node, its operands' placements in each valid layout.
-inline std::vector<std::vector<std::vector<Placements>>> list_options(Graph const& graph, Mesh const& mesh) {
-  std::vector<std::vector<std::vector<Placements>>> options;
-  for (GraphNode const& node : graph.nodes()) {
-    options.emplace_back();
-    std::vector<OperatorLayout> const layouts =
-        get_valid_layouts(node.op, graph.get_operand_shapes(node), mesh, Halos::ALLOW).value();
-    for (OperatorLayout const& layout : layouts) {
-      if (node.role == NodeRole::OPERATOR || !layout.inputs[0].placements.contains(Placement::sum())) {
-        std::vector<Placements>& operands = options.back().emplace_back();
-        for (MeshLayout const& input : layout.inputs) {
-          operands.push_back(input.placements);
-        }
-      }
-    }
+/// Builds a graph whose names do not matter.
+struct Network {
+  Graph graph;
+
+  std::string name() const { return "n" + std::to_string(graph.nodes().size()); }
+  TensorId input(TensorShape const& shape) { return require_value(graph.add_input(name(), shape)); }
+  TensorId add(Operator const& op, std::vector<TensorId> const& inputs) {
+    return require_value(graph.add(name(), op, inputs));
   }
-  return options;
+  Graph finish(TensorId output) {
+    require_value(graph.add_output(output));
+    return graph;
+  }
+};
+
+/// One product gives the queries, keys and values of a single sequence.
+inline Graph make_packed_attention(std::int64_t tokens, std::int64_t heads, std::int64_t key_heads,
+                                   std::int64_t features) {
+  Network net;
+  std::int64_t const width = heads * features;
+  std::int64_t const key_width = key_heads * features;
+  TensorId const packed =
+      net.add(LinearAttrs{width + 2 * key_width, true}, {net.input({{1, tokens, width}})});
+  std::vector<TensorId> parts = require_value(
+      net.graph.add_node("split", SplitAttrs{2, {width, key_width, key_width}}, {packed}, {"q", "k", "v"}));
+  for (TensorId& part : parts) {
+    part = net.add(TransposeAttrs{{0, 2, 1, 3}}, {net.add(ReshapeAttrs{{1, tokens, -1, features}}, {part})});
+  }
+  TensorId const mixed = net.add(TransposeAttrs{{0, 2, 1, 3}}, {net.add(AttentionAttrs{true}, parts)});
+  return net.finish(net.add(LinearAttrs{width, false}, {net.add(FlatAttrs{2}, {mixed})}));
 }
 
 /// An input `x`, one operator `y` with its weights, and the output.

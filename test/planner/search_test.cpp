@@ -4,6 +4,7 @@
 #include <shardwise/planner/files.h>
 
 #include "planner/helpers.h"
+#include "planner/options.h"
 #include "support/property.h"
 #include "support/random_operators.h"
 
@@ -175,7 +176,7 @@ TEST_CASE("one huge image is split in space") {
   Plan const plan = require_plan(find_plan(
       read_example("cnn.onnx", {{{"batch", 1}, {"height", 8192}, {"width", 8192}}}), read_eight_gpus()));
   CHECK(plan.cost.time.halos > 0);
-  CHECK(!plan.data_parallel);
+  CHECK((!plan.data_parallel || plan.data_parallel->step_seconds > 4 * plan.step_seconds()));
 }
 
 TEST_CASE("data parallelism") {

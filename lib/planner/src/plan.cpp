@@ -11,3 +11,8 @@ std::string to_string(Plan const& plan) {
 }
 
 }  // namespace shardwise
+
+std::size_t std::hash<shardwise::Plan>::operator()(shardwise::Plan const& plan) const {
+  using shardwise::hash_value;
+  return hash_value(plan.nodes, hash_value(plan.cluster, std::hash<shardwise::Graph>{}(plan.graph)));
+}

@@ -49,7 +49,7 @@ Planned<OperatorLayout> find_node_layout(Graph const& graph, GraphNode const& no
     operands[index].placements = placements[index];
   }
   SHARDWISE_ASSIGN(OperatorLayout layout,
-                   blame_node(node.name, find_layout(node.op, operands, Halos::ALLOW)));
+                   blame_node(node.name, find_layout(node.op, operands, Allowances::all())));
   if (!suits_role(node.role, layout)) {
     return refuse_node(node.name, ErrorCode::NOT_LINEAR,
                        fmt::format("a model's {} cannot be partial sums", to_string(node.role)));

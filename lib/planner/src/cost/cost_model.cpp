@@ -1,5 +1,8 @@
 #include "cost/cost_model.h"
 
+#include <cmath>
+
+#include <shardwise/op-attrs/exchange.h>
 #include <shardwise/op-attrs/halo.h>
 
 namespace shardwise::planner {
@@ -20,7 +23,7 @@ double get_read_bytes(Reading reading, double held, double written) {
   return held;
 }
 
-/// The most that any piece reads beyond what it owns.
+/// The most that any piece reads beyond what it owns, around the ends included.
 double get_halo_width(HaloDim const& halo) {
   std::int64_t width = 0;
   for (HaloPiece const& piece : halo.pieces) {
@@ -33,8 +36,8 @@ double get_halo_width(HaloDim const& halo) {
 }  // namespace
 
 double get_piece_bytes(MeshLayout const& layout) {
-  return static_cast<double>(get_num_elements(get_device_piece(layout, 0).box)) *
-         static_cast<double>(size_of(layout.tensor.dtype));
+  return std::ceil(static_cast<double>(get_num_elements(get_device_piece(layout, 0).box)) *
+                   get_element_bytes(layout.tensor.dtype));
 }
 
 Result<PlannedNode> CostModel::price_node(Workload const& workload, Signature const& signature,
@@ -47,8 +50,7 @@ Result<PlannedNode> CostModel::price_node(Workload const& workload, Signature co
     if (workload.outputs[0].has_gradient) {
       memory.gradients = memory.weights;
       memory.optimizer =
-          2 * memory.weights *
-          std::max(1.0, LEAST_MOMENT_BYTES / static_cast<double>(size_of(stored.tensor.dtype)));
+          2 * memory.weights * std::max(1.0, LEAST_MOMENT_BYTES / get_element_bytes(stored.tensor.dtype));
       SHARDWISE_ASSIGN(node.gradient_reduction,
                        get_reshard_plan(get_gradient_layout(stored), stored, links_));
       node.cost.time.gradient_reduction = node.gradient_reduction.seconds;
@@ -62,10 +64,24 @@ Result<PlannedNode> CostModel::price_node(Workload const& workload, Signature co
     memory.activations += workload.outputs[index].is_saved ? get_piece_bytes(node.layout.outputs[index]) : 0;
   }
   memory.activations += workload.saves_preactivation ? get_piece_bytes(node.layout.outputs[0]) : 0;
-  if (workload.role == NodeRole::OPERATOR) {
-    node.cost.time.compute = get_compute_seconds(workload, signature, node.layout);
-    node.cost.time.halos =
-        get_halo_seconds(signature, node.layout) * (workload.inputs[0].has_gradient ? 2 : 1);
+  if (workload.role != NodeRole::OPERATOR) {
+    return node;
+  }
+
+  StepTime& time = node.cost.time;
+  time.compute = get_compute_seconds(workload, signature, node.layout);
+  IndexSet const differentiated = get_differentiated_inputs(workload, signature);
+  if (node.layout.grid.needs_halo()) {
+    time.halos = get_halo_seconds(signature, node.layout, differentiated);
+  }
+  if (node.layout.grid.needs_exchange()) {
+    SHARDWISE_ASSIGN(ExchangeList const exchanges, get_exchanges(signature, node.layout.grid));
+    for (Exchange const& exchange : exchanges) {
+      time.exchanges += get_exchange_seconds(node.layout, exchange.factors, exchange.bytes);
+      if (!differentiated.empty() && exchange.backward_bytes > 0) {
+        time.exchanges += get_exchange_seconds(node.layout, exchange.factors, exchange.backward_bytes);
+      }
+    }
   }
   return node;
 }
@@ -87,19 +103,52 @@ double CostModel::get_compute_seconds(Workload const& workload, Signature const&
   return forward * (1 + std::min(gradients, 2));
 }
 
-/// One exchange for each dimension in turn, so that later ones carry the corners.
-double CostModel::get_halo_seconds(Signature const& signature, OperatorLayout const& layout) const {
-  MeshLayout const& input = layout.inputs[0];
-  double bytes = get_piece_bytes(input);
+/// One message for each dimension in turn, so that later ones carry the corners. It holds the halo of every
+/// input that the windows slide over, and on the way back those of their gradients.
+double CostModel::get_halo_seconds(Signature const& signature, OperatorLayout const& layout,
+                                   IndexSet differentiated) const {
+  std::vector<double> held(signature.inputs.size());
+  std::transform(layout.inputs.begin(), layout.inputs.begin() + signature.inputs.size(), held.begin(),
+                 get_piece_bytes);
   double seconds = 0;
   for (HaloDim const& halo : get_halo_dims(signature, layout.grid)) {
-    double const received = bytes * get_halo_width(halo) / static_cast<double>(halo.pieces[0].owns.size());
-    double slowest = 0;
-    for (int const axis : get_cut_order(input.placements, halo.dim)) {
-      slowest = std::max(slowest, links_[axis].latency_seconds + received / links_[axis].bytes_per_second);
+    int const factor = signature.inputs[0].axes[halo.dim].factor;
+    double const share = get_halo_width(halo) / static_cast<double>(halo.pieces[0].owns.size());
+    double forward = 0;
+    double backward = 0;
+    for (int input = 0; input < signature.inputs.size(); ++input) {
+      double const received =
+          get_factors(signature.inputs[input].axes).contains(factor) ? held[input] * share : 0;
+      forward += received;
+      backward += differentiated.contains(input) ? received : 0;
+      held[input] += received;
     }
-    seconds += slowest;
-    bytes += received;
+    for (double const bytes : {forward, backward}) {
+      double slowest = 0;
+      for (int axis = 0; axis < layout.grid_axes.size() && bytes > 0; ++axis) {
+        if (layout.grid_axes[axis] == factor) {
+          slowest = std::max(slowest, links_[axis].latency_seconds + bytes / links_[axis].bytes_per_second);
+        }
+      }
+      seconds += slowest;
+    }
+  }
+  return seconds;
+}
+
+/// Along each axis in turn. A small statistic is gathered and combined by every device, in half an
+/// all-reduce's rounds.
+double CostModel::get_exchange_seconds(OperatorLayout const& layout, IndexSet factors,
+                                       std::int64_t bytes) const {
+  Mesh const& mesh = layout.outputs[0].mesh;
+  double seconds = 0;
+  for (int axis = 0; axis < mesh.size(); ++axis) {
+    if (factors.contains(layout.grid_axes[axis])) {
+      auto const devices = static_cast<double>(mesh[axis]);
+      double const latency = links_[axis].latency_seconds;
+      double const sending = static_cast<double>(bytes) / links_[axis].bytes_per_second;
+      seconds += (devices - 1) * std::min(latency + sending, 2 * (latency + sending / devices));
+    }
   }
   return seconds;
 }

@@ -23,7 +23,7 @@ class CostModel {
 
   std::span<Link const> links() const { return links_; }
 
-  /// Leaves `split` empty.
+  /// Leaves `split` and the query empty.
   Result<PlannedNode> price_node(Workload const& workload, Signature const& signature,
                                  OperatorLayout layout) const;
 
@@ -33,7 +33,9 @@ class CostModel {
  private:
   double get_compute_seconds(Workload const& workload, Signature const& signature,
                              OperatorLayout const& layout) const;
-  double get_halo_seconds(Signature const& signature, OperatorLayout const& layout) const;
+  double get_halo_seconds(Signature const& signature, OperatorLayout const& layout,
+                          IndexSet differentiated) const;
+  double get_exchange_seconds(OperatorLayout const& layout, IndexSet factors, std::int64_t bytes) const;
 
   ClusterDevice device_;
   std::vector<Link> links_;

@@ -34,19 +34,25 @@ Planned<void> add_node(Plan& plan, CostModel const& model, Workload const& workl
                    blame_node(node.name, get_signature(node.op, workload.operands)));
   SHARDWISE_ASSIGN(PlannedNode planned, blame_node(node.name, model.price_node(workload, signature, layout)));
   planned.split = to_string(signature, layout.grid);
+  planned.inputs = get_input_shapes(signature, layout.grid);
+  planned.allowances = get_needed_allowances(signature, layout.grid);
   add_cost(plan.cost, planned.cost);
   plan.nodes.push_back(std::move(planned));
 
   for (int input = 0; input < std::ssize(node.inputs); ++input) {
     GraphTensor const& tensor = plan.graph.tensors()[node.inputs[input]];
+    if (tensor.producer == NO_NODE) {
+      continue;
+    }
+    MeshLayout const& from = plan.nodes[tensor.producer].layout.outputs[tensor.index];
     MeshLayout const& to = layout.inputs[input];
-    MeshLayout const& from =
-        tensor.producer == NO_NODE ? to : plan.nodes[tensor.producer].layout.outputs[tensor.index];
-    if (from != to) {
+    if (simplify(from) != simplify(to)) {
       SHARDWISE_ASSIGN(Transfer transfer, blame_node(node.name, price_transfer(model, workload.inputs[input],
                                                                                {index, input, from, to})));
       add_cost(plan.cost, transfer.cost);
       plan.transfers.push_back(std::move(transfer));
+    } else if (get_parallel_shape(from) != plan.nodes.back().inputs[input]) {
+      plan.transfers.push_back({index, input, from, to});
     }
   }
   return {};

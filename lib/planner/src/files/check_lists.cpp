@@ -36,7 +36,7 @@ Parsed<void> check_steps(std::string_view field, std::optional<Steps> const& ste
   if (!steps) {
     return {};
   }
-  from = without_unit_axes(from);
+  from = simplify(from);
   for (std::size_t index = 0; index < steps->size(); ++index) {
     ReshardStep const& step = (*steps)[index];
     MeshLayout const after{from.tensor, from.mesh, step.after};
@@ -45,11 +45,11 @@ Parsed<void> check_steps(std::string_view field, std::optional<Steps> const& ste
                                         to_string(step.collective), to_string(from.placements),
                                         to_string(step.after))};
     }
-    from = without_unit_axes(after);
+    from = simplify(after);
   }
-  if (from != without_unit_axes(to)) {
+  if (from != simplify(to)) {
     return tl::unexpected{fmt::format("{} end in [{}], not in [{}]", field, to_string(from.placements),
-                                      to_string(without_unit_axes(to).placements))};
+                                      to_string(simplify(to).placements))};
   }
   return {};
 }
@@ -70,22 +70,21 @@ Parsed<void> check_same_layout(std::string_view field, Parsed<MeshLayout> const&
   if (!given) {
     return tl::unexpected{given.error().within(field)};
   }
-  if (without_unit_axes(*given) != layout) {
+  if (simplify(*given) != simplify(layout)) {
     return tl::unexpected{fmt::format("{} says [{}], but the nodes say [{}]", field,
                                       to_string(given->placements), to_string(layout.placements))};
   }
   return {};
 }
 
-Parsed<void> check_dtensor(std::string_view field, std::optional<std::string> const& text,
-                           MeshLayout const& layout) {
-  return text ? check_same_layout(field, parse_dtensor_placements(*text, layout.tensor, layout.mesh), layout)
-              : Parsed<void>{};
+Parsed<void> check_placements(std::string_view field, std::optional<StoredPlacements> const& given,
+                              MeshLayout const& layout) {
+  return given ? check_same_layout(field, given->place(layout.tensor, layout.mesh), layout) : Parsed<void>{};
 }
 
 Parsed<void> check_transfer(StoredTransfer const& listed, Transfer const& transfer) {
-  SHARDWISE_TRY(check_dtensor("from_placements", listed.from_placements, transfer.from));
-  SHARDWISE_TRY(check_dtensor("to_placements", listed.to_placements, transfer.to));
+  SHARDWISE_TRY(check_placements("from_placements", listed.from_placements, transfer.from));
+  SHARDWISE_TRY(check_placements("to_placements", listed.to_placements, transfer.to));
   SHARDWISE_TRY(check_steps("collectives", listed.collectives, transfer.from, transfer.to));
   return check_gradient_steps(listed.gradient_collectives, !transfer.backward.steps.empty(),
                               get_gradient_layout(transfer.to), get_gradient_layout(transfer.from));
@@ -100,7 +99,7 @@ Parsed<void> check_weight(StoredWeight const& listed, PlannedNode const& planned
   if (listed.trains.value_or(trains) != trains) {
     return tl::unexpected{fmt::format("trains must be {}", trains)};
   }
-  SHARDWISE_TRY(check_dtensor("dtensor", listed.dtensor, stored));
+  SHARDWISE_TRY(check_placements("dtensor", listed.dtensor, stored));
   if (listed.jax) {
     SHARDWISE_TRY(check_same_layout(
         "jax", parse_partition_spec(*listed.jax, stored.tensor, stored.mesh, get_axis_names(cluster)),
@@ -167,7 +166,7 @@ class ListChecker {
   Planned<void> take_transfer(std::string const& node, Transfer const& transfer) {
     std::string const& tensor = get_moved_tensor(plan_.graph, transfer).name;
     ParallelTensorShape const from = *get_parallel_shape(transfer.from);
-    ParallelTensorShape const to = *get_parallel_shape(transfer.to);
+    ParallelTensorShape const& to = plan_.nodes[transfer.consumer].inputs[transfer.input];
     std::string fault;
     for (auto [entry, end] = transfers_.equal_range(node); entry != end; ++entry) {
       StoredTransfer const& listed = *entry->second;

@@ -17,6 +17,24 @@ struct JsonCodec<planner::Derived> {
   static Parsed<void> read(JsonInput const& /*input*/, planner::Derived& /*value*/) { return {}; }
 };
 
+template <>
+struct JsonCodec<planner::StoredPlacements> {
+  static Parsed<void> read(JsonInput const& input, planner::StoredPlacements& value) {
+    return input.json().is_array() ? read_json(input, value.spelling.emplace<Placements>())
+                                   : read_json(input, value.spelling.emplace<std::string>());
+  }
+};
+
+Parsed<MeshLayout> planner::StoredPlacements::place(TensorShape const& tensor, Mesh const& mesh) const {
+  if (auto const* const text = std::get_if<std::string>(&spelling)) {
+    SHARDWISE_ASSIGN(MeshLayout const parsed, parse_dtensor_placements(*text, tensor, mesh));
+    return simplify(parsed);
+  }
+  MeshLayout const layout{tensor, mesh, std::get<Placements>(spelling)};
+  SHARDWISE_TRY(get_parallel_shape(layout));
+  return simplify(layout);
+}
+
 namespace {
 
 using namespace planner;
@@ -56,9 +74,10 @@ class PlanChecker {
         return error.node ? error : place_at_node(node.name, error);
       };
     };
-    SHARDWISE_ASSIGN(Shapes const outputs,
-                     blame_node(node.name, get_output_shapes(node.op, node.inputs,
-                                                             node.halo ? Halos::ALLOW : Halos::FORBID)));
+    SHARDWISE_ASSIGN(
+        Shapes const outputs,
+        blame_node(node.name, get_output_shapes(node.op, node.inputs,
+                                                Allowances{node.halo, node.exchange, node.any_cut})));
     SHARDWISE_TRY(add_to_graph(node).map_error(refuse_as(ErrorCode::INVALID_SHAPE)));
     SHARDWISE_ASSIGN(strategy_.emplace_back(), read_placements(node.input_placements, node.inputs, "input")
                                                    .map_error(refuse_as(ErrorCode::DEGREE_MISMATCH)));
@@ -67,30 +86,35 @@ class PlanChecker {
     return check_outputs(node, outputs, layout).map_error(refuse_as(ErrorCode::DEGREE_MISMATCH));
   }
 
-  Parsed<std::vector<Placements>> read_placements(Names const& texts, Shapes const& shapes,
-                                                  std::string_view side) const {
-    if (texts.size() != shapes.size()) {
+  Parsed<std::vector<Placements>> read_placements(std::vector<StoredPlacements> const& stored,
+                                                  Shapes const& shapes, std::string_view side) const {
+    if (stored.size() != shapes.size()) {
       return tl::unexpected{
-          fmt::format("it has {0} {2}s, but {1} {2}_placements", shapes.size(), texts.size(), side)};
+          fmt::format("it has {0} {2}s, but {1} {2}_placements", shapes.size(), stored.size(), side)};
     }
     std::vector<Placements> placements;
-    for (std::size_t index = 0; index < texts.size(); ++index) {
-      Parsed<MeshLayout> const layout =
-          parse_dtensor_placements(texts[index], get_reduced_shape(shapes[index]), mesh_);
+    for (std::size_t index = 0; index < stored.size(); ++index) {
+      Parsed<MeshLayout> const layout = stored[index].place(get_reduced_shape(shapes[index]), mesh_);
       if (!layout) {
         return tl::unexpected{layout.error().within(fmt::format("{}_placements[{}]", side, index))};
       }
-      if (ParallelTensorShape const placed = *get_parallel_shape(*layout); placed != shapes[index]) {
+      if (ParallelTensorShape const placed = *get_parallel_shape(*layout);
+          placed != simplify(shapes[index])) {
         return tl::unexpected{fmt::format("{0} {1} is {2}, but {0}_placements[{1}] makes it {3}", side, index,
                                           to_string(shapes[index]), to_string(placed))};
       }
-      placements.push_back(without_unit_axes(*layout).placements);
+      placements.push_back(layout->placements);
     }
     return placements;
   }
 
   Parsed<void> check_outputs(StoredNode const& node, Shapes const& outputs,
                              OperatorLayout const& layout) const {
+    if (get_parallel_shapes(layout.outputs) != outputs) {
+      return tl::unexpected{fmt::format(
+          "its inputs give {}, but the mesh makes {}; write a cut for each mesh axis, as in 12/2/2",
+          outputs[0], get_parallel_shape(layout.outputs[0]))};
+    }
     if (node.outputs && node.outputs != outputs) {
       return tl::unexpected{
           fmt::format("its outputs are not what the operator makes, starting with {}; correct or delete them",
@@ -100,9 +124,10 @@ class PlanChecker {
       SHARDWISE_ASSIGN(std::vector<Placements> const given,
                        read_placements(*node.output_placements, outputs, "output"));
       for (std::size_t index = 0; index < given.size(); ++index) {
-        if (given[index] != layout.outputs[index].placements) {
+        if (given[index] != simplify(layout.outputs[index]).placements) {
           return tl::unexpected{fmt::format("output_placements[{}] must be {}", index,
-                                            *to_dtensor_placements(layout.outputs[index]))};
+                                            to_dtensor_placements(layout.outputs[index])
+                                                .value_or(to_string(layout.outputs[index].placements)))};
         }
       }
     }

@@ -13,17 +13,27 @@ using Shapes = std::vector<ParallelTensorShape>;
 using Names = std::vector<std::string>;
 using Steps = std::vector<ReshardStep>;
 
+/// In DTensor's notation, or as a list of placements where that has no spelling for them.
+struct StoredPlacements {
+  std::variant<std::string, Placements> spelling;
+
+  /// Simplified.
+  Parsed<MeshLayout> place(TensorShape const& tensor, Mesh const& mesh) const;
+};
+
 struct StoredNode {
   std::string name;
   NodeRole role = NodeRole::OPERATOR;
   Operator op;
   Shapes inputs;
   bool halo = false;
+  bool exchange = false;
+  bool any_cut = false;
   std::optional<Shapes> outputs;
   Names input_names;
   Names output_names;
-  Names input_placements;
-  std::optional<Names> output_placements;
+  std::vector<StoredPlacements> input_placements;
+  std::optional<std::vector<StoredPlacements>> output_placements;
   Names covers;
   Derived derived;
 
@@ -34,6 +44,8 @@ struct StoredNode {
                       required("op", &N::op),
                       required("inputs", &N::inputs),
                       defaulted("halo", &N::halo),
+                      defaulted("exchange", &N::exchange),
+                      defaulted("any_cut", &N::any_cut),
                       defaulted("outputs", &N::outputs),
                       required("input_names", &N::input_names),
                       required("output_names", &N::output_names),
@@ -51,8 +63,8 @@ struct StoredTransfer {
   std::string consumer;
   ParallelTensorShape from;
   ParallelTensorShape to;
-  std::optional<std::string> from_placements;
-  std::optional<std::string> to_placements;
+  std::optional<StoredPlacements> from_placements;
+  std::optional<StoredPlacements> to_placements;
   std::optional<Steps> collectives;
   std::optional<Steps> gradient_collectives;
   Derived derived;
@@ -77,7 +89,7 @@ struct StoredWeight {
   std::string name;
   std::optional<ParallelTensorShape> shape;
   std::optional<bool> trains;
-  std::optional<std::string> dtensor;
+  std::optional<StoredPlacements> dtensor;
   std::optional<std::string> jax;
   std::optional<Steps> gradient_collectives;
 

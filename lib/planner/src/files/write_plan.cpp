@@ -16,7 +16,8 @@ Json write_or_null(Parsed<std::string> const& text) {
 }
 
 Json write_placements(MeshLayout const& layout) {
-  return write_or_null(to_dtensor_placements(layout));
+  Parsed<std::string> const text = to_dtensor_placements(layout);
+  return text ? Json(*text) : write_json(layout.placements);
 }
 
 Json write_each(std::vector<MeshLayout> const& layouts, Json (*write)(MeshLayout const&)) {
@@ -40,8 +41,14 @@ Json write_node(Graph const& graph, GraphNode const& node, PlannedNode const& pl
   json["name"] = node.name;
   json["role"] = write_json(node.role);
   json["op"] = write_json(node.op);
-  json["inputs"] = write_each(planned.layout.inputs, write_shape);
-  json["halo"] = planned.layout.grid.needs_halo();
+  json["inputs"] = write_json(planned.inputs);
+  json["halo"] = planned.allowances.halo;
+  if (planned.allowances.exchange) {
+    json["exchange"] = true;
+  }
+  if (planned.allowances.any_cut) {
+    json["any_cut"] = true;
+  }
   json["outputs"] = write_each(planned.layout.outputs, write_shape);
   json["input_names"] = write_names(graph, is_source(node.role) ? node.outputs : node.inputs);
   json["output_names"] = write_names(graph, node.outputs);
@@ -54,12 +61,13 @@ Json write_node(Graph const& graph, GraphNode const& node, PlannedNode const& pl
   return json;
 }
 
-Json write_transfer(Graph const& graph, Transfer const& transfer) {
+Json write_transfer(Plan const& plan, Transfer const& transfer) {
+  Graph const& graph = plan.graph;
   Json json;
   json["tensor"] = get_moved_tensor(graph, transfer).name;
   json["consumer"] = graph.nodes()[transfer.consumer].name;
   json["from"] = write_shape(transfer.from);
-  json["to"] = write_shape(transfer.to);
+  json["to"] = write_json(plan.nodes[transfer.consumer].inputs[transfer.input]);
   json["from_placements"] = write_placements(transfer.from);
   json["to_placements"] = write_placements(transfer.to);
   json["collectives"] = write_json(transfer.forward.steps);
@@ -77,7 +85,7 @@ Json write_weight(GraphNode const& node, PlannedNode const& planned,
   json["name"] = node.name;
   json["shape"] = write_shape(stored);
   json["trains"] = planned.cost.memory.gradients > 0;
-  json["dtensor"] = write_placements(stored);
+  json["dtensor"] = write_or_null(to_dtensor_placements(stored));
   json["jax"] = write_or_null(to_partition_spec(stored, axis_names));
   json["gradient_collectives"] = write_json(planned.gradient_reduction.steps);
   return json;
@@ -136,7 +144,7 @@ std::string write_plan(Plan const& plan) {
   });
   writer.add_list("transfers", [&](auto const& add) {
     for (Transfer const& transfer : plan.transfers) {
-      add(write_transfer(graph, transfer));
+      add(write_transfer(plan, transfer));
     }
   });
   writer.add_list("weights", [&](auto const& add) {

@@ -1,10 +1,10 @@
 #include "search/search_space.h"
 
-#include <cmath>
 #include <set>
 #include <unordered_map>
 
 #include "cost/cost_model.h"
+#include "search/candidates.h"
 #include "validation.h"
 
 namespace shardwise::planner {
@@ -27,15 +27,15 @@ struct Port {
 
 class SpaceBuilder {
  public:
-  SpaceBuilder(Graph const& graph, Cluster const& cluster)
-      : graph_(graph), mesh_(get_mesh(cluster)), model_(cluster) {}
+  SpaceBuilder(Graph const& graph, TiedAxes const& axes)
+      : graph_(graph), axes_(axes), mesh_(get_mesh(axes.searched())), model_(axes.searched()) {}
 
-  Planned<void> add_node(Workload const& workload) {
+  Planned<void> add_node(NodeKind const& kind) {
     int const index = space_.choices.variable_count();
     GraphNode const& node = graph_.nodes()[index];
-    auto const [known, is_new] = kinds_by_workload_.try_emplace(workload, static_cast<int>(kinds_.size()));
+    auto const [known, is_new] = numbers_of_kinds_.try_emplace(kind, static_cast<int>(kinds_.size()));
     if (is_new) {
-      SHARDWISE_TRY(blame_node(node.name, add_kind(workload)));
+      SHARDWISE_TRY(blame_node(node.name, add_kind(kind)));
     }
     space_.menu_of.push_back(known->second);
     space_.choices.own_tables.push_back(kinds_[known->second].table);
@@ -44,7 +44,7 @@ class SpaceBuilder {
       if (GraphTensor const& tensor = graph_.tensors()[node.inputs[input]]; tensor.producer != NO_NODE) {
         add_edge({tensor.producer, index,
                   get_edge_table(kinds_[space_.menu_of[tensor.producer]].outputs[tensor.index],
-                                 kinds_[known->second].inputs[input], workload.inputs[input])});
+                                 kinds_[known->second].inputs[input], kind.workload.inputs[input])});
       }
     }
     return check_entries(space_.entries);
@@ -68,8 +68,8 @@ class SpaceBuilder {
   }
 
  private:
-  /// What the nodes with one workload share.
-  struct Kind {
+  /// What the nodes of one kind share.
+  struct PricedKind {
     int table = 0;
     std::vector<Port const*> inputs{};
     std::vector<Port const*> outputs{};
@@ -81,11 +81,13 @@ class SpaceBuilder {
     std::map<std::tuple<Port const*, Port const*, OperandUse>, int> edge_tables{};
   };
 
-  Status add_kind(Workload const& workload) {
+  Status add_kind(NodeKind const& node_kind) {
+    Workload const& workload = node_kind.workload;
     SHARDWISE_ASSIGN(Signature const signature, get_signature(workload.op, workload.operands));
-    SHARDWISE_ASSIGN(std::vector<OperatorLayout> layouts, get_valid_layouts(signature, mesh_, Halos::ALLOW));
-    std::erase_if(layouts, [&](OperatorLayout const& layout) { return !suits_role(workload.role, layout); });
-    Kind kind{static_cast<int>(space_.choices.tables.size())};
+    SHARDWISE_ASSIGN(std::vector<OperatorLayout> layouts, list_candidates(node_kind, signature, mesh_));
+    std::erase_if(layouts,
+                  [&](OperatorLayout const& layout) { return !axes_.stays_valid(signature, layout); });
+    PricedKind kind{static_cast<int>(space_.choices.tables.size())};
     Menu menu;
     for (bool const is_output : {false, true}) {
       for (int index = 0; index < (is_output ? signature.output_count() : signature.input_count()); ++index) {
@@ -115,17 +117,17 @@ class SpaceBuilder {
     if (is_new) {
       SHARDWISE_ASSIGN(ReshardTable table, ReshardTable::create(shape, mesh_, model_.links()));
       tensors_.push_back({std::move(table)});
-      space_.entries += ENTRIES_PER_LAYOUT * std::pow(shape.rank() + 2, mesh_.size());
     }
     Port port{known->second};
-    ReshardTable const& table = tensors_[port.tensor].reshards;
+    ReshardTable& table = tensors_[port.tensor].reshards;
     for (MeshLayout const& layout : layouts) {
       SHARDWISE_ASSIGN(port.layouts.emplace_back(), table.find(layout.placements));
-      SHARDWISE_ASSIGN(
-          port.gradient_layouts.emplace_back(),
-          table.find(is_floating(shape.dtype) ? get_gradient_layout(layout).placements : layout.placements));
+      SHARDWISE_ASSIGN(port.gradient_layouts.emplace_back(),
+                       table.find(get_gradient_layout(layout).placements));
     }
-    return &*ports_.insert(std::move(port)).first;
+    auto const [stored, is_new_port] = ports_.insert(std::move(port));
+    space_.entries += is_new_port ? ENTRIES_PER_LAYOUT * static_cast<double>(layouts.size()) : 0;
+    return &*stored;
   }
 
   int get_edge_table(Port const* from, Port const* to, OperandUse use) {
@@ -166,11 +168,12 @@ class SpaceBuilder {
   }
 
   Graph const& graph_;
+  TiedAxes const& axes_;
   Mesh mesh_;
   CostModel model_;
   SearchSpace space_;
-  std::vector<Kind> kinds_;
-  std::unordered_map<Workload, int> kinds_by_workload_;
+  std::vector<PricedKind> kinds_;
+  std::unordered_map<NodeKind, int> numbers_of_kinds_;
   std::vector<Tensor> tensors_;
   std::map<TensorShape, int> tensors_by_shape_;
   std::set<Port> ports_;
@@ -189,11 +192,11 @@ Planned<void> check_entries(double entries) {
   return {};
 }
 
-Planned<SearchSpace> make_search_space(Graph const& graph, Cluster const& cluster,
+Planned<SearchSpace> make_search_space(Graph const& graph, TiedAxes const& axes,
                                        SearchOptions const& options) {
-  SpaceBuilder builder{graph, cluster};
-  for (Workload const& workload : get_workloads(graph)) {
-    SHARDWISE_TRY(builder.add_node(workload));
+  SpaceBuilder builder{graph, axes};
+  for (NodeKind const& kind : get_node_kinds(graph, get_mesh(axes.searched()))) {
+    SHARDWISE_TRY(builder.add_node(kind));
   }
   return builder.finish(options);
 }

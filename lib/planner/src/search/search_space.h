@@ -2,6 +2,7 @@
 
 #include <shardwise/planner/search.h>
 
+#include "search/tied_axes.h"
 #include "solver/choices.h"
 
 namespace shardwise::planner {
@@ -12,7 +13,7 @@ struct Menu {
   std::vector<std::vector<Placements>> outputs;
 };
 
-/// A variable for each node of a graph, whose labels are its valid layouts.
+/// A variable for each node of a graph, whose labels are its candidate layouts on the searched cluster.
 struct SearchSpace {
   Choices choices;
   std::vector<Menu> menus;
@@ -22,12 +23,12 @@ struct SearchSpace {
   Menu const& menu(int node) const { return menus[menu_of[node]]; }
 };
 
-Planned<SearchSpace> make_search_space(Graph const& graph, Cluster const& cluster,
+Planned<SearchSpace> make_search_space(Graph const& graph, TiedAxes const& axes,
                                        SearchOptions const& options);
 
 Planned<void> check_entries(double entries);
 
-/// The batch split over every axis and each weight copied, or nothing if the batch cannot be split that far.
+/// The batch split over every axis and each weight copied, or nothing if the graph has no batch.
 std::optional<Solution> find_data_parallel(Graph const& graph, Mesh const& mesh, SearchSpace const& space);
 
 }  // namespace shardwise::planner

@@ -17,18 +17,15 @@ std::vector<bool> find_followers_of_weights(Graph const& graph) {
   return follows;
 }
 
+int get_place(Signature const& signature, int input) {
+  return signature.repeats_input ? 0 : input;
+}
+
 /// Marks what the backward pass of an operator reads.
 void mark_saved(Signature const& signature, Workload& workload) {
-  auto const get_place = [&](int input) { return signature.repeats_input ? 0 : input; };
-  IndexSet differentiated;
+  BackwardReads const reads = get_backward_reads(signature, get_differentiated_inputs(workload, signature));
   for (int input = 0; input < std::ssize(workload.inputs); ++input) {
-    if (workload.inputs[input].has_gradient) {
-      differentiated.insert(get_place(input));
-    }
-  }
-  BackwardReads const reads = get_backward_reads(signature, differentiated);
-  for (int input = 0; input < std::ssize(workload.inputs); ++input) {
-    workload.inputs[input].is_saved = reads.inputs.contains(get_place(input));
+    workload.inputs[input].is_saved = reads.inputs.contains(get_place(signature, input));
   }
   for (OperandUse& output : workload.outputs) {
     output.is_saved |= reads.outputs && output.has_gradient;
@@ -37,6 +34,16 @@ void mark_saved(Signature const& signature, Workload& workload) {
 }
 
 }  // namespace
+
+IndexSet get_differentiated_inputs(Workload const& workload, Signature const& signature) {
+  IndexSet differentiated;
+  for (int input = 0; input < std::ssize(workload.inputs); ++input) {
+    if (workload.inputs[input].has_gradient) {
+      differentiated.insert(get_place(signature, input));
+    }
+  }
+  return differentiated;
+}
 
 std::vector<Workload> get_workloads(Graph const& graph) {
   std::vector<bool> const follows_weights = find_followers_of_weights(graph);

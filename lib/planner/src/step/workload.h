@@ -37,6 +37,9 @@ struct Workload {
   }
 };
 
+/// The places in `Signature::inputs` of the inputs that need a gradient.
+IndexSet get_differentiated_inputs(Workload const& workload, Signature const& signature);
+
 /// Follows the gradients through the graph, and gives one workload for each node.
 std::vector<Workload> get_workloads(Graph const& graph);
 

@@ -7,7 +7,7 @@
 
 namespace shardwise {
 
-inline constexpr int MAX_CLUSTER_AXES = 3;
+inline constexpr int MAX_CLUSTER_AXES = MAX_MESH_AXES;
 inline constexpr std::int64_t MAX_CLUSTER_DEVICES = std::int64_t{1} << 20;
 inline constexpr double MAX_RATE_PER_SECOND = 1e24;
 inline constexpr double MAX_LATENCY_SECONDS = 1e3;

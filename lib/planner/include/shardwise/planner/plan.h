@@ -12,18 +12,21 @@ namespace shardwise {
 struct StepTime {
   double compute = 0;
   double halos = 0;
+  double exchanges = 0;             ///< Of statistics inside operators.
   double activation_transfers = 0;  ///< In both directions.
   double weight_transfers = 0;      ///< From where weights are stored to where they are used.
   double gradient_reduction = 0;
 
   double total() const {
-    return compute + halos + activation_transfers + weight_transfers + gradient_reduction;
+    return compute + halos + exchanges + activation_transfers + weight_transfers + gradient_reduction;
   }
 
   auto operator<=>(StepTime const&) const = default;
   static constexpr auto fields() {
     using T = StepTime;
-    return std::tuple{required("compute", &T::compute), required("halos", &T::halos),
+    return std::tuple{required("compute", &T::compute),
+                      required("halos", &T::halos),
+                      defaulted("exchanges", &T::exchanges),
                       required("activation_transfers", &T::activation_transfers),
                       required("weight_transfers", &T::weight_transfers),
                       required("gradient_reduction", &T::gradient_reduction)};
@@ -62,9 +65,21 @@ struct PlannedNode {
   std::string split{};  ///< `batch/4 height/2`
   Cost cost{};
   ReshardPlan gradient_reduction{};  ///< Of a weight that is stored as copies.
+  /// With the node's operator, these two are a query whose answer is the layout's outputs.
+  std::vector<ParallelTensorShape> inputs{};
+  Allowances allowances{};
+
+  bool operator==(PlannedNode const&) const = default;
+  static constexpr auto fields() {
+    using N = PlannedNode;
+    return std::tuple{required("layout", &N::layout), required("split", &N::split),
+                      required("cost", &N::cost),     required("gradient_reduction", &N::gradient_reduction),
+                      required("inputs", &N::inputs), required("allowances", &N::allowances)};
+  }
 };
 
-/// A change of layout between the node that makes a tensor and one that reads it.
+/// A change of layout between the node that makes a tensor and one that reads it. It has no steps where the
+/// reader only spells the same pieces otherwise, as `12/2/2` for `12/4`.
 struct Transfer {
   int consumer = 0;
   int input = 0;  ///< Among the consumer's.
@@ -111,13 +126,15 @@ struct Plan {
   std::vector<Transfer> transfers{};
   Cost cost{};
 
-  /// Set by the search: no plan that fits is quicker than this.
+  /// Set by the search: none of the plans that it considers fits and is quicker than this.
   std::optional<double> lower_bound_seconds{};
-  /// Set by the search, unless the batch cannot be split over all devices or the result does not fit.
+  /// Set by the search, unless the graph has no batch or the result does not fit.
   std::optional<Baseline> data_parallel{};
 
   double step_seconds() const { return cost.time.total(); }
   std::int64_t peak_bytes() const { return static_cast<std::int64_t>(cost.memory.total()); }
+
+  bool operator==(Plan const&) const = default;
 };
 
 /// The prediction, then a line for each node with its split.
@@ -137,3 +154,8 @@ using Strategy = std::vector<std::vector<Placements>>;
 Planned<Plan> price_plan(Graph const& graph, Cluster const& cluster, Strategy const& strategy);
 
 }  // namespace shardwise
+
+template <>
+struct std::hash<shardwise::Plan> {
+  std::size_t operator()(shardwise::Plan const& plan) const;
+};

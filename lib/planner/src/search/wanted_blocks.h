@@ -1,0 +1,15 @@
+#pragma once
+
+#include <shardwise/graph/graph.h>
+#include <shardwise/op-attrs/operator_layouts.h>
+
+namespace shardwise::planner {
+
+/// For each node, the blocks in which its factors are worth cutting: those that a split or a reshape
+/// somewhere in the graph takes apart, carried to every node that shares the dimension.
+std::vector<std::vector<BlockChoice>> find_wanted_blocks(Graph const& graph, std::int64_t devices);
+
+/// Whether every dimension that has this factor is cut as the factor is.
+bool passes_cuts_on(FactorKind kind);
+
+}  // namespace shardwise::planner

@@ -1,0 +1,148 @@
+#include <shardwise/planner/files.h>
+
+#include "planner/helpers.h"
+
+namespace shardwise::test {
+namespace {
+
+/// Like H100s, with a fast last axis if there are several.
+Cluster make_gpus(Mesh const& mesh) {
+  Cluster cluster = make_cluster(mesh, {400e12, 3e12, 80'000'000'000});
+  for (ClusterAxis& axis : cluster.mesh) {
+    axis.bytes_per_second = &axis == &cluster.mesh.back() ? 450e9 : 50e9;
+    axis.latency_seconds = 3e-6;
+  }
+  return cluster;
+}
+
+Graph make_classifier(std::int64_t batch, bool with_batch_norm) {
+  Network net;
+  TensorId x = net.input({{batch, 3, 112, 112}});
+  for (std::int64_t const channels : {64, 128, 256, 512}) {
+    x = net.add(Conv2DAttrs{.out_channels = channels, .kernel = {3, 3}, .padding = {1, 1}}, {x});
+    x = with_batch_norm ? net.add(BatchNormAttrs{.training = true}, {x}) : x;
+    x = net.add(Pool2DAttrs{.kernel = {2, 2}, .stride = {2, 2}},
+                {net.add(ElementUnaryAttrs{UnaryOp::RELU}, {x})});
+  }
+  return net.finish(net.add(LinearAttrs{1000, true}, {net.add(FlatAttrs{}, {x})}));
+}
+
+template <typename Attrs>
+std::vector<PlannedNode> find_nodes(Plan const& plan) {
+  std::vector<PlannedNode> found;
+  for (std::size_t node = 0; node < plan.nodes.size(); ++node) {
+    if (std::holds_alternative<Attrs>(plan.graph.nodes()[node].op)) {
+      found.push_back(plan.nodes[node]);
+    }
+  }
+  REQUIRE(!found.empty());
+  return found;
+}
+
+/// Only the input and the output may change their layouts.
+void check_stays_in_place(Plan const& plan) {
+  for (Transfer const& transfer : plan.transfers) {
+    CAPTURE(transfer);
+    CHECK(plan.graph.nodes()[transfer.consumer].role == NodeRole::OUTPUT);
+  }
+}
+
+}  // namespace
+
+TEST_CASE("a batch that leaves a device idle is no slower than a larger one") {
+  for (Mesh const& mesh : {Mesh{64}, Mesh{8, 8}}) {
+    Plan const uneven = require_plan(find_plan(make_classifier(2000, false), make_gpus(mesh)));
+    Plan const even = require_plan(find_plan(make_classifier(2048, false), make_gpus(mesh)));
+    CHECK(uneven.step_seconds() <= even.step_seconds() * (1 + 1e-9));
+    CHECK(uneven.data_parallel.value().step_seconds ==
+          doctest::Approx(even.data_parallel.value().step_seconds).scale(0));
+    CHECK(find_nodes<Conv2DAttrs>(uneven)[0].allowances.any_cut == (mesh.size() == 1));
+  }
+}
+
+TEST_CASE("data parallelism takes any batch, at the price of its busiest device") {
+  auto const get_baseline = [](std::int64_t batch) {
+    return require_plan(find_plan(make_classifier(batch, false), make_gpus({4, 4}))).data_parallel.value();
+  };
+  for (auto const& [smaller, even] : {std::pair{1, 16}, {3, 16}, {5, 16}, {17, 32}}) {
+    Baseline const baseline = get_baseline(smaller);
+    CHECK(baseline.step_seconds == doctest::Approx(get_baseline(even).step_seconds).scale(0));
+    CHECK(baseline.peak_bytes == get_baseline(even).peak_bytes);
+  }
+}
+
+TEST_CASE("batch norm in training is synchronised, and moves no activation") {
+  Plan const alone = require_plan(find_plan(make_classifier(128, true), make_gpus({1})));
+  Plan const plan = require_plan(find_plan(make_classifier(8192, true), make_gpus({8, 8})));
+  for (PlannedNode const& norm : find_nodes<BatchNormAttrs>(plan)) {
+    CHECK(norm.layout.inputs[0].placements == Placements::filled(2, Placement::shard(0)));
+    CHECK(norm.allowances.exchange);
+  }
+  CHECK(plan.step_seconds() <= plan.data_parallel.value().step_seconds * (1 + 1e-9));
+  CHECK(plan.data_parallel.value().step_seconds < 1.5 * alone.step_seconds());
+}
+
+TEST_CASE("packed projections are split by heads, with no transfer") {
+  for (std::int64_t const key_heads : {32, 8}) {
+    CAPTURE(key_heads);
+    Plan const plan = require_plan(find_plan(make_packed_attention(512, 32, key_heads, 128), make_gpus({8})));
+    check_stays_in_place(plan);
+    CHECK(to_string(find_nodes<LinearAttrs>(plan)[0].inputs[1]) ==
+          std::string{key_heads == 8 ? "f32[4096+1024+1024/8, 4096]" : "f32[3*4096/8, 4096]"});
+    CHECK(require_plan(require_value(read_plan(write_plan(plan)))).nodes == plan.nodes);
+  }
+}
+
+TEST_CASE("a gate that is packed with its layer is taken apart by a reshape, with no transfer") {
+  Network net;
+  TensorId const both =
+      net.add(ReshapeAttrs{{64, 2, 16384}}, {net.add(LinearAttrs{32768, true}, {net.input({{64, 4096}})})});
+  TensorId const gate = net.add(ElementUnaryAttrs{UnaryOp::SIGMOID}, {net.add(SliceAttrs{1, 0, 1}, {both})});
+  TensorId const gated =
+      net.add(ElementBinaryAttrs{BinaryOp::MUL}, {gate, net.add(SliceAttrs{1, 1, 2}, {both})});
+  Plan const plan =
+      require_plan(find_plan(net.finish(net.add(LinearAttrs{4096, false}, {gated})), make_gpus({8})));
+  check_stays_in_place(plan);
+  CHECK(find_nodes<LinearAttrs>(plan)[0].inputs[1] == parallel("f32[2*16384/8, 4096]"));
+}
+
+TEST_CASE("a batch that is flattened keeps its sequence split") {
+  Network net;
+  TensorId x = net.add(SoftmaxAttrs{0}, {net.add(LinearAttrs{64, false}, {net.input({{3, 65536, 64}})})});
+  x = net.add(LinearAttrs{64, false}, {net.add(ReshapeAttrs{{-1, 64}}, {x})});
+  Plan const plan = require_plan(find_plan(net.finish(x), make_gpus({8})));
+  CHECK(plan.cost.time.activation_transfers == 0);
+  CHECK(find_nodes<LinearAttrs>(plan)[1].inputs[0] == parallel("f32[3*65536/8, 64]"));
+}
+
+TEST_CASE("causal attention over a long sequence takes its queries in blocks") {
+  auto const plan_attention = [](bool is_causal) {
+    Network net;
+    TensorShape const shape{{1, 1, 131072, 128}};
+    Graph const graph = net.finish(
+        net.add(AttentionAttrs{is_causal}, {net.input(shape), net.input(shape), net.input(shape)}));
+    return find_nodes<AttentionAttrs>(require_plan(find_plan(graph, make_gpus({8}))))[0];
+  };
+  PlannedNode const causal = plan_attention(true);
+  CHECK(has_blocks(get_cut(causal.inputs[0], 2)));
+  CHECK(causal.cost.time.compute < 0.7 * plan_attention(false).cost.time.compute);
+}
+
+TEST_CASE("a cluster of six axes") {
+  Graph const graph = make_packed_attention(256, 8, 8, 64);
+  Plan const plan = require_plan(find_plan(graph, make_gpus({2, 2, 2, 3, 2, 2})));
+  CHECK(plan.nodes.back().layout.grid.task_count == 96);
+  CHECK(plan.step_seconds() <= plan.data_parallel.value().step_seconds);
+  CHECK(plan.lower_bound_seconds.value() * 96 ==
+        doctest::Approx(require_plan(find_plan(graph, make_gpus({1}))).step_seconds()).scale(0));
+  CHECK(require_plan(require_value(read_plan(write_plan(plan)))).cost == plan.cost);
+
+  SUBCASE("is searched in full if only three of them divide anything") {
+    Plan const padded = require_plan(find_plan(graph, make_gpus({1, 2, 1, 2, 1, 2})));
+    CHECK(padded.step_seconds() ==
+          doctest::Approx(require_plan(find_plan(graph, make_gpus({2, 2, 2}))).step_seconds()).scale(0));
+    CHECK(padded.lower_bound_seconds.value() >= 0.99 * padded.step_seconds());
+  }
+}
+
+}  // namespace shardwise::test
