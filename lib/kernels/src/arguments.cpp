@@ -13,7 +13,7 @@ std::uintptr_t get_address(ConstTensorView const& view) {
 
 KernelStatus check_apart(std::string_view names, ConstTensorView const& a, ConstTensorView const& b) {
   if (get_address(a) < get_address(b) + b.bytes.size() && get_address(b) < get_address(a) + a.bytes.size()) {
-    return kernel_failure(fmt::format("{} overlap in memory", names));
+    return failure(ErrorCode::INVALID_SHAPE, fmt::format("{} overlap in memory", names));
   }
   return {};
 }
@@ -22,17 +22,18 @@ KernelStatus check_apart(std::string_view names, ConstTensorView const& a, Const
 
 KernelStatus check_view(std::string_view name, ConstTensorView const& view, TensorShape const& wanted) {
   if (view.shape != wanted) {
-    return kernel_failure(
-        fmt::format("{} is {}, but the pool needs {}", name, to_string(view.shape), to_string(wanted)));
+    return failure(ErrorCode::INVALID_SHAPE, fmt::format("{} is {}, but the pool needs {}", name,
+                                                         to_string(view.shape), to_string(wanted)));
   }
   SHARDWISE_ASSIGN(int64_t const bytes, get_size_in_bytes(wanted));
   if (std::size_t const held = get_address(view) == 0 ? 0 : view.bytes.size();
       held != static_cast<std::size_t>(bytes)) {
-    return kernel_failure(
-        fmt::format("{} holds {} bytes, but {} takes {}", name, held, to_string(wanted), bytes));
+    return failure(ErrorCode::INVALID_SHAPE,
+                   fmt::format("{} holds {} bytes, but {} takes {}", name, held, to_string(wanted), bytes));
   }
   if (get_address(view) % size_of(wanted.dtype) != 0) {
-    return kernel_failure(fmt::format("{} is not aligned to {} bytes", name, size_of(wanted.dtype)));
+    return failure(ErrorCode::INVALID_SHAPE,
+                   fmt::format("{} is not aligned to {} bytes", name, size_of(wanted.dtype)));
   }
   return {};
 }
@@ -54,7 +55,8 @@ KernelStatus check_backward_views(TensorShape const& input_shape, TensorShape co
                                   ConstTensorView const& input, ConstTensorView const& output_grad,
                                   ConstTensorView const& input_grad) {
   if (!is_floating(input_shape.dtype)) {
-    return kernel_failure(fmt::format("an input of type {} has no gradient", to_string(input_shape.dtype)));
+    return failure(ErrorCode::INVALID_SHAPE,
+                   fmt::format("an input of type {} has no gradient", to_string(input_shape.dtype)));
   }
   SHARDWISE_TRY(check_view("input", input, input_shape));
   SHARDWISE_TRY(check_view("output_grad", output_grad, output_shape));

@@ -40,7 +40,8 @@ KernelResult<Tensor> Tensor::allocate(TensorShape const& shape) {
   Tensor tensor;
   tensor.memory_.reset(static_cast<std::byte*>(::operator new(bytes, CACHE_LINE, std::nothrow)));
   if (!tensor.memory_) {
-    return kernel_failure(fmt::format("out of memory for {}, which takes {} bytes", to_string(shape), bytes));
+    return failure(ErrorCode::FAILED,
+                   fmt::format("out of memory for {}, which takes {} bytes", to_string(shape), bytes));
   }
   tensor.view_ = {shape, {tensor.memory_.get(), bytes}};
   return tensor;
@@ -50,8 +51,9 @@ KernelStatus check_fits_in_memory(double bytes) {
   constexpr double GIB = 1 << 30;
   if (double const available = bytes < LEAST_CHECKED_BYTES ? bytes : get_available_bytes();
       bytes > available) {
-    return kernel_failure(fmt::format("the tensors need {:.1f} GiB of memory, but {:.1f} GiB is available",
-                                      bytes / GIB, available / GIB));
+    return failure(ErrorCode::FAILED,
+                   fmt::format("the tensors need {:.1f} GiB of memory, but {:.1f} GiB is available",
+                               bytes / GIB, available / GIB));
   }
   return {};
 }

@@ -16,8 +16,8 @@ std::vector<Option> JobArguments::options(bool needs_files, std::string const& d
 
 kernels::KernelResult<kernels::CpuOptions> JobArguments::get_cpu_options() const {
   if (threads > kernels::MAX_THREADS) {
-    return kernels::kernel_failure(
-        fmt::format("--threads {} is past the limit of {}", threads, kernels::MAX_THREADS));
+    return failure(ErrorCode::TOO_LARGE,
+                   fmt::format("--threads {} is past the limit of {}", threads, kernels::MAX_THREADS));
   }
   return kernels::CpuOptions{.threads = static_cast<int>(threads)};
 }
@@ -38,7 +38,7 @@ void JobArguments::print_success(Query const& query, kernels::ShardedPool const&
   }
 }
 
-ExitStatus report_failure(Query const& query, kernels::KernelError const& error, bool json) {
+ExitStatus report_failure(Query const& query, Error const& error, bool json) {
   return error.refusal ? print_answer(query, tl::unexpected{*error.refusal}, get_format(json))
                        : complain(error.message);
 }

@@ -22,6 +22,6 @@ struct JobArguments : QueryArguments {
 };
 
 /// Prints a refusal as the answer, and any other error as a complaint.
-ExitStatus report_failure(Query const& query, kernels::KernelError const& error, bool json);
+ExitStatus report_failure(Query const& query, Error const& error, bool json);
 
 }  // namespace shardwise::cli

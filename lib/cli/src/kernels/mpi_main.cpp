@@ -19,21 +19,16 @@ std::string share(std::string text, Communicator const& world) {
   return text;
 }
 
-template <typename T, typename Error>
-KernelStatus agree_on(tl::expected<T, Error> const& result, Communicator const& world) {
-  return world.agree(result ? KernelStatus{} : tl::unexpected{KernelError{result.error()}});
-}
-
 KernelStatus run_task(Query const& query, JobArguments const& arguments, Communicator const& world) {
   SHARDWISE_ASSIGN(CpuOptions const options, arguments.get_cpu_options());
   SHARDWISE_ASSIGN(ShardedPool const pool, make_pool(query));
   Parsed<Descriptor> const in = open_input(arguments.in, Pipes::DO_NOT_WAIT);
-  SHARDWISE_TRY(agree_on(in, world));
+  SHARDWISE_TRY(world.agree_on(in));
   std::optional<Parsed<OutputFile>> out;
   if (world.rank() == 0) {
     out.emplace(OutputFile::create(arguments.out));
   }
-  SHARDWISE_TRY(out ? agree_on(*out, world) : world.agree({}));
+  SHARDWISE_TRY(out ? world.agree_on(*out) : world.agree({}));
   SHARDWISE_ASSIGN(FileContents const written,
                    run_on_files(world, pool, {in->get(), get_display_name(arguments.in)},
                                 {out ? (*out)->descriptor() : -1, arguments.out}, options));

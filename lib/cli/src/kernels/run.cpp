@@ -23,13 +23,12 @@ KernelResult<Runner> get_runner(Arguments const& arguments) {
     return get_cpu_runner(options);
   }
   if (arguments.device != "cuda") {
-    return kernel_failure("--device: expected cpu or cuda, but got " + arguments.device);
+    return failure(ErrorCode::INVALID_ATTRS, "--device: expected cpu or cuda, but got " + arguments.device);
   }
 #ifdef SHARDWISE_HAS_CUDA
-  KernelResult<Runner> runner = get_cuda_runner();
-  return runner ? runner : kernel_failure("--device cuda: " + runner.error().message);
+  return get_cuda_runner().map_error([](Error const& error) { return error.within("--device cuda"); });
 #else
-  return kernel_failure("--device cuda: this program was built without CUDA");
+  return failure(ErrorCode::FAILED, "--device cuda: this program was built without CUDA");
 #endif
 }
 

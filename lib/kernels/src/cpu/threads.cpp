@@ -15,7 +15,8 @@ constexpr int64_t MIN_ELEMENTS_PER_THREAD = 1 << 14;
 
 KernelResult<CpuOptions> choose_threads(CpuOptions options, PoolProblem const& problem) {
   if (options.threads < 0 || options.threads > MAX_THREADS) {
-    return kernel_failure(
+    return failure(
+        ErrorCode::INVALID_ATTRS,
         fmt::format("the number of threads is {}, but must be from 0 to {}", options.threads, MAX_THREADS));
   }
   int64_t const useful =
@@ -40,7 +41,7 @@ KernelStatus run_in_parallel(int threads, int64_t count, std::function<void(Rang
     }
   }
   if (failed) {
-    return kernel_failure("out of memory for a thread's working space");
+    return failure(ErrorCode::FAILED, "out of memory for a thread's working space");
   }
   return {};
 }

@@ -10,8 +10,8 @@ KernelStatus check_reachable(std::initializer_list<ConstTensorView> views) {
     cudaPointerAttributes attributes{};
     SHARDWISE_TRY(check_cuda(cudaPointerGetAttributes(&attributes, view.bytes.data())));
     if (attributes.devicePointer != view.bytes.data()) {
-      return kernel_failure("the view of " + to_string(view.shape) +
-                            " is not of memory that the GPU can reach");
+      return failure(ErrorCode::INVALID_SHAPE,
+                     "the view of " + to_string(view.shape) + " is not of memory that the GPU can reach");
     }
   }
   return {};
@@ -24,14 +24,14 @@ KernelStatus check_cuda(cudaError_t code) {
     return {};
   }
   cudaGetLastError();  // Clears it, or the next launch would report it again.
-  return kernel_failure(std::string{"CUDA failed: "} + cudaGetErrorString(code));
+  return failure(ErrorCode::FAILED, std::string{"CUDA failed: "} + cudaGetErrorString(code));
 }
 
 KernelResult<std::string> get_cuda_device_name() {
   int driver_version = 0;
   cudaDriverGetVersion(&driver_version);
   if (driver_version == 0) {
-    return kernel_failure("this machine has no CUDA driver");
+    return failure(ErrorCode::FAILED, "this machine has no CUDA driver");
   }
   int device = 0;
   cudaDeviceProp properties{};

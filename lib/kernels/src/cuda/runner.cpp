@@ -16,7 +16,7 @@ KernelResult<Passes> bind_to_host(ShardedPool const& pool, std::vector<TaskTenso
 
 KernelResult<Passes> bind_to_device(ShardedPool const& pool, std::vector<TaskTensors>& tasks) {
   if (tasks.size() != 1) {
-    return kernel_failure("timing on a GPU takes an input in one piece");
+    return failure(ErrorCode::CANNOT_SHARD, "timing on a GPU takes an input in one piece");
   }
   AnyPoolAttrs const& attrs = pool.attrs();
   TaskTensors const& host = tasks[0];

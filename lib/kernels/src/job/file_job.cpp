@@ -32,8 +32,9 @@ KernelResult<FileJob> FileJob::open(ShardedPool const& pool, OpenFile const& fil
   job.results_.push_back({"output", output, &TaskTensors::output, &TaskPieces::outputs});
   if (job.reader_.has("output_grad")) {
     if (!is_floating(input.dtype)) {
-      return kernel_failure(fmt::format("{}: it holds output_grad, but an input of type {} has no gradient",
-                                        file.name, to_string(input.dtype)));
+      return failure(ErrorCode::INVALID_SHAPE,
+                     fmt::format("{}: it holds output_grad, but an input of type {} has no gradient",
+                                 file.name, to_string(input.dtype)));
     }
     SHARDWISE_TRY(job.reader_.require("output_grad", output));
     job.results_.push_back({"input_grad", input, &TaskTensors::input_grad, &TaskPieces::inputs});

@@ -74,7 +74,8 @@ Runner get_cpu_runner(CpuOptions const& options) {
 KernelResult<ShardedPool> make_pool(Query const& query) {
   std::optional<AnyPoolAttrs> const pool = as_pool(query.op);
   if (!pool) {
-    return kernel_failure("there is no kernel for " + std::string{get_type_name(query.op).view()});
+    return failure(ErrorCode::INVALID_ATTRS,
+                   "there is no kernel for " + std::string{get_type_name(query.op).view()});
   }
   SHARDWISE_TRY(get_output_shape(query.op, ParallelShapes{query.inputs}, query.halos()));
   return ShardedPool::create(*pool, query.inputs[0], query.halos());

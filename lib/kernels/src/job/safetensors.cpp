@@ -123,7 +123,8 @@ Parsed<std::int64_t> read_header_length(std::string_view start, std::int64_t fil
 Parsed<StoredTensors> parse_header(std::string_view header, std::int64_t file_size) {
   Parsed<Json> const json = parse_json(header);
   if (!json || !json->is_object()) {
-    return tl::unexpected{"its header is not a JSON object" + (json ? "" : ": " + json.error())};
+    return failure(ErrorCode::UNREADABLE,
+                   "its header is not a JSON object" + (json ? "" : ": " + json.error().message));
   }
   Range const data{HEADER_LENGTH_BYTES + std::ssize(header), file_size};
   JsonInput const root{*json};
@@ -145,7 +146,7 @@ KernelResult<FileLayout> lay_out_file(std::vector<std::pair<std::string, TensorS
   for (auto const& [name, shape] : tensors) {
     SHARDWISE_ASSIGN(std::int64_t const bytes, get_size_in_bytes(shape));
     if (bytes > MAX_FILE_BYTES - end) {
-      return kernel_failure(to_string(shape) + " is too large for a file");
+      return failure(ErrorCode::TOO_LARGE, to_string(shape) + " is too large for a file");
     }
     header[name] = {{"dtype", get_stored_name(shape.dtype)},
                     {"shape", write_json(shape.dims)},

@@ -33,7 +33,7 @@ bool transfer_all(Call const& call, int descriptor, std::int64_t offset, std::sp
 }
 
 KernelStatus fail_writing(OpenFile const& file) {
-  return kernel_failure(fmt::format("cannot write {}: {}", file.name, std::strerror(errno)));
+  return failure(ErrorCode::FAILED, fmt::format("cannot write {}: {}", file.name, std::strerror(errno)));
 }
 
 }  // namespace
@@ -43,17 +43,15 @@ KernelResult<TensorReader> TensorReader::open(OpenFile const& file) {
   reader.file_ = file;
   struct stat status {};
   if (fstat(file.descriptor, &status) != 0 || !S_ISREG(status.st_mode)) {
-    return kernel_failure(file.name +
-                          ": tensors are read from a regular file, not a folder, a pipe or a device");
+    return failure(ErrorCode::UNREADABLE,
+                   file.name + ": tensors are read from a regular file, not a folder, a pipe or a device");
   }
   SHARDWISE_ASSIGN(reader.tensors_, reader.read_header(status.st_size));
   return reader;
 }
 
 KernelResult<StoredTensors> TensorReader::read_header(std::int64_t file_size) const {
-  auto const add_name = [&](KernelError const& error) {
-    return KernelError{file_.name + ": " + error.message};
-  };
+  auto const add_name = [&](Error const& error) { return error.within(file_.name); };
   std::string text(std::min(file_size, HEADER_LENGTH_BYTES), '\0');
   SHARDWISE_TRY(read_bytes(0, std::as_writable_bytes(std::span{text})));
   SHARDWISE_ASSIGN(std::int64_t const length, read_header_length(text, file_size).map_error(add_name));
@@ -67,11 +65,12 @@ KernelStatus TensorReader::require(std::string const& name, TensorShape const& s
   if (found == tensors_.end()) {
     std::string const other =
         tensors_.empty() ? "" : fmt::format("; its first is \"{:.80}\"", tensors_.begin()->first);
-    return kernel_failure(fmt::format("{}: it has no tensor named \"{}\"{}", file_.name, name, other));
+    return failure(ErrorCode::UNREADABLE,
+                   fmt::format("{}: it has no tensor named \"{}\"{}", file_.name, name, other));
   }
   if (!found->second.has_shape(shape)) {
-    return kernel_failure(fmt::format("{}: {} is {}, but the query needs {}", file_.name, name,
-                                      found->second.describe(), to_string(shape)));
+    return failure(ErrorCode::INVALID_SHAPE, fmt::format("{}: {} is {}, but the query needs {}", file_.name,
+                                                         name, found->second.describe(), to_string(shape)));
   }
   return {};
 }
@@ -104,7 +103,7 @@ KernelStatus TensorReader::read(std::string const& name, Box const& box, TensorV
 
 KernelStatus TensorReader::read_bytes(std::int64_t offset, std::span<std::byte> bytes) const {
   if (!transfer_all(pread, file_.descriptor, offset, bytes)) {
-    return kernel_failure(fmt::format("cannot read {}: {}", file_.name, std::strerror(errno)));
+    return failure(ErrorCode::FAILED, fmt::format("cannot read {}: {}", file_.name, std::strerror(errno)));
   }
   return {};
 }

@@ -18,7 +18,7 @@ KernelStatus check(int code) {
   std::array<char, MPI_MAX_ERROR_STRING> text{};
   int length = 0;
   MPI_Error_string(code, text.data(), &length);
-  return kernel_failure("MPI failed: " + std::string(text.data(), length));
+  return failure(ErrorCode::FAILED, "MPI failed: " + std::string(text.data(), length));
 }
 
 /// A message that fails to travel leaves its peer waiting, and only `MPI_Abort` can end that. So the
@@ -54,11 +54,6 @@ class MpiTransport final : public Transport {
   Communicator const& communicator_;
   std::vector<MPI_Request> requests_;
 };
-
-template <typename T>
-KernelStatus agree_on(KernelResult<T> const& result, Communicator const& world) {
-  return world.agree(result ? KernelStatus{} : tl::unexpected{result.error()});
-}
 
 /// Over the ranks that share this machine's memory.
 double add_up_on_machine(double value, Communicator const& world) {
@@ -110,7 +105,8 @@ KernelResult<Communicator> Communicator::duplicate(MPI_Comm communicator) {
   MPI_Initialized(&is_started);
   MPI_Finalized(&is_finished);
   if (is_started == 0 || is_finished != 0 || communicator == MPI_COMM_NULL) {
-    return kernel_failure("a sharded pool needs a communicator, between MPI_Init and MPI_Finalize");
+    return failure(ErrorCode::FAILED,
+                   "a sharded pool needs a communicator, between MPI_Init and MPI_Finalize");
   }
   Communicator result;
   SHARDWISE_TRY(check(MPI_Comm_dup(communicator, &result.handle_)));
@@ -146,11 +142,12 @@ KernelStatus Communicator::agree(KernelStatus const& status) const {
     return {};
   }
   std::string message = status ? "" : status.error().message;
-  int length = static_cast<int>(message.size());
-  MPI_Bcast(&length, 1, MPI_INT, failed_rank, handle_);
+  std::array heading{status ? 0 : static_cast<int>(status.error().code), static_cast<int>(message.size())};
+  MPI_Bcast(heading.data(), 2, MPI_INT, failed_rank, handle_);
+  auto const [code, length] = heading;
   message.resize(length);
   MPI_Bcast(message.data(), length, MPI_CHAR, failed_rank, handle_);
-  return kernel_failure("rank " + std::to_string(failed_rank) + ": " + message);
+  return failure(static_cast<ErrorCode>(code), "rank " + std::to_string(failed_rank) + ": " + message);
 }
 
 KernelStatus Communicator::check_runs(ShardedPool const& pool) const {
@@ -159,11 +156,12 @@ KernelStatus Communicator::check_runs(ShardedPool const& pool) const {
   std::array<std::uint64_t, 2> bounds{hash, ~hash};
   MPI_Allreduce(MPI_IN_PLACE, bounds.data(), 2, MPI_UINT64_T, MPI_MAX, handle_);
   if (bounds[0] != ~bounds[1]) {
-    return kernel_failure("the ranks were given different pools or shapes");
+    return failure(ErrorCode::INVALID_ATTRS, "the ranks were given different pools or shapes");
   }
   if (pool.task_count() != size_) {
-    return kernel_failure(to_string(pool.input()) + " has " + std::to_string(pool.task_count()) +
-                          " pieces and needs a rank for each, but there are " + std::to_string(size_));
+    return failure(ErrorCode::DEGREE_MISMATCH,
+                   to_string(pool.input()) + " has " + std::to_string(pool.task_count()) +
+                       " pieces and needs a rank for each, but there are " + std::to_string(size_));
   }
   return {};
 }
@@ -196,19 +194,20 @@ KernelResult<FileContents> run_on_files(Communicator const& communicator, Sharde
   int const rank = communicator.rank();
   SHARDWISE_TRY(communicator.check_runs(pool));
   KernelResult<FileJob> const job = FileJob::open(pool, in);
-  SHARDWISE_TRY(agree_on(job, communicator));
+  SHARDWISE_TRY(communicator.agree_on(job));
   bool first_has_gradient = job->has_gradient();
   MPI_Bcast(&first_has_gradient, 1, MPI_CXX_BOOL, 0, communicator.get());
-  SHARDWISE_TRY(communicator.agree(job->has_gradient() == first_has_gradient
-                                       ? KernelStatus{}
-                                       : kernel_failure(in.name + " is not the file that rank 0 sees")));
+  SHARDWISE_TRY(communicator.agree(
+      job->has_gradient() == first_has_gradient
+          ? KernelStatus{}
+          : failure(ErrorCode::UNREADABLE, in.name + " is not the file that rank 0 sees")));
   SHARDWISE_TRY(communicator.agree(check_fits_in_memory(
       add_up_on_machine(count_task_bytes(pool, rank, job->has_gradient()), communicator))));
   SHARDWISE_TRY(communicator.agree(rank == 0 ? append(out, std::as_bytes(std::span{job->layout().start}))
                                              : KernelStatus{}));
 
   KernelResult<TaskTensors> tensors = job->load_task(rank);
-  SHARDWISE_TRY(agree_on(tensors, communicator));
+  SHARDWISE_TRY(communicator.agree_on(tensors));
   SHARDWISE_TRY(pool_forward(communicator, pool, tensors->input.view(), tensors->output.view(), options));
   if (job->has_gradient()) {
     SHARDWISE_TRY(pool_backward(communicator, pool, tensors->input.view(), tensors->output_grad.view(),

@@ -104,7 +104,7 @@ class Execution {
           is_backward ? check_backward_views(input, output, pieces.inputs[i], result, pieces.input_grads[i])
                       : check_forward_views(input, output, pieces.inputs[i], result);
       if (!checked) {
-        return kernel_failure(fmt::format("task {}: {}", index, checked.error().message));
+        return tl::unexpected{checked.error().within(fmt::format("task {}", index))};
       }
       Box const& owned = pool_.tasks()[index].inputs[0].box;
       tasks_.push_back({index,

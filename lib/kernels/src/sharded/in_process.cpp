@@ -37,7 +37,8 @@ class InProcessTransport final : public Transport {
 KernelStatus check_piece_counts(ShardedPool const& pool, std::initializer_list<std::size_t> counts) {
   for (std::size_t const count : counts) {
     if (count != pool.tasks().size()) {
-      return kernel_failure(
+      return failure(
+          ErrorCode::DEGREE_MISMATCH,
           fmt::format("a tensor came in {} pieces, but the pool has {} tasks", count, pool.task_count()));
     }
   }

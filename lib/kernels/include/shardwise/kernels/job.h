@@ -11,6 +11,11 @@ namespace shardwise::kernels {
 struct OpenFile {
   int descriptor = -1;
   std::string name{};  ///< For errors.
+
+  auto operator<=>(OpenFile const&) const = default;
+  static constexpr auto fields() {
+    return std::tuple{required("descriptor", &OpenFile::descriptor), defaulted("name", &OpenFile::name)};
+  }
 };
 
 /// One task's pieces. The gradients are empty if there is no backward pass.
@@ -51,6 +56,12 @@ KernelResult<FileContents> run_on_files(ShardedPool const& pool, Runner const& r
 struct PassSeconds {
   double forward = 0;
   std::optional<double> backward{};  ///< Integers have no gradient.
+
+  auto operator<=>(PassSeconds const&) const = default;
+  static constexpr auto fields() {
+    return std::tuple{required("forward", &PassSeconds::forward),
+                      defaulted("backward", &PassSeconds::backward)};
+  }
 };
 
 KernelResult<PassSeconds> time_passes(ShardedPool const& pool, Runner const& runner);

@@ -25,6 +25,11 @@ class Communicator {
   /// If `status` is a failure on any rank, all get the failure of the lowest such rank.
   KernelStatus agree(KernelStatus const& status) const;
 
+  template <typename T>
+  KernelStatus agree_on(KernelResult<T> const& result) const {
+    return agree(result ? KernelStatus{} : tl::unexpected{result.error()});
+  }
+
   /// Fails on all ranks unless all have the same pool, and there is one rank for each of its tasks.
   KernelStatus check_runs(ShardedPool const& pool) const;
 

@@ -14,9 +14,18 @@ inline constexpr int MAX_THREADS = 1024;
 /// With none, every pool takes the generic path.
 enum class Vectors : std::uint8_t { NONE, UP_TO_256_BITS, WIDEST };
 
+constexpr auto enum_names(Vectors) {
+  return make_names("none", "up_to_256_bits", "widest");
+}
+
 struct CpuOptions {
   int threads = 0;                    ///< 0 is OpenMP's default. Results do not depend on it.
   Vectors vectors = Vectors::WIDEST;  ///< Among those that the CPU has.
+
+  auto operator<=>(CpuOptions const&) const = default;
+  static constexpr auto fields() {
+    return std::tuple{defaulted("threads", &CpuOptions::threads), defaulted("vectors", &CpuOptions::vectors)};
+  }
 };
 
 KernelStatus pool_forward(AnyPoolAttrs const& attrs, ConstTensorView const& input, TensorView const& output,

@@ -19,6 +19,12 @@ struct StoredTensor {
   bool has_shape(TensorShape const& shape) const;
   /// `F32[2, 3]`
   std::string describe() const;
+
+  auto operator<=>(StoredTensor const&) const = default;
+  static constexpr auto fields() {
+    return std::tuple{required("dtype", &StoredTensor::dtype), required("dims", &StoredTensor::dims),
+                      required("bytes", &StoredTensor::bytes)};
+  }
 };
 
 using StoredTensors = std::map<std::string, StoredTensor>;
@@ -33,6 +39,11 @@ Parsed<StoredTensors> parse_header(std::string_view header, std::int64_t file_si
 struct FileLayout {
   std::string start;                  ///< The length and the header.
   std::vector<std::int64_t> offsets;  ///< Of each tensor in the file.
+
+  auto operator<=>(FileLayout const&) const = default;
+  static constexpr auto fields() {
+    return std::tuple{required("start", &FileLayout::start), required("offsets", &FileLayout::offsets)};
+  }
 };
 
 /// For tensors in this order, in which none may have larger elements than the one before.
