@@ -50,7 +50,7 @@ bool matches(DeviceTensor const& device, Tensor const& expected) {
   return true;
 }
 
-bool check_pool(AnyPoolAttrs const& attrs, TensorShape const& shape, TensorShape const& pooled,
+bool check_pool(Pooling const& attrs, TensorShape const& shape, TensorShape const& pooled,
                 CudaStream stream) {
   Tensor input = make_random(shape, 1);
   if (is_floating(shape.dtype)) {
@@ -96,22 +96,25 @@ int check_all() {
   cudaStreamCreate(&stream);
   int checked = 0;
   int failed = 0;
-  for (std::size_t window = 0; window < windows.size(); ++window) {
-    for (std::string_view const type : enum_names(DataType{})) {
-      for (PoolOp const op : {PoolOp::MAX, PoolOp::MIN, PoolOp::AVG, PoolOp::SUM}) {
-        for (Dims const& dims : {Dims{2, 5, 3, 11, 13}, Dims{2, 3, 11, 13, 5}, Dims{2, 3, 11, 13, 24}}) {
-          Pool3DAttrs attrs = windows[window];
+  auto const check = [&](Pooling const& attrs, TensorShape const& shape) {
+    KernelResult<TensorShape> const pooled = get_pooled_shape(attrs, shape);
+    checked += pooled ? 1 : 0;
+    if (pooled && !check_pool(attrs, shape, *pooled, stream)) {
+      std::printf("MISMATCH: %s of %s\n", to_string(attrs).c_str(), to_string(shape).c_str());
+      ++failed;
+    }
+  };
+  using enum DataType;
+  for (DataType const type : {I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64}) {
+    for (PoolOp const op : {PoolOp::MAX, PoolOp::MIN, PoolOp::AVG, PoolOp::SUM, PoolOp::LP}) {
+      for (Dims const& dims : {Dims{2, 5, 3, 11, 13}, Dims{2, 3, 11, 13, 5}, Dims{2, 3, 11, 13, 24}}) {
+        Layout const layout = dims[1] == 5 ? Layout::CHANNELS_FIRST : Layout::CHANNELS_LAST;
+        for (Pool3DAttrs attrs : windows) {
           attrs.pool_type = op;
-          attrs.layout = dims[1] == 5 ? Layout::CHANNELS_FIRST : Layout::CHANNELS_LAST;
-          TensorShape const shape{dims, parse_enum<DataType>(type).value()};
-          KernelResult<TensorShape> const pooled = get_pooled_shape(attrs, shape);
-          checked += pooled ? 1 : 0;
-          if (pooled && !check_pool(attrs, shape, *pooled, stream)) {
-            std::printf("MISMATCH: window %zu, %s of %s\n", window, std::string{to_string(op)}.c_str(),
-                        to_string(shape).c_str());
-            ++failed;
-          }
+          attrs.layout = layout;
+          check(attrs, {dims, type});
         }
+        check(AdaptivePool3DAttrs{op, {4, 1, 5}, layout}, {dims, type});
       }
     }
   }

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include <shardwise/op-attrs/operator.h>
 
@@ -12,40 +13,40 @@ namespace {
 /// With no vectors, the CPU runs the per-element code that a GPU runs.
 constexpr std::array ALL_VECTORS{Vectors::NONE, Vectors::UP_TO_256_BITS, Vectors::WIDEST};
 
-bool picks_extreme(AnyPoolAttrs const& attrs) {
+bool is_exact(Pooling const& attrs) {
   return std::visit(
-      [](auto const& pool) { return pool.pool_type == PoolOp::MAX || pool.pool_type == PoolOp::MIN; }, attrs);
+      [](auto const& pool) {
+        if constexpr (requires { pool.pool_type; }) {
+          return pool.pool_type == PoolOp::MAX || pool.pool_type == PoolOp::MIN;
+        }
+        return true;
+      },
+      attrs);
 }
 
 /// The first way in which some path differs from the reference, or nothing.
-std::string compare_paths(AnyPoolAttrs const& attrs, TensorShape const& shape, Values values,
+std::string compare_paths(Pooling const& attrs, TensorShape const& shape, Values values,
                           std::uint64_t seed = 1, Values gradients = Values::DISTINCT) {
-  TensorShape const pooled = get_pooled_shape(attrs, shape).value();
-  Tensor const input = make_tensor(shape, values, seed);
-  Tensor const output_grad = make_tensor(pooled, gradients, seed + 1);
-  Tensor expected = make_blank(pooled);
-  Tensor expected_grad = make_blank(shape);
-  bool const has_gradient = is_floating(shape.dtype);
-  if (!reference_pool_forward(attrs, input.view(), expected.view()) ||
-      (has_gradient &&
-       !reference_pool_backward(attrs, input.view(), output_grad.view(), expected_grad.view()))) {
+  PoolCase const pool = make_case(attrs, shape);
+  TaskTensors expected = make_tensors(pool, values, seed, gradients);
+  if (!run_reference(attrs, expected)) {
     return "the reference failed";
   }
   for (Vectors const vectors : ALL_VECTORS) {
-    std::string const path = "vectors " + std::to_string(static_cast<int>(vectors));
-    Tensor output = make_blank(pooled);
-    Tensor input_grad = make_blank(shape);
-    if (!pool_forward(attrs, input.view(), output.view(), {3, vectors}) ||
-        (has_gradient &&
-         !pool_backward(attrs, input.view(), output_grad.view(), input_grad.view(), {3, vectors}))) {
+    std::string const path = "vectors " + std::string{to_string(vectors)};
+    TaskTensors actual = make_tensors(pool, values, seed, gradients);
+    if (!pool_forward(attrs, actual.views(), {3, vectors}) ||
+        (is_floating(shape.dtype) && !pool_backward(attrs, actual.views(), {3, vectors}))) {
       return path + " failed";
     }
-    if (std::string const difference = compare(output.view(), expected.view(), picks_extreme(attrs) ? 0 : 2);
+    if (std::string const difference =
+            compare(actual.output.view(), expected.output.view(), is_exact(attrs) ? 0 : 2) +
+            compare(actual.indices.view(), expected.indices.view());
         !difference.empty()) {
       return path + ", forward: " += difference;
     }
-    if (std::string const difference =
-            compare(input_grad.view(), expected_grad.view(), 16, get_greatest_finite(output_grad.view()));
+    if (std::string const difference = compare(actual.input_grad.view(), expected.input_grad.view(), 16,
+                                               get_greatest_finite(expected.output_grad.view()));
         !difference.empty()) {
       return path + ", backward: " += difference;
     }
@@ -104,7 +105,7 @@ TEST_CASE("planes at stride 1 equal the reference") {
                       .stride = {1, 1},
                       .count_include_pad = draw_chance()};
     for (int const axis : {0, 1}) {
-      attrs.kernel[axis] = draw(1, draw_chance() && picks_extreme(attrs) ? 21 : 6);
+      attrs.kernel[axis] = draw(1, draw_chance() && is_exact(attrs) ? 21 : 6);
     }
     using enum DataType;
     check_padded(attrs, {{1, 2, draw(1, draw_chance(8) ? 150 : 12), draw(1, 75)},
@@ -199,37 +200,32 @@ TEST_CASE("every 16-bit value passes through the vector conversions unchanged") 
 TEST_CASE("results do not depend on the number of threads") {
   check_property("bit for bit", 40, [] {
     PoolCase const pool = draw_pool({.elements = 200000, .is_floating = true, .has_activations = false});
-    Tensor const input = make_tensor(pool.input, Values::DISTINCT, 1);
-    std::array outputs{make_blank(pool.output), make_blank(pool.output)};
-    std::array gradients{make_blank(pool.input), make_blank(pool.input)};
+    std::array runs{make_tensors(pool, Values::DISTINCT), make_tensors(pool, Values::DISTINCT)};
     for (int const run : {0, 1}) {
       CpuOptions const options{.threads = 1 + 2 * run};
-      PROPERTY_REQUIRE(pool_forward(pool.attrs, input.view(), outputs[run].view(), options));
-      PROPERTY_REQUIRE(
-          pool_backward(pool.attrs, input.view(), outputs[run].view(), gradients[run].view(), options));
+      PROPERTY_REQUIRE(pool_forward(pool.attrs, runs[run].views(), options));
+      PROPERTY_REQUIRE(pool_backward(pool.attrs, runs[run].views(), options));
     }
-    require_same(compare(outputs[0].view(), outputs[1].view()));
-    require_same(compare(gradients[0].view(), gradients[1].view()));
+    require_same(compare(runs[0].output.view(), runs[1].output.view()));
+    require_same(compare(runs[0].input_grad.view(), runs[1].input_grad.view()));
   });
 }
 
 TEST_CASE("the backward pass matches finite differences") {
   check_property("of a weighted sum of the outputs", 200, [] {
-    PoolCase pool = draw_pool({.elements = 60, .is_floating = true});
-    pool.input.dtype = pool.output.dtype = DataType::F64;
-    std::visit([](auto& attrs) { attrs.output_dtype.reset(); }, pool.attrs);
-    Tensor input = make_tensor(pool.input, Values::DISTINCT, draw(1, 1000));
-    Tensor const weights = make_tensor(pool.output, Values::DISTINCT, 0);
-    Tensor gradient = make_blank(pool.input);
-    PROPERTY_REQUIRE(pool_backward(pool.attrs, input.view(), weights.view(), gradient.view()));
+    PoolCase const pool = draw_pool({.elements = 60, .is_f64 = true});
+    TaskTensors tensors = make_tensors(pool, Values::DISTINCT, draw(1, 1000));
+    Tensor& input = tensors.input;
+    Tensor const& weights = tensors.output_grad;
+    Tensor const& gradient = tensors.input_grad;
+    PROPERTY_REQUIRE(pool_backward(pool.attrs, tensors.views()));
 
     int64_t const index = draw(0, get_num_elements(pool.input) - 1);
     double const middle = get_element(input.view(), index);
     auto const get_output = [&](double value) {
       set_element(input.view(), index, value);
-      Tensor output = make_blank(pool.output);
-      PROPERTY_REQUIRE(pool_forward(pool.attrs, input.view(), output.view()));
-      return output;
+      PROPERTY_REQUIRE(pool_forward(pool.attrs, tensors.views()));
+      return std::exchange(tensors.output, make_blank(pool.output));
     };
     constexpr double STEP = 1e-8;
     Tensor const above = get_output(middle + STEP);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <shardwise/kernels/sharded.h>
+#include <shardwise/kernels/job.h>
 
 #include "support/property.h"
 
@@ -12,7 +12,7 @@ using namespace shardwise::test;
 using std::int64_t;
 
 struct PoolCase {
-  AnyPoolAttrs attrs;
+  Pooling attrs;
   TensorShape input;
   TensorShape output;
 };
@@ -21,10 +21,17 @@ struct PoolRanges {
   int64_t elements = 1500;  ///< Roughly the most that the input has.
   bool is_floating = false;
   bool has_activations = true;
+  bool is_f64 = false;
+  int global_odds = 10;  ///< Against an axis having only one window.
 };
 
-/// Any pool that shape inference accepts.
+/// Any pool, adaptive pool or unpooling that shape inference accepts.
 PoolCase draw_pool(PoolRanges const& ranges = {});
+
+PoolCase make_case(Pooling const& attrs, TensorShape const& input);
+
+/// With degrees of up to 4 that shape inference accepts, in plain cuts, nested cuts and blocks.
+ShardedPool draw_split(PoolCase const& pool);
 
 enum class Values { DISTINCT, TIES, SPECIAL };
 
@@ -32,6 +39,18 @@ enum class Values { DISTINCT, TIES, SPECIAL };
 Tensor make_tensor(TensorShape const& shape, Values values, std::uint64_t seed);
 /// Filled with bytes that no result is likely to equal.
 Tensor make_blank(TensorShape const& shape);
+
+/// Random operands, with indices that suit an unpooling, and blank results.
+TaskTensors make_tensors(PoolCase const& pool, Values values, std::uint64_t seed = 1,
+                         Values gradients = Values::DISTINCT);
+
+/// Both passes, or for integers the forward one.
+bool run_reference(Pooling const& attrs, TaskTensors& tensors);
+
+/// A task's pieces of the operands, and blank results.
+TaskTensors cut_task(ShardedPool const& pool, int64_t task, TaskTensors const& whole);
+
+std::vector<PoolViews> view_tasks(std::vector<TaskTensors>& tasks);
 
 /// The first difference, or nothing. `tolerance` counts units in the last place of `scale` or the value.
 std::string compare(ConstTensorView const& actual, ConstTensorView const& expected, double tolerance = 0,
@@ -45,7 +64,7 @@ inline void require_same(std::string const& difference) {
 
 double get_greatest_finite(ConstTensorView const& view);
 
-/// The part of `whole` in `box`.
-Tensor cut(ConstTensorView const& whole, Box const& box);
+/// The part of `whole` in `region`, found one element at a time.
+Tensor cut(ConstTensorView const& whole, Region const& region);
 
 }  // namespace shardwise::kernels::test

@@ -81,11 +81,12 @@ class Base(unittest.TestCase):
         shape: str,
         arguments: Sequence[str],
         ranks: int = 2,
-        halo: bool = True,
+        allowed: bool = True,
         prepare: Callable[[], None] | None = None,
     ) -> subprocess.CompletedProcess[str]:
         command = [*LAUNCHER, str(ranks), PROGRAM] if LAUNCHER else [PROGRAM, "run"]
-        query = json.dumps({"op": op, "inputs": [shape], "halo": halo})
+        inputs = [shape, shape.replace("f32", "i64")] if "unpool" in op["type"] else [shape]
+        query = json.dumps({"op": op, "inputs": inputs, "halo": allowed, "exchange": allowed, "any_cut": allowed})
         return subprocess.run(
             [*command, "-", *arguments],
             input=query,
@@ -150,8 +151,56 @@ class Running(Base):
             {"output": ("I64", [1, 1, rows - 1, columns - 1], sums)},
         )
 
+    def test_partial_sums_are_added_up(self) -> None:
+        op = {"type": "adaptive_pool_1d", "pool_type": "avg", "output_size": 1}
+        self.assertEqual(
+            self.pool(op, "f32[1, 1, 4/3]", 3, input=ROW, output_grad=("F32", [1, 1, 1], [8])),
+            {"output": ("F32", [1, 1, 1], [2.5]), "input_grad": ("F32", [1, 1, 4], [2, 2, 2, 2])},
+        )
+        op["pool_type"] = "sum"
+        self.assertEqual(
+            self.pool(op, "i64[1, 1, 2/2]", 2, input=("I64", [1, 1, 2], [(1 << 62) + 1, -2])),
+            {"output": ("I64", [1, 1, 1], [(1 << 62) - 1])},
+        )
+
+    def test_an_exchange_gives_indices_of_the_whole(self) -> None:
+        op = {"type": "pool_1d", "pool_type": "max", "kernel": 4, "stride": 1, "return_indices": True}
+        given: Tensor = ("F32", [1, 1, 4], [1, 7, 7, 4])
+        self.assertEqual(
+            self.pool(op, "f32[1, 1, 4/3] copy=2", 6, input=given, output_grad=("F32", [1, 1, 1], [8])),
+            {
+                "output": ("F32", [1, 1, 1], [7]),
+                "indices": ("I64", [1, 1, 1], [1]),
+                "input_grad": ("F32", [1, 1, 4], [0, 8, 0, 0]),
+            },
+        )
+
+    def test_blocks_land_in_their_places(self) -> None:
+        op = {"type": "pool_1d", "pool_type": "sum", "kernel": 2, "stride": 1}
+        self.assertEqual(
+            self.pool(op, "f32[1, 2*3/2, 3/2]", 4, input=("F32", [1, 6, 3], range(18))),
+            {"output": ("F32", [1, 6, 2], [6 * row + 1 + 2 * column for row in range(6) for column in range(2)])},
+        )
+
+    def test_unpooling_reads_indices(self) -> None:
+        op = {"type": "max_unpool_1d", "kernel": 3, "stride": 2}
+        indices = [1, 4, 6, 8]
+        stray = self.give(pack_tensors(input=ROW, indices=("I64", [1, 1, 4], [1, 4, 6, 0])))
+        self.assert_unusable(self.call(op, "f32[1, 1, 4/2]", stray), "lies outside its window")
+        self.assertEqual(
+            self.pool(
+                op,
+                "f32[1, 1, 4/2]",
+                2,
+                input=ROW,
+                indices=("I64", [1, 1, 4], indices),
+                output_grad=("F32", [1, 1, 9], range(9)),
+            ),
+            {"output": ("F32", [1, 1, 9], [0, 1, 0, 0, 2, 0, 3, 0, 4]), "input_grad": ("F32", [1, 1, 4], indices)},
+        )
+
     def test_a_refusal_is_an_answer(self) -> None:
-        done = self.call(SLIDING_MAX, "f32[1, 1, 4/2]", [*self.give(pack_tensors(input=ROW)), "--json"], halo=False)
+        done = self.call(SLIDING_MAX, "f32[1, 1, 4/2]", [*self.give(pack_tensors(input=ROW)), "--json"], allowed=False)
         self.assertEqual((done.returncode, json.loads(done.stdout)["error"]["code"]), (1, "needs_halo"))
         self.assertEqual(self.out.read_bytes(), b"as it was")
 
@@ -264,6 +313,8 @@ class InProcess(Base):
         self.assertIsNone(
             json.loads(self.call(SLIDING_MAX, "i8[1, 2, 40]", ["--time", "--json"]).stdout)["backward_seconds"]
         )
+        unpool = {"type": "max_unpool_2d", "kernel": 3, "stride": 2, "padding": 1}
+        self.assertEqual(self.call(unpool, "f32[1, 2, 9/2, 9/2]", ["--time"]).returncode, 0)
         self.assert_unusable(self.call(SLIDING_MAX, "f32[99999, 99999, 99999/2]", ["--time"]), "GiB of memory")
 
 

@@ -21,7 +21,7 @@ Tensor make_row(DataType dtype, Numbers const& values) {
 }
 
 /// On the reference and on the default path.
-void check_forward(Pool1DAttrs const& attrs, DataType from, Numbers const& input, DataType to,
+void check_forward(Pooling const& attrs, DataType from, Numbers const& input, DataType to,
                    Numbers const& expected, double tolerance = 0) {
   Tensor const row = make_row(from, input);
   for (bool const is_reference : {true, false}) {
@@ -32,7 +32,7 @@ void check_forward(Pool1DAttrs const& attrs, DataType from, Numbers const& input
   }
 }
 
-void check_backward(Pool1DAttrs const& attrs, Numbers const& input, Numbers const& output_grad,
+void check_backward(Pooling const& attrs, Numbers const& input, Numbers const& output_grad,
                     Numbers const& expected) {
   Tensor const x = make_row(F32, input);
   Tensor const dy = make_row(F32, output_grad);
@@ -70,7 +70,7 @@ TEST_CASE("an average counts padding only on request, and never the overhang") {
 }
 
 TEST_CASE("sums are wide") {
-  check_forward({PoolOp::SUM, {3}, {1}}, F32, {1e8, 1, -1e8, 0}, F32, {1, -99999999});
+  check_forward(Pool1DAttrs{PoolOp::SUM, {3}, {1}}, F32, {1e8, 1, -1e8, 0}, F32, {1, -99999999});
   check_forward(pairs(PoolOp::AVG), F32, {3e38, 3e38, 1, 1}, F32, {3e38, 1});
   check_forward(pairs(PoolOp::AVG), BF16, {3e38, 3e38, 1, 1}, BF16, {3e38, 1});
   check_forward(pairs(PoolOp::SUM), I8, {127, 127, -128, -128}, I32, {254, -256});
@@ -121,7 +121,8 @@ TEST_CASE("activations are those of shape inference") {
     for (double const x : input) {
       expected.push_back(apply(activation, x));
     }
-    check_forward({.kernel = {1}, .stride = {1}, .activation = activation}, F32, input, F32, expected, 1);
+    check_forward(Pool1DAttrs{.kernel = {1}, .stride = {1}, .activation = activation}, F32, input, F32,
+                  expected, 1);
   }
   check_forward(pairs(PoolOp::MAX, Activation::clip(-INF, 1000)), U8, {0, 0, 255, 3}, U8, {0, 255});
 }
@@ -129,10 +130,77 @@ TEST_CASE("activations are those of shape inference") {
 TEST_CASE("the gradient goes to the first extreme element") {
   check_backward(pairs(PoolOp::MAX), {5, 5, -0.0, 0, -INF, -INF, NAN, -NAN, INF, NAN}, {1, 2, 3, 4, 5},
                  {1, 0, 2, 0, 3, 0, 4, 0, 0, 5});
-  check_backward({PoolOp::MIN, {3}, {1}}, {2, 1, 1, 1, 0}, {1, 2, 4}, {0, 3, 0, 0, 4});
+  check_backward(Pool1DAttrs{PoolOp::MIN, {3}, {1}}, {2, 1, 1, 1, 0}, {1, 2, 4}, {0, 3, 0, 0, 4});
   check_backward(pairs(PoolOp::MAX), {1, 2, 4, 3}, {INF, NAN}, {0, INF, NAN, 0});
   check_backward(pairs(PoolOp::MAX, Activation::clip(0, 6)), {0, -1, 1, 3, 6, 2}, {1, 2, 4},
                  {0, 0, 0, 2, 0, 0});
+}
+
+TEST_CASE("unsigned integers keep their order and their range") {
+  for (DataType const dtype : {U16, U32, U64}) {
+    double const high = std::ldexp(3, 8 * static_cast<int>(size_of(dtype)) - 2);
+    check_forward(pairs(PoolOp::MAX), dtype, {1, high}, dtype, {high});
+    check_forward(pairs(PoolOp::MIN), dtype, {1, high}, dtype, {1});
+    check_forward(pairs(PoolOp::AVG), dtype, {high, high}, dtype, {high});
+  }
+}
+
+TEST_CASE("a norm takes magnitudes, and neither overflows nor underflows before its result does") {
+  Pool1DAttrs attrs = pairs(PoolOp::LP);
+  check_forward(attrs, F32, {3, -4, 0, 0, INF, -INF, INF, NAN}, F32, {5, 0, INF, NAN});
+  check_backward(attrs, {3, -4, 0, 0, 0, 2}, {10, 1, 1}, {6, -8, 0, 0, 0, 1});
+  check_forward(attrs, F64, {0x3p900, 0x4p900, 0x3p-900, 0x4p-900}, F64, {0x5p900, 0x5p-900});
+  attrs.p = 1;
+  check_forward(attrs, F32, {3, -4}, F32, {7});
+  check_backward(attrs, {0, -4}, {2}, {0, -2});
+  attrs.p = 1000;
+  check_forward(attrs, F32, {-100, 50}, F32, {100});
+}
+
+TEST_CASE("adaptive windows overlap where the sizes do not divide") {
+  AdaptivePool1DAttrs attrs{PoolOp::AVG, {3}};
+  check_forward(attrs, F32, {2, 4, 6, 8, 10}, F32, {3, 6, 9});
+  check_backward(attrs, {2, 4, 6, 8, 10}, {2, 6, 8}, {1, 3, 2, 6, 4});
+  attrs.output_size = 5;
+  check_forward(attrs, F32, {2, 4}, F32, {2, 2, 3, 4, 4});
+}
+
+TEST_CASE("indices count within a plane in either layout") {
+  std::vector<float> const input{1, 9, 7, 2, 7, 9, 3, 4};
+  std::vector<float> output(2);
+  std::vector<int64_t> indices(2);
+  for (Layout const layout : {Layout::CHANNELS_FIRST, Layout::CHANNELS_LAST}) {
+    Pool2DAttrs const attrs{.kernel = 2, .stride = 2, .layout = layout, .return_indices = true};
+    TensorShape const pooled = get_pooled_shape(attrs, whole("f32[1, 2, 2, 2]")).value();
+    PoolViews views{.input = make_view(whole("f32[1, 2, 2, 2]"), input), .output = make_view(pooled, output)};
+    CHECK(pool_forward(attrs, views).error().message == "the pool needs a view of indices, in PoolViews");
+    views.indices = make_view({pooled.dims, I64}, indices);
+    REQUIRE(pool_forward(attrs, views));
+    CHECK(indices == std::vector<int64_t>{1, layout == Layout::CHANNELS_FIRST ? 1 : 0});
+  }
+}
+
+TEST_CASE("unpooling keeps the last of several elements with one index, and refuses an index out of place") {
+  MaxUnpool1DAttrs const attrs{.kernel = 3, .stride = 2};
+  std::vector<float> const input{5, 6, 7};
+  std::vector<float> const output_grad{1, 2, 3, 4, 5, 6, 7};
+  std::vector<int64_t> indices{2, 2, 5};
+  std::vector<float> output(7, -1);
+  std::vector<float> input_grad(3, -1);
+  PoolViews const views{.input = make_view(whole("f32[1, 1, 3]"), input),
+                        .input_indices = make_view(whole("i64[1, 1, 3]"), indices),
+                        .output = make_view(whole("f32[1, 1, 7]"), output),
+                        .output_grad = make_view(whole("f32[1, 1, 7]"), output_grad),
+                        .input_grad = make_view(whole("f32[1, 1, 3]"), input_grad)};
+  REQUIRE(pool_forward(attrs, views));
+  REQUIRE(pool_backward(attrs, views));
+  for (int64_t const index : {int64_t{3}, int64_t{-1}, int64_t{12}, std::numeric_limits<int64_t>::min()}) {
+    indices[2] = index;
+    CHECK(pool_forward(attrs, views).error().message.starts_with("element 2 of the indices is"));
+    CHECK(pool_backward(attrs, views).error().code == ErrorCode::INVALID_SHAPE);
+  }
+  CHECK(output == std::vector<float>{0, 0, 6, 0, 0, 7, 0});
+  CHECK(input_grad == std::vector<float>{0, 3, 6});
 }
 
 TEST_CASE("views that do not match are refused, and nothing is written") {
@@ -158,6 +226,11 @@ TEST_CASE("views that do not match are refused, and nothing is written") {
   CHECK(message(pool_backward(attrs, x, y, x)) == "input and input_grad overlap in memory");
   CHECK(message(pool_backward(attrs, {whole("i32[1, 1, 4]"), x.bytes}, y, x)) ==
         "an input of type i32 has no gradient");
+  CHECK(message(pool_forward(attrs, {whole("i4[1, 1, 4]"), x.bytes.first(2)},
+                             {whole("i4[1, 1, 2]"), y.bytes.first(1)})) ==
+        "there is no kernel for i4; cast to a wider type first");
+  CHECK(pool_forward(attrs, x, x).error().code == ErrorCode::INVALID_SHAPE);
+  CHECK(Tensor::allocate(whole("f32[99999, 99999, 99999]")).error().code == ErrorCode::FAILED);
   KernelStatus const refused = pool_forward(Pool1DAttrs{PoolOp::MAX, {2}, {0}}, x, y);
   REQUIRE_FALSE(refused);
   CHECK(refused.error().refusal.value().code == ErrorCode::INVALID_ATTRS);

@@ -1,26 +1,38 @@
 #pragma once
 
-#include "problem.h"
+#include "cpu/partials.h"
 
 namespace shardwise::kernels {
+
+/// The first element of each tensor of `PoolViews`, or null.
+struct Operands {
+  void const* input = nullptr;
+  void const* input_indices = nullptr;
+  void* output = nullptr;
+  void* indices = nullptr;
+  void const* output_grad = nullptr;
+  void* input_grad = nullptr;
+};
 
 /// Runs a problem whose tensors are in host memory.
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  virtual KernelStatus forward(PoolProblem const& problem, void const* input, void* output) const = 0;
-  virtual KernelStatus backward(PoolProblem const& problem, void const* input, void const* output_grad,
-                                void* input_grad) const = 0;
+  virtual KernelStatus forward(PoolProblem const& problem, Operands const& operands) const = 0;
+  virtual KernelStatus backward(PoolProblem const& problem, Operands const& operands) const = 0;
+
+  /// For a task that takes part in an exchange.
+  virtual KernelResult<Partials> make_partials(PoolProblem const& problem) const = 0;
 };
 
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(CpuOptions const& options) : options_(options) {}
 
-  KernelStatus forward(PoolProblem const& problem, void const* input, void* output) const override;
-  KernelStatus backward(PoolProblem const& problem, void const* input, void const* output_grad,
-                        void* input_grad) const override;
+  KernelStatus forward(PoolProblem const& problem, Operands const& operands) const override;
+  KernelStatus backward(PoolProblem const& problem, Operands const& operands) const override;
+  KernelResult<Partials> make_partials(PoolProblem const& problem) const override;
 
  private:
   CpuOptions options_;

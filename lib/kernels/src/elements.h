@@ -87,6 +87,17 @@ struct Float16 {
   }
 };
 
+/// Whether `type` has a C++ type here. The entry points refuse the others.
+constexpr bool has_element_type(DataType type) {
+  using enum DataType;
+  for (DataType const known : {BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64}) {
+    if (type == known) {
+      return true;
+    }
+  }
+  return false;
+}
+
 /// Calls `function` with a value of the C++ type of `type`, which is a floating-point type.
 SHARDWISE_CALLS_EITHER_SIDE
 template <typename Function>
@@ -115,8 +126,14 @@ SHARDWISE_HOST_DEVICE auto visit_type(DataType type, Function const& function) {
       return function(std::uint8_t{});
     case DataType::I16:
       return function(std::int16_t{});
+    case DataType::U16:
+      return function(std::uint16_t{});
     case DataType::I32:
       return function(std::int32_t{});
+    case DataType::U32:
+      return function(std::uint32_t{});
+    case DataType::U64:
+      return function(std::uint64_t{});
     case DataType::I64:
       return function(int64_t{});
     default:

@@ -75,7 +75,7 @@ SHARDWISE_HOST_DEVICE __attribute__((noinline)) inline WindowPlace locate_window
   WindowPlace place{site.channel, {}, {}, problem.output_offset(site)};
   int64_t pitch = problem.channels;
   for (int axis = WIDTH; axis >= DEPTH; --axis) {
-    Span const taps = problem.axes[axis].get_taps(site.position[axis]);
+    Span const taps = problem.get_taps(axis, site.position[axis]);
     place.first_tap += taps.first * pitch;
     place.tap_counts[axis] = taps.count;
     place.tap_pitches[axis] = taps.count > 1 ? problem.axes[axis].window.dilation * pitch : 0;
@@ -88,21 +88,61 @@ SHARDWISE_HOST_DEVICE __attribute__((noinline)) inline WindowPlace locate_window
   return place;
 }
 
+using ReaderFinders = std::array<ReaderFinder, 3>;
+
+inline ReaderFinders make_finders(PoolProblem const& problem) {
+  return {ReaderFinder{problem.axes[DEPTH]}, ReaderFinder{problem.axes[HEIGHT]},
+          ReaderFinder{problem.axes[WIDTH]}};
+}
+
 /// The windows that read one input element.
 struct Readers {
   Site first;
   Position counts;
 };
 
-SHARDWISE_HOST_DEVICE __attribute__((noinline)) inline Readers locate_readers(
-    PoolProblem const& problem, std::array<ReaderFinder, 3> const& finders, int64_t offset) {
+SHARDWISE_HOST_DEVICE __attribute__((noinline)) inline Readers locate_readers(PoolProblem const& problem,
+                                                                              ReaderFinders const& finders,
+                                                                              int64_t offset) {
   Readers readers{problem.get_site(offset, problem.input_sizes()), {}};
   for (int axis = DEPTH; axis <= WIDTH; ++axis) {
-    Span const windows = finders[axis].find(readers.first.position[axis]);
+    int64_t const position = readers.first.position[axis];
+    Span windows;
+    if (problem.places[axis].is_adaptive) {
+      Range const meeting = problem.get_windows_meeting(axis, {position, position + 1});
+      windows = {meeting.begin, meeting.size()};
+    } else {
+      windows = finders[axis].find(position);
+    }
     readers.first.position[axis] = windows.first;
     readers.counts[axis] = windows.count;
   }
   return readers;
+}
+
+/// Calls `visit` with the site of each window that reads the input at `offset`, in row-major order.
+template <typename Visit>
+SHARDWISE_HOST_DEVICE void for_each_reader(PoolProblem const& problem, ReaderFinders const& finders,
+                                           int64_t offset, Visit const& visit) {
+  Readers const readers = locate_readers(problem, finders, offset);
+  for_each_position(readers.counts, [&](Position const& steps) {
+    Site reader = readers.first;
+    for (int axis = DEPTH; axis <= WIDTH; ++axis) {
+      reader.position[axis] += steps[axis] * finders[axis].step();
+    }
+    visit(reader);
+  });
+}
+
+/// Tells the input's type apart at each element. `Input` is a 64-bit integer or a double.
+template <typename Input, typename Reduction>
+SHARDWISE_HOST_DEVICE auto reduce_window(PoolProblem const& problem, Reduction const& reduction,
+                                         void const* input, WindowPlace const& place) {
+  auto value = reduction.identity();
+  place.for_each_tap([&](int64_t offset) {
+    value = reduction.combine(value, read_as<Input>(problem.input_type, input, offset));
+  });
+  return value;
 }
 
 /// For an output of the input's type. Item `i` makes the outputs from `i * N` on.
@@ -159,7 +199,7 @@ struct PoolPlanes {
   }
 };
 
-/// For the rarer types, which it tells apart at each element. `Input` is a 64-bit integer or a double.
+/// For norms and the rarer types.
 template <typename Input, typename Reduction>
 struct PoolAnyWindows {
   PoolProblem problem;
@@ -169,10 +209,7 @@ struct PoolAnyWindows {
 
   SHARDWISE_HOST_DEVICE void operator()(int64_t item) const {
     WindowPlace const place = locate_window(problem, item);
-    auto value = reduction.identity();
-    place.for_each_tap([&](int64_t offset) {
-      value = reduction.combine(value, read_as<Input>(problem.input_type, input, offset));
-    });
+    auto const value = reduction.result(reduce_window<Input>(problem, reduction, input, place));
     auto const store = [&](auto type) {
       using Output = decltype(type);
       static_cast<Output*>(output)[place.output_offset] =
@@ -221,20 +258,15 @@ struct FindWinners {
 template <typename Gradient, int N>
 struct GatherGradients {
   PoolProblem problem;
-  std::array<ReaderFinder, 3> finders;
+  ReaderFinders finders;
   int64_t const* winners;  ///< Null for a sum or an average.
   Gradient const* output_grad;
   void* input_grad;
 
   SHARDWISE_HOST_DEVICE void operator()(int64_t item) const {
     int64_t const offset = item * N;
-    Readers const readers = locate_readers(problem, finders, offset);
     double sums[N] = {};
-    for_each_position(readers.counts, [&](Position const& steps) {
-      Site reader = readers.first;
-      for (int axis = DEPTH; axis <= WIDTH; ++axis) {
-        reader.position[axis] += steps[axis] * finders[axis].step();
-      }
+    for_each_reader(problem, finders, offset, [&](Site const& reader) {
       Channels<Gradient, N> const gradients = load_channels<N>(output_grad + problem.output_offset(reader));
       if (winners != nullptr) {
         auto const found = load_channels<N>(winners + problem.get_offset(reader, problem.output_sizes()));
@@ -257,6 +289,40 @@ struct GatherGradients {
         }
         store_channels(results, static_cast<T*>(input_grad) + offset);
       }
+    });
+  }
+};
+
+/// Item `i` notes the norm of output `i`, unrounded.
+struct FindNorms {
+  PoolProblem problem;
+  void const* input;
+  double* norms;
+
+  SHARDWISE_HOST_DEVICE void operator()(int64_t item) const {
+    NormOf const norm{problem.power};
+    norms[item] = norm.result(reduce_window<double>(problem, norm, input, locate_window(problem, item)));
+  }
+};
+
+/// As `GatherGradients`, for an Lp pool.
+struct GatherNormGradients {
+  PoolProblem problem;
+  ReaderFinders finders;
+  double const* norms;
+  void const* input;
+  void const* output_grad;
+  void* input_grad;
+
+  SHARDWISE_HOST_DEVICE void operator()(int64_t item) const {
+    double sum = 0;
+    for_each_reader(problem, finders, item, [&](Site const& reader) {
+      sum += read_as<double>(problem.output_type, output_grad, problem.output_offset(reader)) *
+             NormOf{problem.power}.get_slope(read_as<double>(problem.input_type, input, item),
+                                             norms[problem.get_offset(reader, problem.output_sizes())]);
+    });
+    visit_floating(problem.input_type, [&](auto type) {
+      static_cast<decltype(type)*>(input_grad)[item] = narrow<decltype(type)>(sum);
     });
   }
 };
@@ -290,13 +356,7 @@ KernelStatus launch_forward(PoolProblem const& problem, void const* input, void*
       });
     });
   };
-  auto const launch_any = [&]<typename Input>(Input) {
-    return visit_reduction<Input>(problem.op, [&]<typename Reduction>(Reduction const& reduction) {
-      return launch(problem.output_count(),
-                    PoolAnyWindows<Input, Reduction>{problem, reduction, input, output});
-    });
-  };
-  if (problem.output_type == problem.input_type) {
+  if (problem.output_type == problem.input_type && problem.op != PoolOp::LP) {
     switch (problem.input_type) {
       case DataType::I8:
         return launch_typed(std::int8_t{});
@@ -312,13 +372,25 @@ KernelStatus launch_forward(PoolProblem const& problem, void const* input, void*
         break;
     }
   }
-  return is_integer(problem.input_type) ? launch_any(int64_t{}) : launch_any(double{});
+  return visit_wide_reduction(
+      problem, [&]<typename Input, typename Reduction>(Input, Reduction const& reduction) {
+        return launch(problem.output_count(),
+                      PoolAnyWindows<Input, Reduction>{problem, reduction, input, output});
+      });
 }
 
-/// The backward pass without its activation. A max or a min needs room for a winner for each output.
+/// The backward pass without its activation. If it takes notes, it needs eight bytes for each output.
 template <typename Launch>
 KernelStatus launch_backward(PoolProblem const& problem, void const* input, void const* output_grad,
-                             void* input_grad, int64_t* winners, Launch const& launch) {
+                             void* input_grad, void* notes, Launch const& launch) {
+  ReaderFinders const finders = make_finders(problem);
+  if (problem.op == PoolOp::LP) {
+    auto* const norms = static_cast<double*>(notes);
+    SHARDWISE_TRY(launch(problem.output_count(), FindNorms{problem, input, norms}));
+    return launch(problem.input_count(),
+                  GatherNormGradients{problem, finders, norms, input, output_grad, input_grad});
+  }
+  auto* const winners = static_cast<int64_t*>(notes);
   return visit_item_width(
       problem, {input, output_grad, input_grad}, [&]<int N>(std::integral_constant<int, N>) -> KernelStatus {
         if (problem.picks_extreme()) {
@@ -327,8 +399,6 @@ KernelStatus launch_backward(PoolProblem const& problem, void const* input, void
                           FindWinners<T, N>{problem, static_cast<T const*>(input), winners});
           }));
         }
-        std::array const finders{ReaderFinder{problem.axes[DEPTH]}, ReaderFinder{problem.axes[HEIGHT]},
-                                 ReaderFinder{problem.axes[WIDTH]}};
         return visit_floating(problem.output_type, [&]<typename Gradient>(Gradient) {
           return launch(problem.input_count() / N,
                         GatherGradients<Gradient, N>{problem, finders, winners,

@@ -36,8 +36,22 @@ struct PoolAxis {
   bool operator==(PoolAxis const&) const = default;
 };
 
-/// The part of `axis` that makes `outputs` from an input cropped to `inputs`, which hold all that they read.
-PoolAxis crop(PoolAxis axis, Range inputs, Range outputs);
+/// The elements of a line of `to` that overlap `range` of an equally long line of `from`. An adaptive window
+/// reads those that overlap its output, so this also finds the windows that read some inputs. A GPU
+/// cannot call `get_mapped_range`. The sizes are at most `MAX_RESAMPLED_SIZE`.
+constexpr Range get_overlapping(Range range, int64_t from, int64_t to) {
+  return {range.begin * to / from, (range.end * to + from - 1) / from};
+}
+
+/// Where an axis of a part lies in that of the whole pool.
+struct AxisPlace {
+  int64_t whole_inputs = 1;
+  int64_t whole_outputs = 1;
+  int64_t first_input = 0;
+  int64_t first_output = 0;
+  bool is_adaptive = false;     ///< The windows then follow from the whole sizes, and not from a `Window`.
+  int64_t spanned_divisor = 0;  ///< The whole window's, if the only one goes on in other pieces.
+};
 
 /// Finds the windows that read an input position, in constant time.
 class ReaderFinder {
@@ -97,10 +111,47 @@ struct PoolProblem {
   std::optional<Activation> activation{};
   /// The output, or its gradient, is a block within planes of these sizes. The input is always dense.
   Position stored_output_sizes{1, 1, 1};
+  std::array<AxisPlace, 3> places{};
+  double power = 2;  ///< Of an Lp pool.
+  /// The problem is then that of the max pool which is undone: its output is read, and its input is made.
+  bool unpools = false;
 
   constexpr bool picks_extreme() const { return op == PoolOp::MAX || op == PoolOp::MIN; }
 
-  constexpr bool gradient_reads_input() const { return picks_extreme() || activation.has_value(); }
+  /// Whether the backward pass first finds a winner or a norm for each window.
+  constexpr bool takes_notes() const { return picks_extreme() || op == PoolOp::LP; }
+
+  constexpr bool gradient_reads_input() const { return takes_notes() || activation.has_value(); }
+
+  /// As `PoolAxis`'s two functions, for adaptive axes too.
+  constexpr Span get_taps(int axis, int64_t index) const {
+    AxisPlace const& place = places[axis];
+    if (!place.is_adaptive) {
+      return axes[axis].get_taps(index);
+    }
+    int64_t const window = place.first_output + index;
+    Range const taps = get_overlapping({window, window + 1}, place.whole_outputs, place.whole_inputs);
+    return {taps.begin - place.first_input, taps.size()};
+  }
+  constexpr Range get_windows_meeting(int axis, Range inputs) const {
+    AxisPlace const& place = places[axis];
+    if (!place.is_adaptive) {
+      return axes[axis].get_windows_meeting(inputs);
+    }
+    Range const windows = get_overlapping({place.first_input + inputs.begin, place.first_input + inputs.end},
+                                          place.whole_inputs, place.whole_outputs);
+    return intersect({windows.begin - place.first_output, windows.end - place.first_output},
+                     {0, axes[axis].output_size});
+  }
+
+  /// The smallest range that holds all that the windows `outputs` read.
+  Range get_needed_range(int axis, Range outputs) const;
+
+  /// Takes the planes and the channels from the sizes of a tensor or a piece.
+  void set_planes(Dims const& dims, Layout layout);
+
+  /// Narrows an axis to the windows `outputs`, over an input cropped to `inputs`.
+  void crop(int axis, Range inputs, Range outputs);
 
   constexpr Position input_sizes() const {
     return {axes[DEPTH].input_size, axes[HEIGHT].input_size, axes[WIDTH].input_size};
@@ -141,10 +192,37 @@ struct PoolProblem {
     return site;
   }
 
+  /// The number of an input element within its plane of the whole tensor, which is what indices hold.
+  constexpr int64_t get_index(Position const& input) const {
+    int64_t index = 0;
+    for (int axis = 0; axis < 3; ++axis) {
+      index = index * places[axis].whole_inputs + places[axis].first_input + input[axis];
+    }
+    return index;
+  }
+
+  /// The offset of the input that `index` names in the plane and channel of `site`, if it lies in this part.
+  constexpr std::optional<int64_t> find_indexed(Site site, int64_t index) const {
+    for (int axis = 2; axis >= 0; --axis) {
+      site.position[axis] = index % places[axis].whole_inputs - places[axis].first_input;
+      index /= places[axis].whole_inputs;
+      if (site.position[axis] < 0 || site.position[axis] >= axes[axis].input_size) {
+        return std::nullopt;
+      }
+    }
+    return index == 0 ? std::optional{input_offset(site)} : std::nullopt;
+  }
+
   /// A window's divisor is the product of these over the axes.
   constexpr int64_t get_divisor(int axis, int64_t index) const {
     if (fixed_divisor != 0) {
       return axis == WIDTH ? fixed_divisor : 1;
+    }
+    if (places[axis].spanned_divisor != 0) {
+      return places[axis].spanned_divisor;
+    }
+    if (places[axis].is_adaptive) {
+      return get_taps(axis, index).count;
     }
     Window const& window = axes[axis].window;
     Padding const counted = count_include_pad ? window.padding : Padding{};
@@ -165,6 +243,6 @@ struct PoolProblem {
 };
 
 /// For shapes that shape inference accepted.
-PoolProblem make_problem(AnyPoolAttrs const& attrs, TensorShape const& input, TensorShape const& output);
+PoolProblem make_problem(Pooling const& attrs, TensorShape const& input, TensorShape const& output);
 
 }  // namespace shardwise::kernels

@@ -41,6 +41,8 @@ struct ExtremeOf {
     }
     return beats(op, b, a) ? b : a;
   }
+
+  SHARDWISE_HOST_DEVICE Value result(Value value) const { return value; }
 };
 
 template <typename T>
@@ -49,12 +51,65 @@ struct SumOf {
 
   SHARDWISE_HOST_DEVICE Value identity() const { return 0; }
   SHARDWISE_HOST_DEVICE Value combine(Value a, Value b) const { return a + b; }
+  SHARDWISE_HOST_DEVICE Value result(Value value) const { return value; }
 };
 
-/// Calls `function` with the reduction of `op` over elements of type `T`.
+/// The Lp norm. Its powers are taken relative to the greatest magnitude, or they would overflow and underflow
+/// long before the norm does.
+struct NormOf {
+  struct Value {
+    double greatest;
+    double sum;
+
+    Value() = default;
+    /// Implicit, as an element is a value of the other reductions too.
+    SHARDWISE_HOST_DEVICE Value(double element) : greatest(std::fabs(element)), sum(1) {}
+  };
+
+  double power;
+
+  SHARDWISE_HOST_DEVICE Value identity() const { return 0.0; }
+
+  SHARDWISE_HOST_DEVICE Value combine(Value a, Value b) const {
+    bool const is_swapped = beats(PoolOp::MAX, b.greatest, a.greatest);
+    Value larger = is_swapped ? b : a;
+    Value const smaller = is_swapped ? a : b;
+    if (smaller.greatest > 0 && std::isfinite(larger.greatest)) {
+      larger.sum += smaller.sum * std::pow(smaller.greatest / larger.greatest, power);
+    }
+    return larger;
+  }
+
+  SHARDWISE_HOST_DEVICE double result(Value value) const {
+    return value.greatest * std::pow(value.sum, 1 / power);
+  }
+
+  /// The norm's derivative by one of its elements, which at zero is taken as zero.
+  SHARDWISE_HOST_DEVICE double get_slope(double element, double norm) const {
+    return element == 0 ? 0 : std::copysign(std::pow(std::fabs(element) / norm, power - 1), element);
+  }
+};
+
+/// Calls `function` with the reduction of `op`, which is not `LP`, over elements of type `T`.
 template <typename T, typename Function>
 auto visit_reduction(PoolOp op, Function const& function) {
   return op == PoolOp::MAX || op == PoolOp::MIN ? function(ExtremeOf<T>{op}) : function(SumOf<T>{});
+}
+
+/// Calls `function` with a value of a 64-bit type that holds any input element, and the reduction over it.
+template <typename Function>
+auto visit_wide_reduction(PoolProblem const& problem, Function const& function) {
+  auto const visit_over = [&]<typename Input>(Input input) {
+    return visit_reduction<Input>(problem.op,
+                                  [&](auto const& reduction) { return function(input, reduction); });
+  };
+  if (problem.op == PoolOp::LP) {
+    return function(double{}, NormOf{problem.power});
+  }
+  if (problem.input_type == DataType::U64) {
+    return visit_over(std::uint64_t{});
+  }
+  return is_integer(problem.input_type) ? visit_over(int64_t{}) : visit_over(double{});
 }
 
 struct Divisor {

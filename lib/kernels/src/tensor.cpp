@@ -5,7 +5,7 @@
 #include <fstream>
 #include <new>
 
-#include "elements.h"
+#include "arguments.h"
 
 namespace shardwise::kernels {
 namespace {
@@ -34,8 +34,8 @@ void Tensor::Free::operator()(std::byte* memory) const {
 }
 
 KernelResult<Tensor> Tensor::allocate(TensorShape const& shape) {
-  SHARDWISE_TRY(validate(shape));
-  SHARDWISE_ASSIGN(std::size_t const bytes, get_size_in_bytes(shape));
+  SHARDWISE_TRY(check_has_kernels(shape.dtype));
+  SHARDWISE_ASSIGN(std::size_t const bytes, count_piece_bytes(shape));
   SHARDWISE_TRY(check_fits_in_memory(static_cast<double>(bytes)));
   Tensor tensor;
   tensor.memory_.reset(static_cast<std::byte*>(::operator new(bytes, CACHE_LINE, std::nothrow)));

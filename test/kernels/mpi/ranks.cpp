@@ -15,52 +15,68 @@ Communicator get_world() {
   return Communicator::duplicate(MPI_COMM_WORLD).value();
 }
 
-/// Small whole numbers make every order of addition exact.
-void check_equals_whole(Communicator const& ranks, AnyPoolAttrs const& attrs, std::string const& shape) {
+/// The tasks in one process, which other tests hold to the reference, must give the same bits.
+void check_equals_one_process(Communicator const& ranks, Pooling const& attrs, std::string const& shape) {
   CAPTURE(shape);
   ShardedPool const pool = ShardedPool::create(attrs, parallel(shape)).value();
-  Tensor const input = make_tensor(whole(shape), Values::TIES, 1);
-  Tensor const output_grad = make_tensor(get_reduced_shape(pool.output()), Values::TIES, 2);
-  Tensor output = make_blank(output_grad.view().shape);
-  Tensor input_grad = make_blank(input.view().shape);
-  CHECK(reference_pool_forward(attrs, input.view(), output.view()));
-  CHECK(reference_pool_backward(attrs, input.view(), output_grad.view(), input_grad.view()));
+  TaskTensors const operands = make_tensors(make_case(attrs, whole(shape)), Values::TIES);
+  std::vector<TaskTensors> tasks;
+  for (int64_t task = 0; task < pool.task_count(); ++task) {
+    tasks.push_back(cut_task(pool, task, operands));
+  }
+  CHECK(pool_forward(pool, view_tasks(tasks)));
+  CHECK(pool_backward(pool, view_tasks(tasks)));
 
-  Box const& owned = pool.tasks()[ranks.rank()].inputs[0].box;
-  Box const& made = pool.tasks()[ranks.rank()].outputs[0].box;
-  Tensor const x = cut(input.view(), owned);
-  Tensor y = make_blank(pool.output_piece(ranks.rank()));
-  Tensor dx = make_blank(x.view().shape);
-  CHECK(pool_forward(ranks, pool, x.view(), y.view()));
-  CHECK(pool_backward(ranks, pool, x.view(), cut(output_grad.view(), made).view(), dx.view()));
-  CHECK(compare(y.view(), cut(output.view(), made).view(), 2) == "");
-  CHECK(compare(dx.view(), cut(input_grad.view(), owned).view(), 8) == "");
+  TaskTensors own = cut_task(pool, ranks.rank(), operands);
+  CHECK(pool_forward(ranks, pool, own.views()));
+  CHECK(pool_backward(ranks, pool, own.views()));
+  for (auto const result : {&TaskTensors::output, &TaskTensors::indices, &TaskTensors::input_grad}) {
+    CHECK(compare((own.*result).view(), (tasks[ranks.rank()].*result).view()) == "");
+  }
 }
 
-TEST_CASE("ranks compute the same as one device") {
+TEST_CASE("ranks compute the same as one process") {
   Communicator const world = get_world();
   std::string const all = std::to_string(world.size());
   std::string const half = std::to_string(world.size() / 2);
   for (PoolOp const op : {PoolOp::MAX, PoolOp::AVG}) {
     // Corners; messages too long to be sent eagerly; halos wider than a neighbour; dilation.
-    check_equals_whole(world, Pool2DAttrs{op, {3, 3}, {2, 2}, {{{1, 1}, {1, 1}}}},
-                       "f32[2, 3, 23/2, 35/" + half + "]");
-    check_equals_whole(world, Pool1DAttrs{op, {3}, {1}, {{{1, 1}}}}, "f32[1, 20000, 12/" + all + "]");
-    check_equals_whole(world,
-                       Pool1DAttrs{.pool_type = op,
-                                   .kernel = {9},
-                                   .stride = {1},
-                                   .padding = {{{4, 4}}},
-                                   .activation = Activation::relu()},
-                       "f64[1, 2, 11/" + all + "]");
-    check_equals_whole(world,
-                       Pool3DAttrs{.pool_type = op,
-                                   .kernel = {2, 3, 2},
-                                   .stride = {1, 1, 2},
-                                   .dilation = {3, 2, 1},
-                                   .layout = Layout::CHANNELS_LAST},
-                       "bf16[1, 12/" + half + ", 9/2, 4, 8]");
+    check_equals_one_process(world, Pool2DAttrs{op, {3, 3}, {2, 2}, {{{1, 1}, {1, 1}}}},
+                             "f32[2, 3, 23/2, 35/" + half + "]");
+    check_equals_one_process(world, Pool1DAttrs{op, {3}, {1}, {{{1, 1}}}}, "f32[1, 20000, 12/" + all + "]");
+    check_equals_one_process(world,
+                             Pool1DAttrs{.pool_type = op,
+                                         .kernel = {9},
+                                         .stride = {1},
+                                         .padding = {{{4, 4}}},
+                                         .activation = Activation::relu()},
+                             "f64[1, 2, 11/" + all + "]");
+    check_equals_one_process(world,
+                             Pool3DAttrs{.pool_type = op,
+                                         .kernel = {2, 3, 2},
+                                         .stride = {1, 1, 2},
+                                         .dilation = {3, 2, 1},
+                                         .layout = Layout::CHANNELS_LAST},
+                             "bf16[1, 12/" + half + ", 9/2, 4, 8]");
   }
+}
+
+TEST_CASE("ranks exchange, unpool, and sit idle") {
+  Communicator const world = get_world();
+  std::string const all = std::to_string(world.size());
+  std::string const half = std::to_string(world.size() / 2);
+  for (PoolOp const op : {PoolOp::MAX, PoolOp::AVG, PoolOp::LP}) {
+    bool const has_indices = op == PoolOp::MAX;
+    AdaptivePool2DAttrs attrs{.pool_type = op, .output_size = 1, .return_indices = has_indices};
+    check_equals_one_process(world, attrs, "f32[1, 9000, 3, 5/" + all + "]");
+    attrs.output_size = {1, 5};
+    check_equals_one_process(world, attrs, "f32[2, 3, 7/" + half + ", 9/2]");
+    attrs.output_size = {3, 5};
+    check_equals_one_process(world, attrs, "f16[2, 3, 7/" + all + ", 9]");
+    check_equals_one_process(world, attrs, "f32[2, 3*4/2, 10/" + half + ", 9]");
+  }
+  check_equals_one_process(world, MaxUnpool2DAttrs{.kernel = 3, .stride = 2},
+                           "f32[2, 3, 7/2, 9/" + half + "]");
 }
 
 TEST_CASE("a caller's own communicator and messages are left alone") {
@@ -71,7 +87,7 @@ TEST_CASE("a caller's own communicator and messages are left alone") {
   MPI_Request pending = MPI_REQUEST_NULL;
   MPI_Irecv(&received, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, pair, &pending);
   Communicator const ranks = Communicator::duplicate(pair).value();
-  check_equals_whole(ranks, Pool1DAttrs{PoolOp::SUM, {3}, {1}}, "f32[1, 2, 10/2]");
+  check_equals_one_process(ranks, Pool1DAttrs{PoolOp::SUM, {3}, {1}}, "f32[1, 2, 10/2]");
   MPI_Send(&rank, 1, MPI_INT, 1 - ranks.rank(), 0, pair);
   MPI_Wait(&pending, MPI_STATUS_IGNORE);
   CHECK(received == (rank ^ 1));
@@ -97,6 +113,8 @@ TEST_CASE("an error on one rank ends all") {
   // This one strikes after the first messages have gone.
   CHECK(message(pool_backward(world, pool, x.view(), y.view(), dx.view(), {.threads = is_odd_one ? -1 : 1}))
             .starts_with("rank 1: the number of threads"));
+  CHECK(pool_forward(world, pool, x.view(), y.view(), {.threads = is_odd_one ? -1 : 1}).error().code ==
+        ErrorCode::INVALID_ATTRS);
   attrs.pool_type = is_odd_one ? PoolOp::MIN : PoolOp::MAX;
   CHECK(message(pool_forward(world, ShardedPool::create(attrs, shape).value(), x.view(), y.view())) ==
         "the ranks were given different pools or shapes");

@@ -7,10 +7,11 @@ namespace shardwise::cli {
 std::vector<Option> JobArguments::options(bool needs_files, std::string const& default_threads) {
   return {file_option("FILE", "One pooling query; - is standard input", &file, FileUse::READ),
           {"--json", "Answer with one line of JSON", &json},
-          file_option("--in", "A safetensors file with `input`, and perhaps `output_grad`", &in,
+          file_option("--in", "A safetensors file with `input`, and perhaps `indices` and `output_grad`", &in,
                       FileUse::READ, needs_files),
-          file_option("--out", "The safetensors file to write `output` to, and then `input_grad`", &out,
-                      FileUse::WRITE, needs_files),
+          file_option("--out",
+                      "The safetensors file to write `output` to, and perhaps `indices` and `input_grad`",
+                      &out, FileUse::WRITE, needs_files),
           {"--threads", "The threads to use (default: " + default_threads + ")", &threads, "N"}};
 }
 

@@ -27,11 +27,7 @@ struct HostLauncher {
 
   template <typename Step>
   KernelStatus operator()(int64_t count, Step const& step) const {
-    return run_in_parallel(threads, count, [&](Range items) {
-      for (int64_t item = items.begin; item < items.end; ++item) {
-        run_item(step, item);
-      }
-    });
+    return run_items(threads, count, [&](int64_t item) { run_item(step, item); });
   }
 };
 
@@ -43,12 +39,12 @@ KernelStatus run_generic_forward(PoolProblem const& problem, void const* input, 
 
 KernelStatus run_generic_backward(PoolProblem const& problem, void const* input, void const* output_grad,
                                   void* input_grad, int threads) {
-  Tensor winners;
-  if (problem.picks_extreme()) {
-    SHARDWISE_ASSIGN(winners, Tensor::allocate({{problem.output_count()}, DataType::I64}));
+  Tensor notes;
+  if (problem.takes_notes()) {
+    SHARDWISE_ASSIGN(notes, Tensor::allocate({{problem.output_count()}, DataType::I64}));
   }
-  return launch_backward(problem, input, output_grad, input_grad,
-                         reinterpret_cast<int64_t*>(winners.view().bytes.data()), HostLauncher{threads});
+  return launch_backward(problem, input, output_grad, input_grad, notes.view().bytes.data(),
+                         HostLauncher{threads});
 }
 
 }  // namespace shardwise::kernels

@@ -24,7 +24,8 @@ LoopContext::LoopContext(PoolOp op, DataType type, void const* source, int64_t c
     flipped_bits = op == PoolOp::MIN ? sign : 0;
     infinity_bits = sign - (std::uint64_t{1} << count_fraction_bits(type));
   } else {
-    flipped_bits = (op == PoolOp::MIN ? ~std::uint64_t{0} : 0) ^ (type == DataType::U8 ? sign : 0);
+    bool const is_unsigned = visit_type(type, []<typename T>(T) { return std::is_unsigned_v<T>; });
+    flipped_bits = (op == PoolOp::MIN ? ~std::uint64_t{0} : 0) ^ (is_unsigned ? sign : 0);
   }
   int64_t const bytes = count * size_of(type);
   int64_t const kept = std::min(bytes, MAX_PACK_BYTES);

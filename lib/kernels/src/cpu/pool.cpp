@@ -9,21 +9,40 @@
 namespace shardwise::kernels {
 namespace {
 
+/// They take windows that slide, and expect no axis to count more taps than its kernel has.
+bool has_tuned_paths(PoolProblem const& problem) {
+  return problem.op != PoolOp::LP &&
+         std::equal(problem.axes.begin(), problem.axes.end(), problem.places.begin(),
+                    [](PoolAxis const& axis, AxisPlace const& place) {
+                      return !place.is_adaptive && place.spanned_divisor <= axis.window.kernel;
+                    });
+}
+
 KernelStatus pool_without_activation(PoolProblem const& problem, void const* input, void* output,
                                      CpuOptions const& options) {
-  std::optional<KernelStatus> const tuned = try_tuned_forward(problem, input, output, options);
+  std::optional<KernelStatus> const tuned =
+      has_tuned_paths(problem) ? try_tuned_forward(problem, input, output, options) : std::nullopt;
   return tuned ? *tuned : run_generic_forward(problem, input, output, options.threads);
 }
 
 std::optional<KernelStatus> try_tuned_backward(PoolProblem const& problem, void const* input,
                                                void const* output_grad, void* input_grad,
                                                CpuOptions const& options) {
+  if (!has_tuned_paths(problem)) {
+    return std::nullopt;
+  }
   if (!problem.picks_extreme()) {
     return try_tuned_sum_backward(problem, output_grad, input_grad, options);
   }
   std::optional<KernelStatus> const status =
       try_small_window_backward(problem, input, output_grad, input_grad, options);
   return status ? status : try_tuned_extreme_backward(problem, input, output_grad, input_grad, options);
+}
+
+Operands get_operands(PoolViews const& views) {
+  return {views.input.bytes.data(),       views.input_indices.bytes.data(),
+          views.output.bytes.data(),      views.indices.bytes.empty() ? nullptr : views.indices.bytes.data(),
+          views.output_grad.bytes.data(), views.input_grad.bytes.data()};
 }
 
 /// Calls `work` with each run of offsets that the output's elements have.
@@ -76,8 +95,16 @@ void differentiate_run(Activation const& activation, T const* gradients, T* pool
 
 }  // namespace
 
-KernelStatus CpuBackend::forward(PoolProblem const& problem, void const* input, void* output) const {
+KernelStatus CpuBackend::forward(PoolProblem const& problem, Operands const& operands) const {
   SHARDWISE_ASSIGN(CpuOptions const options, choose_threads(options_, problem));
+  void const* const input = operands.input;
+  void* const output = operands.output;
+  if (problem.unpools) {
+    return run_unpool_forward(problem, input, operands.input_indices, output, options.threads);
+  }
+  if (operands.indices != nullptr) {
+    SHARDWISE_TRY(find_indices(problem, input, operands.indices, options.threads));
+  }
   SHARDWISE_TRY(pool_without_activation(problem, input, output, options));
   if (!problem.activation) {
     return {};
@@ -88,9 +115,14 @@ KernelStatus CpuBackend::forward(PoolProblem const& problem, void const* input, 
   });
 }
 
-KernelStatus CpuBackend::backward(PoolProblem const& problem, void const* input, void const* output_grad,
-                                  void* input_grad) const {
+KernelStatus CpuBackend::backward(PoolProblem const& problem, Operands const& operands) const {
   SHARDWISE_ASSIGN(CpuOptions const options, choose_threads(options_, problem));
+  void const* const input = operands.input;
+  void const* output_grad = operands.output_grad;
+  void* const input_grad = operands.input_grad;
+  if (problem.unpools) {
+    return run_unpool_backward(problem, operands.input_indices, output_grad, input_grad, options.threads);
+  }
   Tensor before_activation;
   if (problem.activation) {
     SHARDWISE_ASSIGN(before_activation, Tensor::allocate({{problem.output_extent()}, problem.output_type}));
@@ -109,18 +141,19 @@ KernelStatus CpuBackend::backward(PoolProblem const& problem, void const* input,
   return tuned ? *tuned : run_generic_backward(problem, input, output_grad, input_grad, options.threads);
 }
 
-KernelStatus pool_forward(AnyPoolAttrs const& attrs, ConstTensorView const& input, TensorView const& output,
-                          CpuOptions const& options) {
-  SHARDWISE_ASSIGN(PoolProblem const problem, check_forward(attrs, input, output));
-  return CpuBackend{options}.forward(problem, input.bytes.data(), output.bytes.data());
+KernelResult<Partials> CpuBackend::make_partials(PoolProblem const& problem) const {
+  SHARDWISE_ASSIGN(CpuOptions const options, choose_threads(options_, problem));
+  return Partials::allocate(problem, options.threads);
 }
 
-KernelStatus pool_backward(AnyPoolAttrs const& attrs, ConstTensorView const& input,
-                           ConstTensorView const& output_grad, TensorView const& input_grad,
-                           CpuOptions const& options) {
-  SHARDWISE_ASSIGN(PoolProblem const problem, check_backward(attrs, input, output_grad, input_grad));
-  return CpuBackend{options}.backward(problem, input.bytes.data(), output_grad.bytes.data(),
-                                      input_grad.bytes.data());
+KernelStatus pool_forward(Pooling const& attrs, PoolViews const& views, CpuOptions const& options) {
+  SHARDWISE_ASSIGN(PoolProblem const problem, check_call(attrs, views, Pass::FORWARD));
+  return CpuBackend{options}.forward(problem, get_operands(views));
+}
+
+KernelStatus pool_backward(Pooling const& attrs, PoolViews const& views, CpuOptions const& options) {
+  SHARDWISE_ASSIGN(PoolProblem const problem, check_call(attrs, views, Pass::BACKWARD));
+  return CpuBackend{options}.backward(problem, get_operands(views));
 }
 
 }  // namespace shardwise::kernels

@@ -12,4 +12,14 @@ KernelResult<CpuOptions> choose_threads(CpuOptions options, PoolProblem const& p
 /// Gives each thread one run of the items below `count`. Fails only if `work` runs out of memory.
 KernelStatus run_in_parallel(int threads, int64_t count, std::function<void(Range)> const& work);
 
+/// The same, for work on one item at a time.
+template <typename Step>
+KernelStatus run_items(int threads, int64_t count, Step const& step) {
+  return run_in_parallel(threads, count, [&](Range items) {
+    for (int64_t item = items.begin; item < items.end; ++item) {
+      step(item);
+    }
+  });
+}
+
 }  // namespace shardwise::kernels

@@ -122,12 +122,11 @@ KernelStatus queue_backward(PoolProblem const& problem, void const* input, void 
         launch(problem.output_count(), ActivateOutputs{problem, *problem.activation, pooled, output_grad}));
     output_grad = pooled;
   }
-  DeviceTensor winners;
-  if (problem.picks_extreme()) {
-    SHARDWISE_ASSIGN(winners, DeviceTensor::allocate({{problem.output_count()}, DataType::I64}, stream));
+  DeviceTensor notes;
+  if (problem.takes_notes()) {
+    SHARDWISE_ASSIGN(notes, DeviceTensor::allocate({{problem.output_count()}, DataType::I64}, stream));
   }
-  return launch_backward(problem, input, output_grad, input_grad,
-                         reinterpret_cast<int64_t*>(winners.view().bytes.data()), launch);
+  return launch_backward(problem, input, output_grad, input_grad, notes.view().bytes.data(), launch);
 }
 
 }  // namespace shardwise::kernels

@@ -27,6 +27,14 @@ KernelStatus check_cuda(cudaError_t code) {
   return failure(ErrorCode::FAILED, std::string{"CUDA failed: "} + cudaGetErrorString(code));
 }
 
+KernelStatus check_has_no_indices(Pooling const& attrs) {
+  if (attrs.unpools() || attrs.returns_indices()) {
+    return failure(ErrorCode::INVALID_ATTRS,
+                   "CUDA has no kernel for indices or unpooling; run it on the CPU");
+  }
+  return {};
+}
+
 KernelResult<std::string> get_cuda_device_name() {
   int driver_version = 0;
   cudaDriverGetVersion(&driver_version);
@@ -40,17 +48,21 @@ KernelResult<std::string> get_cuda_device_name() {
   return std::string{properties.name};
 }
 
-KernelStatus cuda_pool_forward(AnyPoolAttrs const& attrs, ConstTensorView const& input,
-                               TensorView const& output, CudaStream stream) {
-  SHARDWISE_ASSIGN(PoolProblem const problem, check_forward(attrs, input, output));
+KernelStatus cuda_pool_forward(Pooling const& attrs, ConstTensorView const& input, TensorView const& output,
+                               CudaStream stream) {
+  SHARDWISE_TRY(check_has_no_indices(attrs));
+  SHARDWISE_ASSIGN(PoolProblem const problem,
+                   check_call(attrs, {.input = input, .output = output}, Pass::FORWARD));
   SHARDWISE_TRY(check_reachable({input, output}));
   return queue_forward(problem, input.bytes.data(), output.bytes.data(), stream);
 }
 
-KernelStatus cuda_pool_backward(AnyPoolAttrs const& attrs, ConstTensorView const& input,
+KernelStatus cuda_pool_backward(Pooling const& attrs, ConstTensorView const& input,
                                 ConstTensorView const& output_grad, TensorView const& input_grad,
                                 CudaStream stream) {
-  SHARDWISE_ASSIGN(PoolProblem const problem, check_backward(attrs, input, output_grad, input_grad));
+  SHARDWISE_TRY(check_has_no_indices(attrs));
+  PoolViews const views{.input = input, .output_grad = output_grad, .input_grad = input_grad};
+  SHARDWISE_ASSIGN(PoolProblem const problem, check_call(attrs, views, Pass::BACKWARD));
   SHARDWISE_TRY(check_reachable({input, output_grad, input_grad}));
   return queue_backward(problem, input.bytes.data(), output_grad.bytes.data(), input_grad.bytes.data(),
                         stream);

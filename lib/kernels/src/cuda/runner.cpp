@@ -1,15 +1,24 @@
 #include <shardwise/kernels/cuda.h>
 
-#include "job/file_job.h"
-
 namespace shardwise::kernels {
 namespace {
 
+/// One piece of each task.
+template <typename View>
+std::vector<View> get_pieces(std::vector<TaskTensors>& tasks, Tensor TaskTensors::*piece) {
+  std::vector<View> views;
+  views.reserve(tasks.size());
+  for (TaskTensors& task : tasks) {
+    views.push_back((task.*piece).view());
+  }
+  return views;
+}
+
 KernelResult<Passes> bind_to_host(ShardedPool const& pool, std::vector<TaskTensors>& tasks) {
-  auto const x = get_views<ConstTensorView>(tasks, &TaskTensors::input);
-  auto const y = get_views<TensorView>(tasks, &TaskTensors::output);
-  auto const dy = get_views<ConstTensorView>(tasks, &TaskTensors::output_grad);
-  auto const dx = get_views<TensorView>(tasks, &TaskTensors::input_grad);
+  auto const x = get_pieces<ConstTensorView>(tasks, &TaskTensors::input);
+  auto const y = get_pieces<TensorView>(tasks, &TaskTensors::output);
+  auto const dy = get_pieces<ConstTensorView>(tasks, &TaskTensors::output_grad);
+  auto const dx = get_pieces<TensorView>(tasks, &TaskTensors::input_grad);
   return Passes{[=, &pool] { return cuda_pool_forward(pool, x, y); },
                 [=, &pool] { return cuda_pool_backward(pool, x, dy, dx); }};
 }
@@ -18,7 +27,7 @@ KernelResult<Passes> bind_to_device(ShardedPool const& pool, std::vector<TaskTen
   if (tasks.size() != 1) {
     return failure(ErrorCode::CANNOT_SHARD, "timing on a GPU takes an input in one piece");
   }
-  AnyPoolAttrs const& attrs = pool.attrs();
+  Pooling const& attrs = pool.attrs();
   TaskTensors const& host = tasks[0];
   struct Resident {
     DeviceTensor input, output, output_grad, input_grad;

@@ -12,30 +12,34 @@ TensorView view_elements(void const* memory, int64_t count, DataType dtype) {
 
 class StagingBackend final : public Backend {
  public:
-  KernelStatus forward(PoolProblem const& problem, void const* input, void* output) const override {
-    TensorView const result = view_elements(output, problem.output_extent(), problem.output_type);
-    SHARDWISE_ASSIGN(DeviceTensor const x,
-                     DeviceTensor::upload(view_elements(input, problem.input_count(), problem.input_type)));
+  KernelStatus forward(PoolProblem const& problem, Operands const& operands) const override {
+    TensorView const result = view_elements(operands.output, problem.output_extent(), problem.output_type);
+    SHARDWISE_ASSIGN(DeviceTensor const x, DeviceTensor::upload(view_elements(
+                                               operands.input, problem.input_count(), problem.input_type)));
     // Other parts' outputs may lie between this one's rows, and must come back as they were.
     SHARDWISE_ASSIGN(DeviceTensor const y, DeviceTensor::upload(result));
     SHARDWISE_TRY(queue_forward(problem, x.view().bytes.data(), y.view().bytes.data(), nullptr));
     return y.download(result);
   }
 
-  KernelStatus backward(PoolProblem const& problem, void const* input, void const* output_grad,
-                        void* input_grad) const override {
-    TensorView const result = view_elements(input_grad, problem.input_count(), problem.input_type);
+  KernelStatus backward(PoolProblem const& problem, Operands const& operands) const override {
+    TensorView const result = view_elements(operands.input_grad, problem.input_count(), problem.input_type);
     DeviceTensor x;
     if (problem.gradient_reads_input()) {
-      SHARDWISE_ASSIGN(x,
-                       DeviceTensor::upload(view_elements(input, problem.input_count(), problem.input_type)));
+      SHARDWISE_ASSIGN(
+          x, DeviceTensor::upload(view_elements(operands.input, problem.input_count(), problem.input_type)));
     }
-    SHARDWISE_ASSIGN(DeviceTensor const dy, DeviceTensor::upload(view_elements(
-                                                output_grad, problem.output_extent(), problem.output_type)));
+    SHARDWISE_ASSIGN(DeviceTensor const dy,
+                     DeviceTensor::upload(
+                         view_elements(operands.output_grad, problem.output_extent(), problem.output_type)));
     SHARDWISE_ASSIGN(DeviceTensor const dx, DeviceTensor::allocate(result.shape));
     SHARDWISE_TRY(queue_backward(problem, x.view().bytes.data(), dy.view().bytes.data(),
                                  dx.view().bytes.data(), nullptr));
     return dx.download(result);
+  }
+
+  KernelResult<Partials> make_partials(PoolProblem const& /*problem*/) const override {
+    return failure(ErrorCode::CANNOT_SHARD, "CUDA has no kernel for an exchange; run it on the CPU");
   }
 };
 
@@ -43,12 +47,14 @@ class StagingBackend final : public Backend {
 
 KernelStatus cuda_pool_forward(ShardedPool const& pool, std::span<ConstTensorView const> inputs,
                                std::span<TensorView const> outputs) {
+  SHARDWISE_TRY(check_has_no_indices(pool.attrs()));
   return run_forward_in_process(pool, inputs, outputs, StagingBackend{});
 }
 
 KernelStatus cuda_pool_backward(ShardedPool const& pool, std::span<ConstTensorView const> inputs,
                                 std::span<ConstTensorView const> output_grads,
                                 std::span<TensorView const> input_grads) {
+  SHARDWISE_TRY(check_has_no_indices(pool.attrs()));
   return run_backward_in_process(pool, inputs, output_grads, input_grads, StagingBackend{});
 }
 

@@ -6,16 +6,7 @@
 
 namespace shardwise::kernels {
 
-/// One piece of each task.
-template <typename View>
-std::vector<View> get_views(std::vector<TaskTensors>& tasks, Tensor TaskTensors::*piece) {
-  std::vector<View> views;
-  views.reserve(tasks.size());
-  for (TaskTensors& task : tasks) {
-    views.push_back((task.*piece).view());
-  }
-  return views;
-}
+std::vector<PoolViews> get_views(std::vector<TaskTensors>& tasks);
 
 double count_task_bytes(ShardedPool const& pool, std::int64_t task, bool has_gradient);
 KernelResult<TaskTensors> allocate_task(ShardedPool const& pool, std::int64_t task, bool has_gradient);
@@ -33,7 +24,7 @@ class FileJob {
  public:
   static KernelResult<FileJob> open(ShardedPool const& pool, OpenFile const& file);
 
-  bool has_gradient() const { return results_.size() > 1; }
+  bool has_gradient() const { return results_.back().place == &TaskPieces::inputs; }
   std::vector<ResultTensor> const& results() const { return results_; }
   FileContents contents() const;
   FileLayout const& layout() const { return layout_; }
@@ -42,8 +33,13 @@ class FileJob {
   /// the gradient of copies.
   KernelResult<TaskTensors> load_task(std::int64_t task) const;
 
-  /// So the first term of the first copy has the whole result, and the other tasks have nothing to add.
-  bool holds_result(std::int64_t task) const;
+  /// So the tasks of the input's first term and copy have the whole result, and the others nothing to add.
+  bool contributes(ResultTensor const& result, std::int64_t task) const;
+
+  /// Stores each piece of a result once, adding up its terms. It fetches from every task that contributes,
+  /// task 0 first, and even after a failure, since a sender may be waiting. It may change what it fetched.
+  KernelStatus collect(ResultTensor const& result, std::function<TensorView(std::int64_t)> const& fetch,
+                       std::function<KernelStatus(Region const&, ConstTensorView const&)> const& store) const;
 
  private:
   FileJob(ShardedPool const& pool, TensorReader reader) : pool_(&pool), reader_(std::move(reader)) {}

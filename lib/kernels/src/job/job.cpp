@@ -3,6 +3,8 @@
 #include <chrono>
 
 #include "job/file_job.h"
+#include "sharded/parts.h"
+#include "unpooling.h"
 
 namespace shardwise::kernels {
 namespace {
@@ -22,24 +24,22 @@ double count_job_bytes(ShardedPool const& pool, bool has_gradient) {
 }
 
 /// In order, so that the file may be a pipe.
-KernelStatus write_result(ShardedPool const& pool, FileJob const& job, ResultTensor const& result,
-                          std::vector<TaskTensors> const& tasks, OpenFile const& file) {
-  if (ConstTensorView const first = (tasks[0].*result.piece).view(); first.shape == result.shape) {
-    return append(file, first.bytes);
+KernelStatus write_result(FileJob const& job, ResultTensor const& result, std::vector<TaskTensors>& tasks,
+                          OpenFile const& file) {
+  auto const fetch = [&](std::int64_t task) { return (tasks[task].*result.piece).view(); };
+  if (fetch(0).shape == result.shape) {
+    return job.collect(result, fetch,
+                       [&](Region const&, ConstTensorView const& all) { return append(file, all.bytes); });
   }
   SHARDWISE_ASSIGN(Tensor whole, Tensor::allocate(result.shape));
   std::int64_t const size = size_of(result.shape.dtype);
   std::byte* const target = whole.view().bytes.data();
-  for (std::int64_t task = 0; task < pool.task_count(); ++task) {
-    Box const& box = (pool.tasks()[task].*result.place)[0].box;
-    std::byte const* const source = (tasks[task].*result.piece).view().bytes.data();
-    if (job.holds_result(task)) {
-      for_each_run(box, box, get_whole_box(result.shape.dims),
-                   [&](std::int64_t from, std::int64_t to, std::int64_t count) {
-                     std::memcpy(target + to * size, source + from * size, count * size);
-                   });
-    }
-  }
+  SHARDWISE_TRY(job.collect(result, fetch, [&](Region const& region, ConstTensorView const& piece) {
+    for_each_run(region, result.shape.dims, [&](std::int64_t to, std::int64_t from, std::int64_t count) {
+      std::memcpy(target + to * size, piece.bytes.data() + from * size, count * size);
+    });
+    return KernelStatus{};
+  }));
   return append(file, whole.view().bytes);
 }
 
@@ -61,24 +61,16 @@ KernelResult<double> get_median_seconds(std::function<KernelStatus()> const& pas
 
 Runner get_cpu_runner(CpuOptions const& options) {
   auto const bind = [options](ShardedPool const& pool, std::vector<TaskTensors>& tasks) {
-    auto const x = get_views<ConstTensorView>(tasks, &TaskTensors::input);
-    auto const y = get_views<TensorView>(tasks, &TaskTensors::output);
-    auto const dy = get_views<ConstTensorView>(tasks, &TaskTensors::output_grad);
-    auto const dx = get_views<TensorView>(tasks, &TaskTensors::input_grad);
-    return Passes{[=, &pool] { return pool_forward(pool, x, y, options); },
-                  [=, &pool] { return pool_backward(pool, x, dy, dx, options); }};
+    std::vector<PoolViews> const views = get_views(tasks);
+    return Passes{[=, &pool] { return pool_forward(pool, views, options); },
+                  [=, &pool] { return pool_backward(pool, views, options); }};
   };
   return {bind, bind};
 }
 
 KernelResult<ShardedPool> make_pool(Query const& query) {
-  std::optional<AnyPoolAttrs> const pool = as_pool(query.op);
-  if (!pool) {
-    return failure(ErrorCode::INVALID_ATTRS,
-                   "there is no kernel for " + std::string{get_type_name(query.op).view()});
-  }
-  SHARDWISE_TRY(get_output_shape(query.op, ParallelShapes{query.inputs}, query.halos()));
-  return ShardedPool::create(*pool, query.inputs[0], query.halos());
+  SHARDWISE_ASSIGN(Pooling const attrs, as_pooling(query.op));
+  return ShardedPool::create(attrs, ParallelShapes{query.inputs}, query.allowances());
 }
 
 KernelResult<FileContents> run_on_files(ShardedPool const& pool, Runner const& runner, OpenFile const& in,
@@ -96,7 +88,7 @@ KernelResult<FileContents> run_on_files(ShardedPool const& pool, Runner const& r
   }
   SHARDWISE_TRY(append(out, std::as_bytes(std::span{job.layout().start})));
   for (ResultTensor const& result : job.results()) {
-    SHARDWISE_TRY(write_result(pool, job, result, tasks, out));
+    SHARDWISE_TRY(write_result(job, result, tasks, out));
   }
   return job.contents();
 }
@@ -109,6 +101,10 @@ KernelResult<PassSeconds> time_passes(ShardedPool const& pool, Runner const& run
     SHARDWISE_ASSIGN(tasks.emplace_back(), allocate_task(pool, task, has_gradient));
     fill_with_random(tasks.back().input.view(), 2 * task);
     fill_with_random(tasks.back().output_grad.view(), 2 * task + 1);
+    if (pool.attrs().unpools()) {
+      fill_with_first_taps(TaskSplitter{pool}.split(task).own.problem,
+                           tasks.back().input_indices.view().bytes.data());
+    }
   }
   SHARDWISE_ASSIGN(Passes const passes, runner.bind_resident(pool, tasks));
   PassSeconds seconds;

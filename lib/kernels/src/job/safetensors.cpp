@@ -7,6 +7,8 @@
 
 #include <shardwise/op-attrs/json.h>
 
+#include "elements.h"
+
 namespace shardwise::kernels {
 namespace {
 
@@ -16,6 +18,12 @@ std::string get_stored_name(DataType dtype) {
   std::string name{to_string(dtype)};
   std::transform(name.begin(), name.end(), name.begin(), [](char letter) { return std::toupper(letter); });
   return name;
+}
+
+/// Nothing for a type that has no kernel.
+std::optional<DataType> parse_stored_name(std::string const& name) {
+  std::optional<DataType> const type = parse_enum<DataType>(name);
+  return type && has_element_type(*type) ? type : std::nullopt;
 }
 
 Parsed<std::vector<std::int64_t>> read_sizes(JsonInput const& entry, std::string_view key) {
@@ -63,7 +71,7 @@ Parsed<StoredTensor> read_entry(JsonInput const& entry, Range data) {
                     data.size()));
   }
   tensor.bytes = {data.begin + offsets[0], data.begin + offsets[1]};
-  if (std::optional<DataType> const type = parse_enum<DataType>(tensor.dtype);
+  if (std::optional<DataType> const type = parse_stored_name(tensor.dtype);
       type && count_bytes(tensor.dims, *type) != tensor.bytes.size()) {
     return entry.fail(fmt::format("{} does not take the {} bytes that data_offsets gives it",
                                   tensor.describe(), tensor.bytes.size()));
@@ -92,7 +100,7 @@ Parsed<void> check_fills(StoredTensors const& tensors, Range data) {
 }  // namespace
 
 bool StoredTensor::has_shape(TensorShape const& shape) const {
-  return parse_enum<DataType>(dtype) == shape.dtype &&
+  return parse_stored_name(dtype) == shape.dtype &&
          std::equal(dims.begin(), dims.end(), shape.dims.begin(), shape.dims.end());
 }
 

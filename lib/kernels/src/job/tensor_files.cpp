@@ -75,7 +75,8 @@ KernelStatus TensorReader::require(std::string const& name, TensorShape const& s
   return {};
 }
 
-KernelStatus TensorReader::read(std::string const& name, Box const& box, TensorView const& piece) const {
+KernelStatus TensorReader::read(std::string const& name, Region const& region,
+                                TensorView const& piece) const {
   StoredTensor const& tensor = tensors_.at(name);
   std::int64_t const size = size_of(piece.shape.dtype);
   std::vector<std::byte> ahead(READ_AHEAD_BYTES);
@@ -92,8 +93,8 @@ KernelStatus TensorReader::read(std::string const& name, Box const& box, TensorV
     std::copy_n(ahead.begin() + (run.begin - held.begin), run.size(), target.begin());
     return {};
   };
-  Box const whole = get_whole_box({tensor.dims.begin(), tensor.dims.end()});
-  for_each_run(box, whole, box, [&](std::int64_t source, std::int64_t target, std::int64_t count) {
+  Dims const dims{tensor.dims.begin(), tensor.dims.end()};
+  for_each_run(region, dims, [&](std::int64_t source, std::int64_t target, std::int64_t count) {
     if (std::int64_t const begin = tensor.bytes.begin + source * size; status) {
       status = read_run({begin, begin + count * size}, piece.bytes.subspan(target * size, count * size));
     }
@@ -115,17 +116,16 @@ KernelStatus append(OpenFile const& file, std::span<std::byte const> bytes) {
   return transfer_all(write_next, file.descriptor, 0, bytes) ? KernelStatus{} : fail_writing(file);
 }
 
-KernelStatus write_piece(OpenFile const& file, std::int64_t offset, Dims const& dims, Box const& box,
+KernelStatus write_piece(OpenFile const& file, std::int64_t offset, Dims const& dims, Region const& region,
                          ConstTensorView const& piece) {
   std::int64_t const size = size_of(piece.shape.dtype);
   KernelStatus status;
-  for_each_run(box, box, get_whole_box(dims),
-               [&](std::int64_t source, std::int64_t target, std::int64_t count) {
-                 if (status && !transfer_all(pwrite, file.descriptor, offset + target * size,
-                                             piece.bytes.subspan(source * size, count * size))) {
-                   status = fail_writing(file);
-                 }
-               });
+  for_each_run(region, dims, [&](std::int64_t target, std::int64_t source, std::int64_t count) {
+    if (status && !transfer_all(pwrite, file.descriptor, offset + target * size,
+                                piece.bytes.subspan(source * size, count * size))) {
+      status = fail_writing(file);
+    }
+  });
   return status;
 }
 

@@ -3,7 +3,7 @@
 #include <shardwise/kernels/job.h>
 #include <shardwise/kernels/safetensors.h>
 
-// Reads and writes boxes of the tensors in a file, so that no process needs a whole tensor.
+// Reads and writes pieces of the tensors in a file, so that no process needs a whole tensor.
 // Errors here name the file.
 
 namespace shardwise::kernels {
@@ -16,7 +16,7 @@ class TensorReader {
   KernelStatus require(std::string const& name, TensorShape const& shape) const;
 
   /// From a tensor that `require` accepted.
-  KernelStatus read(std::string const& name, Box const& box, TensorView const& piece) const;
+  KernelStatus read(std::string const& name, Region const& region, TensorView const& piece) const;
 
  private:
   KernelStatus read_bytes(std::int64_t offset, std::span<std::byte> bytes) const;
@@ -29,8 +29,8 @@ class TensorReader {
 /// At the file's present position, so it may be a pipe.
 KernelStatus append(OpenFile const& file, std::span<std::byte const> bytes);
 
-/// Writes `piece`, which is `box` of the tensor of sizes `dims` that starts at `offset` of the file.
-KernelStatus write_piece(OpenFile const& file, std::int64_t offset, Dims const& dims, Box const& box,
+/// Writes `piece`, which is `region` of the tensor of sizes `dims` that starts at `offset` of the file.
+KernelStatus write_piece(OpenFile const& file, std::int64_t offset, Dims const& dims, Region const& region,
                          ConstTensorView const& piece);
 
 }  // namespace shardwise::kernels

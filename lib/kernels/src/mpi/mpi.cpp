@@ -64,37 +64,39 @@ double add_up_on_machine(double value, Communicator const& world) {
   return value;
 }
 
-/// Rank 0 writes its own piece of a result, then takes each other rank's into the same memory. No piece is
-/// larger than the first. After a failure it still takes them, since their senders are waiting.
+KernelStatus run_on_rank(Communicator const& world, ShardedPool const& pool, Pass pass,
+                         PoolViews const& views, CpuOptions const& options) {
+  SHARDWISE_TRY(world.check_runs(pool));
+  MpiTransport transport{world};
+  return run_tasks(pool, pass, world.rank(), {&views, 1}, transport, CpuBackend{options});
+}
+
+/// Rank 0 writes its own piece of a result, then takes each other rank's into the same memory. However a
+/// tensor is cut, no piece is larger than the first.
 KernelStatus write_on_first_rank(Communicator const& world, ShardedPool const& pool, FileJob const& job,
                                  std::size_t index, TaskTensors& tensors, OpenFile const& out) {
   ResultTensor const& result = job.results()[index];
   TensorView const own = (tensors.*result.piece).view();
   MpiTransport transport{world};
   if (world.rank() != 0) {
-    if (job.holds_result(world.rank())) {
+    if (job.contributes(result, world.rank())) {
       transport.send(world.rank(), 0, own.bytes);
       transport.wait();
     }
     return {};
   }
-  KernelStatus status;
-  for (int rank = 0; rank < world.size(); ++rank) {
-    if (!job.holds_result(rank)) {
-      continue;
-    }
-    Box const& box = (pool.tasks()[rank].*result.place)[0].box;
-    TensorShape const shape{get_dims(box), own.shape.dtype};
+  auto const fetch = [&](int64_t rank) {
+    TensorShape const shape{get_dims((pool.tasks()[rank].*result.place)[0].box), own.shape.dtype};
     TensorView const piece{shape, own.bytes.first(get_num_elements(shape) * size_of(shape.dtype))};
     if (rank != 0) {
       transport.receive(rank, 0, piece.bytes);
       transport.wait();
     }
-    if (status) {
-      status = write_piece(out, job.layout().offsets[index], result.shape.dims, box, piece);
-    }
-  }
-  return status;
+    return piece;
+  };
+  return job.collect(result, fetch, [&](Region const& region, ConstTensorView const& piece) {
+    return write_piece(out, job.layout().offsets[index], result.shape.dims, region, piece);
+  });
 }
 
 }  // namespace
@@ -151,8 +153,7 @@ KernelStatus Communicator::agree(KernelStatus const& status) const {
 }
 
 KernelStatus Communicator::check_runs(ShardedPool const& pool) const {
-  std::uint64_t const hash = std::visit(
-      [&](auto const& attrs) { return hash_value(attrs, hash_value(pool.input())); }, pool.attrs());
+  std::uint64_t const hash = std::hash<ShardedPool>{}(pool);
   std::array<std::uint64_t, 2> bounds{hash, ~hash};
   MPI_Allreduce(MPI_IN_PLACE, bounds.data(), 2, MPI_UINT64_T, MPI_MAX, handle_);
   if (bounds[0] != ~bounds[1]) {
@@ -166,26 +167,14 @@ KernelStatus Communicator::check_runs(ShardedPool const& pool) const {
   return {};
 }
 
-KernelStatus pool_forward(Communicator const& communicator, ShardedPool const& pool,
-                          ConstTensorView const& input, TensorView const& output, CpuOptions const& options) {
-  SHARDWISE_TRY(communicator.check_runs(pool));
-  MpiTransport transport{communicator};
-  return run_forward(pool,
-                     {.first_task = communicator.rank(), .inputs = {&input, 1}, .outputs = {&output, 1}},
-                     transport, CpuBackend{options});
+KernelStatus pool_forward(Communicator const& communicator, ShardedPool const& pool, PoolViews const& views,
+                          CpuOptions const& options) {
+  return run_on_rank(communicator, pool, Pass::FORWARD, views, options);
 }
 
-KernelStatus pool_backward(Communicator const& communicator, ShardedPool const& pool,
-                           ConstTensorView const& input, ConstTensorView const& output_grad,
-                           TensorView const& input_grad, CpuOptions const& options) {
-  SHARDWISE_TRY(communicator.check_runs(pool));
-  MpiTransport transport{communicator};
-  return run_backward(pool,
-                      {.first_task = communicator.rank(),
-                       .inputs = {&input, 1},
-                       .output_grads = {&output_grad, 1},
-                       .input_grads = {&input_grad, 1}},
-                      transport, CpuBackend{options});
+KernelStatus pool_backward(Communicator const& communicator, ShardedPool const& pool, PoolViews const& views,
+                           CpuOptions const& options) {
+  return run_on_rank(communicator, pool, Pass::BACKWARD, views, options);
 }
 
 // Every step that can fail on only some ranks ends in their agreeing, so all return together.
@@ -208,10 +197,9 @@ KernelResult<FileContents> run_on_files(Communicator const& communicator, Sharde
 
   KernelResult<TaskTensors> tensors = job->load_task(rank);
   SHARDWISE_TRY(communicator.agree_on(tensors));
-  SHARDWISE_TRY(pool_forward(communicator, pool, tensors->input.view(), tensors->output.view(), options));
+  SHARDWISE_TRY(pool_forward(communicator, pool, tensors->views(), options));
   if (job->has_gradient()) {
-    SHARDWISE_TRY(pool_backward(communicator, pool, tensors->input.view(), tensors->output_grad.view(),
-                                tensors->input_grad.view(), options));
+    SHARDWISE_TRY(pool_backward(communicator, pool, tensors->views(), options));
   }
   for (std::size_t index = 0; index < job->results().size(); ++index) {
     SHARDWISE_TRY(communicator.agree(write_on_first_rank(communicator, pool, *job, index, *tensors, out)));

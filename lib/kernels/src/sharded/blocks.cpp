@@ -51,8 +51,33 @@ void for_each_run(Box const& box, Box const& a, Box const& b,
   }
 }
 
+void for_each_run(Region const& region, Dims const& dims,
+                  std::function<void(int64_t, int64_t, int64_t)> const& visit) {
+  // For each box of the region, the piece is taken as a block that is shifted to hold the box in its place.
+  Box box = region;
+  Box shifted = region;
+  std::function<void(int)> const visit_from = [&](int dim) {
+    if (dim == region.size()) {
+      for_each_run(box, get_whole_box(dims), shifted, visit);
+      return;
+    }
+    int64_t stored = 0;
+    for (Range const run : region.runs(dim)) {
+      box[dim] = run;
+      shifted[dim] = {run.begin - stored, run.begin - stored + region[dim].size()};
+      visit_from(dim + 1);
+      stored += run.size();
+    }
+  };
+  visit_from(0);
+}
+
 std::byte* Block::find(Box const& part) const {
   return data + get_offset(box, part) * size_of(dtype);
+}
+
+void Block::clear() const {
+  std::fill_n(data, get_num_elements(box) * size_of(dtype), std::byte{});
 }
 
 KernelResult<OwnedBlock> OwnedBlock::allocate(Box const& box, DataType dtype) {

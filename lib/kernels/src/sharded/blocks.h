@@ -14,6 +14,7 @@ struct Block {
 
   /// Where the first element of `part` is.
   std::byte* find(Box const& part) const;
+  void clear() const;
 };
 
 /// A block that owns its memory.

@@ -1,218 +1,252 @@
 #include "sharded/execution.h"
 
-#include <fmt/format.h>
-
-#include "arguments.h"
+#include "sharded/exchange.h"
+#include "sharded/halos.h"
 #include "sharded/parts.h"
+#include "unpooling.h"
 
 namespace shardwise::kernels {
 namespace {
 
-/// One end of a transfer of the halo plan.
-struct Halo {
-  int64_t peer = 0;
-  OwnedBlock buffer;
-};
-
 struct LocalTask {
   int64_t index = 0;
-  TaskParts parts;
-  Block input;
-  Block output;  ///< Or its gradient.
-  Block input_grad;
-  std::vector<Halo> lent;      ///< Parts of this task's piece that others read.
-  std::vector<Halo> borrowed;  ///< Parts of other pieces that this task reads.
+  TaskParts parts{};
+  HeldInput input{};
+  HeldInput input_indices{};
+  Block output{};  ///< Or its gradient.
+  Block indices{};
+  Block input_grad{};
+  std::optional<Partials> partials{};
+  std::vector<OwnedBlock> border_grads{};
 };
 
 /// Blocks are made of inputs too, which are only ever read.
 Block make_block(Box const& box, ConstTensorView const& view) {
-  return {box, view.shape.dtype, const_cast<std::byte*>(view.bytes.data())};
+  return {box, view.shape.dtype, view.bytes.empty() ? nullptr : const_cast<std::byte*>(view.bytes.data())};
 }
 
 /// One pass over the tasks of this process. A failure here never skips a message that another process
 /// waits for: before the first message all agree to go on, and after it a failure is held until the end.
 class Execution {
  public:
-  Execution(ShardedPool const& pool, Transport& transport, Backend const& backend)
-      : pool_(pool), transport_(transport), backend_(backend) {}
+  Execution(ShardedPool const& pool, Pass pass, Transport& transport, Backend const& backend)
+      : pool_(pool),
+        pass_(pass),
+        transport_(transport),
+        backend_(backend),
+        splitter_(pool),
+        reads_input_(pass == Pass::FORWARD || splitter_.whole().gradient_reads_input() ||
+                     pool.grid().needs_exchange()) {}
 
-  KernelStatus forward(LocalPieces const& pieces) {
-    SHARDWISE_TRY(transport_.agree(prepare(pieces, false)));
-    start_lending();
-    for_each_task([&](LocalTask& task) {
-      return task.parts.interior ? pool_part(task, *task.parts.interior, task.input) : KernelStatus{};
-    });
-    transport_.wait();
-    for_each_task([&](LocalTask& task) -> KernelStatus {
-      for (Part const& border : task.parts.borders) {
-        SHARDWISE_ASSIGN(OwnedBlock const input, gather_input(task, border));
-        SHARDWISE_TRY(pool_part(task, border, input.block));
-      }
-      return {};
-    });
-    return transport_.agree(status_);
-  }
-
-  KernelStatus backward(LocalPieces const& pieces, bool reads_input) {
-    SHARDWISE_TRY(transport_.agree(prepare(pieces, true)));
-    if (reads_input) {
-      start_lending();
+  KernelStatus run(int64_t first_task, std::span<PoolViews const> views) {
+    SHARDWISE_TRY(transport_.agree(prepare(first_task, views)));
+    if (pool_.attrs().unpools()) {
+      start_lending(&LocalTask::input_indices);
       transport_.wait();
     }
-    // The borders come first, so that their gradients travel while the interior's are computed.
-    std::vector<std::vector<OwnedBlock>> border_grads(tasks_.size());
-    for_each_task([&](LocalTask& task) {
-      return differentiate_borders(task, reads_input, border_grads[task.index - pieces.first_task]);
-    });
-    start_returning();
-    for_each_task([&](LocalTask& task) -> KernelStatus {
-      if (task.parts.interior) {
-        SHARDWISE_TRY(differentiate_part(task, *task.parts.interior, task.input, task.input_grad));
-      } else {
-        std::fill_n(task.input_grad.data, pieces.input_grads[task.index - pieces.first_task].bytes.size(),
-                    std::byte{});
-      }
-      for (OwnedBlock const& gradient : border_grads[task.index - pieces.first_task]) {
-        add_overlap(gradient.block, task.input_grad);
-      }
-      return {};
-    });
-    transport_.wait();
-    for_each_task([&](LocalTask& task) {
-      for (Halo const& halo : task.lent) {
-        add_overlap(halo.buffer.block, task.input_grad);
-      }
-      return KernelStatus{};
-    });
+    if (reads_input_) {
+      start_lending(&LocalTask::input);
+    }
+    if (pool_.grid().needs_exchange()) {
+      transport_.wait();
+      exchange();
+    }
+    if (pass_ == Pass::BACKWARD) {
+      backward();
+    } else if (pool_.grid().needs_exchange()) {
+      for_each_task([](LocalTask& task) {
+        return task.partials ? task.partials->finish(task.output.data, task.indices.data) : KernelStatus{};
+      });
+    } else {
+      forward();
+    }
     return transport_.agree(status_);
   }
 
  private:
+  using Work = std::function<KernelStatus(PoolPart const&, Operands const&)>;
+
   void for_each_task(std::function<KernelStatus(LocalTask&)> const& work) {
     for (auto task = tasks_.begin(); task != tasks_.end() && status_; ++task) {
       status_ = work(*task);
     }
   }
 
-  KernelStatus prepare(LocalPieces const& pieces, bool is_backward) {
-    for (std::size_t i = 0; i < pieces.inputs.size(); ++i) {
-      int64_t const index = pieces.first_task + static_cast<int64_t>(i);
-      TensorShape const input = pool_.input_piece(index);
-      TensorShape const output = pool_.output_piece(index);
-      ConstTensorView const result = is_backward ? pieces.output_grads[i] : pieces.outputs[i];
-      KernelStatus const checked =
-          is_backward ? check_backward_views(input, output, pieces.inputs[i], result, pieces.input_grads[i])
-                      : check_forward_views(input, output, pieces.inputs[i], result);
-      if (!checked) {
-        return tl::unexpected{checked.error().within(fmt::format("task {}", index))};
+  KernelStatus prepare(int64_t first_task, std::span<PoolViews const> views) {
+    for (int64_t i = 0; i < std::ssize(views); ++i) {
+      if (KernelStatus const added = add_task(first_task + i, views[i]); !added) {
+        return tl::unexpected{added.error().within("task " + std::to_string(first_task + i))};
       }
-      Box const& owned = pool_.tasks()[index].inputs[0].box;
-      tasks_.push_back({index,
-                        get_parts(pool_, index),
-                        make_block(owned, pieces.inputs[i]),
-                        make_block(pool_.tasks()[index].outputs[0].box, result),
-                        is_backward ? make_block(owned, pieces.input_grads[i]) : Block{},
-                        {},
-                        {}});
     }
     for (HaloTransfer const& transfer : pool_.halo_plan().transfers) {
-      SHARDWISE_TRY(add_halo(transfer.from - pieces.first_task, &LocalTask::lent, transfer.to, transfer.box));
-      SHARDWISE_TRY(
-          add_halo(transfer.to - pieces.first_task, &LocalTask::borrowed, transfer.from, transfer.box));
+      SHARDWISE_TRY(add_halo(transfer, transfer.from - first_task, &HeldInput::lent, transfer.to));
+      SHARDWISE_TRY(add_halo(transfer, transfer.to - first_task, &HeldInput::borrowed, transfer.from));
     }
     return {};
   }
 
-  KernelStatus add_halo(int64_t local_index, std::vector<Halo> LocalTask::*halos, int64_t peer,
-                        Box const& box) {
+  KernelStatus add_task(int64_t index, PoolViews const& views) {
+    SHARDWISE_TRY(
+        check_views(pool_.attrs(), pool_.input_piece(index), pool_.output_piece(index), views, pass_));
+    LocalTask& task = tasks_.emplace_back(LocalTask{index, splitter_.split(index)});
+    PoolPart const& own = task.parts.own;
+    task.input = {index, make_block(own.reads, views.input)};
+    task.input_indices = {index, make_block(own.reads, views.input_indices)};
+    task.output = make_block(own.makes, pass_ == Pass::FORWARD ? views.output : views.output_grad);
+    task.indices = pass_ == Pass::FORWARD ? make_block(own.makes, views.indices) : Block{};
+    task.input_grad = make_block(own.reads, views.input_grad);
+    if (pool_.attrs().unpools()) {
+      SHARDWISE_TRY(check_indices(own.problem, task.input_indices.piece.data));
+    }
+    if (pool_.grid().needs_exchange() && task.output.data != nullptr) {
+      SHARDWISE_ASSIGN(task.partials, backend_.make_partials(own.problem));
+    }
+    return {};
+  }
+
+  KernelStatus add_halo(HaloTransfer const& transfer, int64_t local_index,
+                        std::vector<Halo> HeldInput::*halos, int64_t peer) {
     if (local_index >= 0 && local_index < std::ssize(tasks_)) {
-      SHARDWISE_ASSIGN(OwnedBlock buffer, OwnedBlock::allocate(box, pool_.input().dtype));
-      (tasks_[local_index].*halos).push_back({peer, std::move(buffer)});
+      HeldInput& input = transfer.input == 0 ? tasks_[local_index].input : tasks_[local_index].input_indices;
+      SHARDWISE_ASSIGN(OwnedBlock buffer,
+                       OwnedBlock::allocate(splitter_.get_box(transfer.box), input.piece.dtype));
+      (input.*halos).push_back({peer, std::move(buffer)});
     }
     return {};
   }
 
-  void start_lending() {
+  void start_lending(HeldInput LocalTask::*input) {
     for (LocalTask& task : tasks_) {
-      for (Halo const& halo : task.lent) {
-        copy_overlap(task.input, halo.buffer.block);
-      }
-      start_messages(task.index, task.lent, task.borrowed);
+      (task.*input).start_lending(transport_);
     }
   }
 
-  void start_returning() {
-    for (LocalTask& task : tasks_) {
-      start_messages(task.index, task.borrowed, task.lent);
+  /// Only the operands that the output and the indices give.
+  Operands find_outputs(LocalTask const& task, PoolPart const& part) const {
+    if (pass_ == Pass::BACKWARD) {
+      return {.output_grad = task.output.find(part.makes)};
     }
+    return {.output = task.output.find(part.makes),
+            .indices = task.indices.data == nullptr ? nullptr : task.indices.find(part.makes)};
   }
 
-  void start_messages(int64_t task, std::vector<Halo>& outgoing, std::vector<Halo>& incoming) {
-    for (Halo& halo : incoming) {
-      transport_.receive(halo.peer, task, halo.buffer.bytes());
+  KernelStatus work_on_interior(LocalTask const& task, Work const& work) const {
+    if (!task.parts.interior) {
+      return {};
     }
-    for (Halo& halo : outgoing) {
-      transport_.send(task, halo.peer, halo.buffer.bytes());
-    }
+    Operands operands = find_outputs(task, *task.parts.interior);
+    operands.input = task.input.piece.data;
+    operands.input_indices = task.input_indices.piece.data;
+    return work(*task.parts.interior, operands);
   }
 
-  static KernelResult<OwnedBlock> gather_input(LocalTask const& task, Part const& border) {
-    SHARDWISE_ASSIGN(OwnedBlock input, OwnedBlock::allocate(border.reads, task.input.dtype));
-    copy_overlap(task.input, input.block);
-    for (Halo const& halo : task.borrowed) {
-      copy_overlap(halo.buffer.block, input.block);
-    }
-    return input;
-  }
-
-  KernelStatus pool_part(LocalTask const& task, Part const& part, Block const& input) const {
-    return backend_.forward(part.problem, input.data, task.output.find(part.makes));
-  }
-
-  KernelStatus differentiate_part(LocalTask const& task, Part const& part, Block const& input,
-                                  Block const& input_grad) const {
-    return backend_.backward(part.problem, input.data, task.output.find(part.makes), input_grad.data);
-  }
-
-  /// Leaves in each borrowed halo the gradient that its owner is due.
-  KernelStatus differentiate_borders(LocalTask& task, bool reads_input,
-                                     std::vector<OwnedBlock>& gradients) const {
-    for (Part const& border : task.parts.borders) {
+  /// After the halos have arrived.
+  KernelStatus work_on_borders(LocalTask const& task, Work const& work) const {
+    for (PoolPart const& border : task.parts.borders) {
       OwnedBlock input;
-      if (reads_input) {
-        SHARDWISE_ASSIGN(input, gather_input(task, border));
+      OwnedBlock input_indices;
+      if (reads_input_) {
+        SHARDWISE_ASSIGN(input, task.input.gather(border.reads));
       }
-      SHARDWISE_ASSIGN(gradients.emplace_back(), OwnedBlock::allocate(border.reads, task.input.dtype));
-      SHARDWISE_TRY(differentiate_part(task, border, input.block, gradients.back().block));
-    }
-    for (Halo& halo : task.borrowed) {
-      std::fill(halo.buffer.bytes().begin(), halo.buffer.bytes().end(), std::byte{});
-      for (OwnedBlock const& gradient : gradients) {
-        add_overlap(gradient.block, halo.buffer.block);
+      if (pool_.attrs().unpools()) {
+        SHARDWISE_ASSIGN(input_indices, task.input_indices.gather(border.reads));
       }
+      Operands operands = find_outputs(task, border);
+      operands.input = input.block.data;
+      operands.input_indices = input_indices.block.data;
+      SHARDWISE_TRY(work(border, operands));
     }
     return {};
+  }
+
+  void exchange() {
+    for_each_task([&](LocalTask& task) -> KernelStatus {
+      Work const take = [&](PoolPart const& part, Operands const& operands) {
+        return task.partials->take_input(part.problem, operands.input);
+      };
+      SHARDWISE_TRY(work_on_interior(task, take));
+      SHARDWISE_TRY(work_on_borders(task, take));
+      return task.partials && pass_ == Pass::BACKWARD ? task.partials->take_gradient(task.output.data)
+                                                      : KernelStatus{};
+    });
+    std::vector<Member> members;
+    for (LocalTask& task : tasks_) {
+      if (task.partials) {
+        members.push_back({task.index, &*task.partials});
+      }
+    }
+    KernelStatus const exchanged = exchange_partials(pool_, members, transport_);
+    status_ = status_ ? exchanged : status_;
+  }
+
+  void forward() {
+    Work const pool = [&](PoolPart const& part, Operands const& operands) {
+      return backend_.forward(part.problem, operands);
+    };
+    for_each_task([&](LocalTask& task) {
+      if (!task.parts.interior && task.parts.borders.empty()) {
+        task.output.clear();
+      }
+      return work_on_interior(task, pool);
+    });
+    transport_.wait();
+    for_each_task([&](LocalTask& task) { return work_on_borders(task, pool); });
+  }
+
+  KernelStatus differentiate(LocalTask& task, PoolPart const& part, Operands operands,
+                             Block const& gradient) const {
+    operands.input_grad = gradient.data;
+    return task.partials ? task.partials->differentiate(part.problem, operands.input, gradient.data)
+                         : backend_.backward(part.problem, operands);
+  }
+
+  /// The borders come first, so that their gradients travel while the interior's are computed.
+  void backward() {
+    transport_.wait();
+    for_each_task([&](LocalTask& task) {
+      return work_on_borders(task, [&](PoolPart const& border, Operands const& operands) -> KernelStatus {
+        SHARDWISE_ASSIGN(OwnedBlock gradient, OwnedBlock::allocate(border.reads, task.input_grad.dtype));
+        return differentiate(task, border, operands,
+                             task.border_grads.emplace_back(std::move(gradient)).block);
+      });
+    });
+    for (LocalTask& task : tasks_) {
+      task.input.start_returning(task.border_grads, transport_);
+    }
+    for_each_task([&](LocalTask& task) -> KernelStatus {
+      if (!task.parts.interior) {
+        task.input_grad.clear();
+      }
+      SHARDWISE_TRY(work_on_interior(task, [&](PoolPart const& interior, Operands const& operands) {
+        return differentiate(task, interior, operands, task.input_grad);
+      }));
+      for (OwnedBlock const& gradient : task.border_grads) {
+        add_overlap(gradient.block, task.input_grad);
+      }
+      return {};
+    });
+    transport_.wait();
+    for_each_task([](LocalTask& task) {
+      task.input.add_returned(task.input_grad);
+      return KernelStatus{};
+    });
   }
 
   ShardedPool const& pool_;
+  Pass pass_;
   Transport& transport_;
   Backend const& backend_;
+  TaskSplitter splitter_;
+  bool reads_input_;
   std::vector<LocalTask> tasks_;
   KernelStatus status_;
 };
 
 }  // namespace
 
-KernelStatus run_forward(ShardedPool const& pool, LocalPieces const& pieces, Transport& transport,
-                         Backend const& backend) {
-  return Execution{pool, transport, backend}.forward(pieces);
-}
-
-KernelStatus run_backward(ShardedPool const& pool, LocalPieces const& pieces, Transport& transport,
-                          Backend const& backend) {
-  PoolProblem const whole =
-      make_problem(pool.attrs(), get_reduced_shape(pool.input()), get_reduced_shape(pool.output()));
-  return Execution{pool, transport, backend}.backward(pieces, whole.gradient_reads_input());
+KernelStatus run_tasks(ShardedPool const& pool, Pass pass, int64_t first_task,
+                       std::span<PoolViews const> views, Transport& transport, Backend const& backend) {
+  return Execution{pool, pass, transport, backend}.run(first_task, views);
 }
 
 }  // namespace shardwise::kernels

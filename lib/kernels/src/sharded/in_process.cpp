@@ -47,20 +47,42 @@ KernelStatus check_piece_counts(ShardedPool const& pool, std::initializer_list<s
 
 }  // namespace
 
+KernelStatus run_in_process(ShardedPool const& pool, Pass pass, std::span<PoolViews const> views,
+                            Backend const& backend) {
+  SHARDWISE_TRY(check_piece_counts(pool, {views.size()}));
+  InProcessTransport transport;
+  return run_tasks(pool, pass, 0, views, transport, backend);
+}
+
 KernelStatus run_forward_in_process(ShardedPool const& pool, std::span<ConstTensorView const> inputs,
                                     std::span<TensorView const> outputs, Backend const& backend) {
   SHARDWISE_TRY(check_piece_counts(pool, {inputs.size(), outputs.size()}));
-  InProcessTransport transport;
-  return run_forward(pool, {.inputs = inputs, .outputs = outputs}, transport, backend);
+  std::vector<PoolViews> views(inputs.size());
+  for (std::size_t task = 0; task < views.size(); ++task) {
+    views[task] = {.input = inputs[task], .output = outputs[task]};
+  }
+  return run_in_process(pool, Pass::FORWARD, views, backend);
 }
 
 KernelStatus run_backward_in_process(ShardedPool const& pool, std::span<ConstTensorView const> inputs,
                                      std::span<ConstTensorView const> output_grads,
                                      std::span<TensorView const> input_grads, Backend const& backend) {
   SHARDWISE_TRY(check_piece_counts(pool, {inputs.size(), output_grads.size(), input_grads.size()}));
-  InProcessTransport transport;
-  return run_backward(pool, {.inputs = inputs, .output_grads = output_grads, .input_grads = input_grads},
-                      transport, backend);
+  std::vector<PoolViews> views(inputs.size());
+  for (std::size_t task = 0; task < views.size(); ++task) {
+    views[task] = {.input = inputs[task], .output_grad = output_grads[task], .input_grad = input_grads[task]};
+  }
+  return run_in_process(pool, Pass::BACKWARD, views, backend);
+}
+
+KernelStatus pool_forward(ShardedPool const& pool, std::span<PoolViews const> tasks,
+                          CpuOptions const& options) {
+  return run_in_process(pool, Pass::FORWARD, tasks, CpuBackend{options});
+}
+
+KernelStatus pool_backward(ShardedPool const& pool, std::span<PoolViews const> tasks,
+                           CpuOptions const& options) {
+  return run_in_process(pool, Pass::BACKWARD, tasks, CpuBackend{options});
 }
 
 KernelStatus pool_forward(ShardedPool const& pool, std::span<ConstTensorView const> inputs,

@@ -4,62 +4,110 @@ namespace shardwise::kernels {
 namespace {
 
 /// The windows whose whole reach within the input lies in `owned`.
-Range get_interior_windows(PoolAxis const& axis, Range owned) {
-  return {owned.begin == 0 ? 0 : axis.get_windows_meeting({0, owned.begin}).end,
-          owned.end == axis.input_size ? axis.output_size
-                                       : axis.get_windows_meeting({owned.end, axis.input_size}).begin};
+Range get_interior_windows(PoolProblem const& whole, int axis, Range owned) {
+  int64_t const size = whole.axes[axis].input_size;
+  return {owned.begin == 0 ? 0 : whole.get_windows_meeting(axis, {0, owned.begin}).end,
+          owned.end == size ? whole.axes[axis].output_size
+                            : whole.get_windows_meeting(axis, {owned.end, size}).begin};
 }
 
 }  // namespace
 
-TaskParts get_parts(ShardedPool const& pool, int64_t task) {
-  TaskPieces const& pieces = pool.tasks()[task];
-  Box const& owned = pieces.inputs[0].box;
-  Box const& made = pieces.outputs[0].box;
-  PoolProblem const whole =
-      make_problem(pool.attrs(), get_reduced_shape(pool.input()), get_reduced_shape(pool.output()));
-  PoolProblem const sized = make_problem(pool.attrs(), pool.input_piece(task), pool.output_piece(task));
-  int const first_axis = 3 - (owned.size() - 2);
-  int const first_dim =
-      std::visit([](auto const& attrs) { return get_first_spatial_dim(attrs.layout); }, pool.attrs());
-  auto const get_dim = [&](int axis) { return first_dim + axis - first_axis; };
-
-  auto const make_part = [&](Box const& makes, bool is_interior) {
-    Part part{owned, makes, sized};
-    for (int axis = first_axis; axis <= WIDTH; ++axis) {
-      PoolAxis const& global = whole.axes[axis];
-      int const dim = get_dim(axis);
-      if (!is_interior) {
-        part.reads[dim] = get_needed_range(global.window, global.input_size, makes[dim]);
-      }
-      part.problem.axes[axis] = crop(global, part.reads[dim], makes[dim]);
+TaskSplitter::TaskSplitter(ShardedPool const& pool)
+    : pool_(pool),
+      whole_(make_problem(pool.attrs(), get_reduced_shape(pool.input()), get_reduced_shape(pool.output()))),
+      first_axis_(5 - pool.input().rank()),
+      first_dim_(get_first_spatial_dim(pool.attrs().layout())) {
+  for (int axis = first_axis_; axis <= WIDTH; ++axis) {
+    if (is_spanned(axis)) {
+      whole_.places[axis].spanned_divisor = whole_.get_divisor(axis, 0);
     }
-    return part;
-  };
+  }
+}
 
-  // The borders are peeled off axis by axis, so the corners belong to the outer axes.
-  TaskParts parts;
-  Box rest = made;
-  for (int axis = first_axis; axis <= WIDTH; ++axis) {
+bool TaskSplitter::is_spanned(int axis) const {
+  return pool_.input().dims[get_dim(axis)].degree != pool_.output().dims[get_dim(axis)].degree;
+}
+
+Box TaskSplitter::get_box(Region const& region) const {
+  Box box = get_whole_box(get_dims(region));
+  for (int axis = first_axis_; axis <= WIDTH; ++axis) {
+    box[get_dim(axis)] = region[get_dim(axis)];
+  }
+  return box;
+}
+
+PoolPart TaskSplitter::make_part(Box const& reads, Box const& makes, Box const& piece) const {
+  PoolPart part{reads, makes, whole_};
+  part.problem.set_planes(get_dims(piece), pool_.attrs().layout());
+  for (int axis = first_axis_; axis <= WIDTH; ++axis) {
     int const dim = get_dim(axis);
-    if (owned[dim].contains(pieces.reads[0][dim])) {
+    if (whole_.unpools) {
+      part.problem.crop(axis, makes[dim], reads[dim]);
+    } else {
+      part.problem.crop(axis, reads[dim], makes[dim]);
+    }
+    part.problem.stored_output_sizes[axis] = (whole_.unpools ? reads : piece)[dim].size();
+  }
+  return part;
+}
+
+TaskParts TaskSplitter::split(int64_t task) const {
+  TaskPieces const& pieces = pool_.tasks()[task];
+  Box const owned = get_box(pieces.inputs[0].box);
+  Box const made = get_box(pieces.outputs[0].box);
+  Box const reads = get_box(pieces.reads[0]);
+  TaskParts parts{make_part(owned, made, made), {}, {}};
+  bool has_work = get_num_elements(made) > 0 && get_num_elements(reads) > 0;
+  for (int axis = first_axis_; axis <= WIDTH; ++axis) {
+    has_work = has_work && (!is_spanned(axis) || parts.own.problem.get_taps(axis, 0).count > 0);
+  }
+  if (!has_work) {
+    return parts;
+  }
+  if (intersect(owned, reads) == reads) {
+    parts.interior = parts.own;
+  } else if (whole_.unpools || pool_.grid().needs_exchange() || get_num_elements(owned) == 0) {
+    parts.borders.push_back(make_part(reads, made, made));
+  } else {
+    peel_borders(reads, parts);
+  }
+  return parts;
+}
+
+/// Axis by axis, so the corners belong to the outer axes.
+void TaskSplitter::peel_borders(Box const& reads, TaskParts& parts) const {
+  Box const& owned = parts.own.reads;
+  Box const& made = parts.own.makes;
+  Box rest = made;
+  auto const add_border = [&] {
+    Box needed = reads;
+    for (int axis = first_axis_; axis <= WIDTH; ++axis) {
+      if (!is_spanned(axis)) {
+        needed[get_dim(axis)] = whole_.get_needed_range(axis, rest[get_dim(axis)]);
+      }
+    }
+    parts.borders.push_back(make_part(needed, rest, made));
+  };
+  for (int axis = first_axis_; axis <= WIDTH; ++axis) {
+    int const dim = get_dim(axis);
+    if (owned[dim].contains(reads[dim])) {
       continue;
     }
-    Range const inner = intersect(made[dim], get_interior_windows(whole.axes[axis], owned[dim]));
+    Range const inner = intersect(made[dim], get_interior_windows(whole_, axis, owned[dim]));
     if (inner.empty()) {
-      parts.borders.push_back(make_part(rest, false));
-      return parts;
+      add_border();
+      return;
     }
     for (Range const side : {Range{made[dim].begin, inner.begin}, Range{inner.end, made[dim].end}}) {
       if (!side.empty()) {
         rest[dim] = side;
-        parts.borders.push_back(make_part(rest, false));
+        add_border();
       }
     }
     rest[dim] = inner;
   }
-  parts.interior = make_part(rest, true);
-  return parts;
+  parts.interior = make_part(owned, rest, made);
 }
 
 }  // namespace shardwise::kernels

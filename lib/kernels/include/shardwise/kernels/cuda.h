@@ -2,7 +2,8 @@
 
 #include <shardwise/kernels/job.h>
 
-// Pooling on the current CUDA device. Link shardwise::kernels-cuda.
+// Pooling on the current CUDA device, which refuses indices, unpooling and exchanges.
+// Link shardwise::kernels-cuda.
 
 struct CUstream_st;
 
@@ -15,10 +16,10 @@ using CudaStream = CUstream_st*;
 KernelResult<std::string> get_cuda_device_name();
 
 /// The views are of memory that the device can reach. These only queue work on `stream`. The backward
-/// pass of a max, a min or an activation takes working space from the stream's memory pool.
-KernelStatus cuda_pool_forward(AnyPoolAttrs const& attrs, ConstTensorView const& input,
-                               TensorView const& output, CudaStream stream = nullptr);
-KernelStatus cuda_pool_backward(AnyPoolAttrs const& attrs, ConstTensorView const& input,
+/// pass of a max, a min, a norm or an activation takes working space from the stream's memory pool.
+KernelStatus cuda_pool_forward(Pooling const& attrs, ConstTensorView const& input, TensorView const& output,
+                               CudaStream stream = nullptr);
+KernelStatus cuda_pool_backward(Pooling const& attrs, ConstTensorView const& input,
                                 ConstTensorView const& output_grad, TensorView const& input_grad,
                                 CudaStream stream = nullptr);
 

@@ -18,12 +18,20 @@ struct OpenFile {
   }
 };
 
-/// One task's pieces. The gradients are empty if there is no backward pass.
+/// One task's pieces. Those that the pool does not have are empty, as are the gradients without a backward
+/// pass.
 struct TaskTensors {
   Tensor input;
+  Tensor input_indices;
   Tensor output;
+  Tensor indices;
   Tensor output_grad;
   Tensor input_grad;
+
+  PoolViews views() {
+    return {input.view(),   input_indices.view(), output.view(),
+            indices.view(), output_grad.view(),   input_grad.view()};
+  }
 };
 
 /// All the tasks of a pool, bound to their tensors on some device.
@@ -48,7 +56,8 @@ KernelResult<ShardedPool> make_pool(Query const& query);
 using FileContents = std::vector<std::pair<std::string, TensorShape>>;
 
 /// Reads `input` from the regular file `in`, and writes `output` to `out`, which may be a pipe. If `in` also
-/// has `output_grad`, `out` also gets `input_grad`.
+/// has `output_grad`, `out` also gets `input_grad`. An unpooling reads `indices`, and `return_indices` writes
+/// them.
 KernelResult<FileContents> run_on_files(ShardedPool const& pool, Runner const& runner, OpenFile const& in,
                                         OpenFile const& out);
 

@@ -42,13 +42,24 @@ class Communicator {
 };
 
 /// Each rank passes its own pieces. If one rank fails, all return that failure.
-KernelStatus pool_forward(Communicator const& communicator, ShardedPool const& pool,
-                          ConstTensorView const& input, TensorView const& output,
+KernelStatus pool_forward(Communicator const& communicator, ShardedPool const& pool, PoolViews const& views,
                           CpuOptions const& options = {});
+KernelStatus pool_backward(Communicator const& communicator, ShardedPool const& pool, PoolViews const& views,
+                           CpuOptions const& options = {});
 
-KernelStatus pool_backward(Communicator const& communicator, ShardedPool const& pool,
-                           ConstTensorView const& input, ConstTensorView const& output_grad,
-                           TensorView const& input_grad, CpuOptions const& options = {});
+inline KernelStatus pool_forward(Communicator const& communicator, ShardedPool const& pool,
+                                 ConstTensorView const& input, TensorView const& output,
+                                 CpuOptions const& options = {}) {
+  return pool_forward(communicator, pool, PoolViews{.input = input, .output = output}, options);
+}
+
+inline KernelStatus pool_backward(Communicator const& communicator, ShardedPool const& pool,
+                                  ConstTensorView const& input, ConstTensorView const& output_grad,
+                                  TensorView const& input_grad, CpuOptions const& options = {}) {
+  return pool_backward(communicator, pool,
+                       PoolViews{.input = input, .output_grad = output_grad, .input_grad = input_grad},
+                       options);
+}
 
 /// As in job.h. Each rank reads its own pieces from `in`. Only rank 0 needs `out`, which cannot be a pipe: it
 /// writes the others' pieces too, one at a time, so the file needs no name until it is complete.

@@ -38,6 +38,7 @@ class Tensor {
  public:
   Tensor() = default;
 
+  /// A size may be 0, as in an empty piece.
   static KernelResult<Tensor> allocate(TensorShape const& shape);
 
   TensorView view() { return view_; }
@@ -55,7 +56,7 @@ class Tensor {
 /// Refuses more memory than is available, which the system might grant and then end the process for.
 KernelStatus check_fits_in_memory(double bytes);
 
-/// Element `index` of a view that is known to be valid.
+/// Element `index` of a view that is known to be valid, and of a type that has kernels.
 double get_element(ConstTensorView const& view, std::int64_t index);
 /// Rounds to the view's type. An integer type must be able to hold the value.
 void set_element(TensorView const& view, std::int64_t index, double value);
