@@ -28,6 +28,7 @@ Status describe(GroupedMatmulAttrs const& attrs, InputShapes inputs, Signature& 
   signature.linear_in({WEIGHT});
   signature.unbroken.insert(rows.factor);
   signature.inputs[BOUNDS].domain = Domain::BOUNDS;
+  signature.index_count = saturating_add(attrs.first_row, x.size(0));
   signature.copies_become = out.factor;
   // On average, a group has an even share of the rows.
   signature.count_work(2 / static_cast<double>(groups.size), {rows, out, groups, in});
