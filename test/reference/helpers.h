@@ -61,9 +61,4 @@ inline Checked<std::vector<Spread>> run_on_random_inputs(Schedule const& schedul
                    spread_inputs(schedule, Tensors{make_random_tensor(whole(input), random)}, random));
 }
 
-inline void claim_linearity(Signature& signature) {
-  signature.nonlinearity = {};
-  signature.linear_sets = {{0}};
-}
-
 }  // namespace shardwise::test

@@ -5,6 +5,12 @@
 namespace shardwise::test {
 namespace {
 
+/// The engine lets no integer terms reach another type, so a wrong rule has to lie about the type too.
+void hide_widening(Signature& signature) {
+  signature.outputs[0].dtype = signature.inputs[0].dtype;
+  signature.nonlinearity = {};
+}
+
 TEST_CASE("integers wrap in their own types") {
   ReduceAttrs const sum{ReduceOp::SUM, {0}};
   CHECK(gives(sum, {tensor("i8[2]", {100, 100})}, {-56}));
@@ -40,8 +46,8 @@ TEST_CASE("a sum in pieces that is then widened gives another value") {
       spread(tensor("i8[4]", {100, 100, -100, 0}), {whole("i8[4]"), {2}, {Placement::shard(0)}}, random);
   Spread const terms = run(ReduceAttrs{ReduceOp::SUM, {0}}, {"i8[4/2]"}, halves);
   CHECK(assemble(terms, whole("i8[]")).value() == tensor("i8[]", {100}));
-  Spread const widened = run(CustomOperator{"wrong", WrongRule{CastAttrs{DataType::F32}, claim_linearity}},
-                             {"i8[] sum=2"}, terms);
+  Spread const widened =
+      run(CustomOperator{"wrong", WrongRule{CastAttrs{DataType::F32}, hide_widening}}, {"i8[] sum=2"}, terms);
   CHECK(assemble(widened, whole("f32[]")).value() == tensor("f32[]", {-156}));
 }
 
@@ -50,11 +56,13 @@ TEST_CASE("the checker catches integer terms that pass a widening") {
     CAPTURE(type);
     std::string const terms = type + "[1, 4, 8] sum=2";
     CHECK(verify({ScaleAttrs{3}, shapes({terms})}).value().matches());
-    CHECK(!verify_wrong_rule(CastAttrs{DataType::F32}, {terms}, claim_linearity).matches());
+    CHECK(verify_wrong_rule(CastAttrs{DataType::F32}, {terms}, hide_widening)
+              .mismatch.starts_with("output 0 differs"));
   }
   Pool1DAttrs const pool{
       .pool_type = PoolOp::SUM, .kernel = {2}, .stride = {2}, .output_dtype = DataType::I64};
-  CHECK(!verify_wrong_rule(pool, {"i32[1, 4, 8] sum=2"}, claim_linearity).matches());
+  CHECK(verify_wrong_rule(pool, {"i32[1, 4, 8] sum=2"}, hide_widening)
+            .mismatch.starts_with("output 0 differs"));
 }
 
 TEST_CASE("terms of any 64-bit integers add up exactly") {

@@ -80,6 +80,9 @@ TEST_CASE("unusual pieces compute the right values and gradients") {
     check(PadAttrs{.padding = {{6, 6}}, .mode = PadMode::WRAP}, {"f32[6/2]"});
     check(RollAttrs{0, 5}, {"f32[9/4]"});
   }
+  SUBCASE("a part with nothing in it") {
+    check(SplitAttrs{0, {1, 2}}, {"f32[1+2/2]"});
+  }
   SUBCASE("halos of two inputs") {
     check(MaxUnpool1DAttrs{.kernel = {3}, .stride = {2}}, {"f32[1, 2, 7/3]", "i64[1, 2, 7/3]"});
   }

@@ -50,8 +50,7 @@ Result<TensorShape> check_query(Operator const& op, Inputs inputs) {
     }
   }
   SHARDWISE_TRY(check_indices(signature, inputs));
-  SHARDWISE_ASSIGN(ParallelTensorShape const output, get_output_shape(signature, grid, 0));
-  TensorShape const shape = get_reduced_shape(output);
+  SHARDWISE_ASSIGN(TensorShape const shape, get_output_shape(op, shapes));
   SHARDWISE_TRY(check_work(count_intermediates(op, shapes) + static_cast<double>(get_num_elements(shape)),
                            get_operation_count(signature, grid)));
   return shape;

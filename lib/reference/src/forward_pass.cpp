@@ -45,9 +45,12 @@ Result<Tensors> call_evaluator(Task<Operator> const& task, Tensors const& reads,
   if (options.task_evaluator) {
     return options.task_evaluator(task.local_op, reads, context);
   }
-  bool const is_whole_query =
-      task.exchanges.empty() &&
-      std::none_of(reads.begin(), reads.end(), [](Tensor const& read) { return read.values.empty(); });
+  auto const is_empty = [](Region const& region) { return get_num_elements(region) == 0; };
+  // Only then is the task a query of its own, which `evaluate` accepts.
+  bool const is_whole_query = task.exchanges.empty() &&
+                              std::none_of(task.reads.begin(), task.reads.end(), is_empty) &&
+                              std::none_of(task.outputs.begin(), task.outputs.end(),
+                                           [&](Piece const& piece) { return is_empty(piece.box); });
   return is_whole_query || std::holds_alternative<CustomOperator>(task.local_op)
              ? options.evaluator(task.local_op, reads)
              : evaluate_task(task.local_op, reads, context);

@@ -7,7 +7,7 @@ namespace {
 
 /// Large 64-bit integers are multiples of this. So are their sums and products, however they wrap, and a
 /// double holds every such number exactly.
-constexpr double GRAIN_OF_64_BITS = 0x1p16;
+constexpr int GRAIN_OF_64_BITS = 1 << 16;
 
 /// Up to this many bits, even products of large integers are exact in plain doubles.
 constexpr int NARROW_BITS = 16;
@@ -15,7 +15,7 @@ constexpr int NARROW_BITS = 16;
 double draw_large_integer(DataType dtype, std::uint64_t bits) {
   int const width = count_integer_bits(dtype);
   if (width == 64) {
-    bits -= bits % static_cast<std::uint64_t>(GRAIN_OF_64_BITS);
+    bits -= bits % GRAIN_OF_64_BITS;
   }
   if (width > NARROW_BITS) {
     // Two high bits that differ keep the number far from zero, so that its terms are large too.
@@ -128,25 +128,20 @@ Tensor make_random_tensor(TensorShape const& shape, Random& random, Variety vari
 
 Tensor make_random_term(Tensor const& whole, Random& random) {
   DataType const dtype = whole.shape.dtype;
-  bool is_large = true;
-  if (int const width = is_integer(dtype) ? count_integer_bits(dtype) : 0; width > NARROW_BITS) {
-    // What a large term leaves of other values may be more than a double holds.
-    is_large = std::all_of(whole.values.begin(), whole.values.end(), [&](double value) {
-      return std::abs(value) >= std::ldexp(1, width - 6) &&
-             (width < 64 || std::fmod(value, GRAIN_OF_64_BITS) == 0);
-    });
-    if (!is_large && width == 64 && std::any_of(whole.values.begin(), whole.values.end(), [](double value) {
-          return std::abs(value) >= 0x1p52;
-        })) {
-      // Only a part of the value itself is sure to leave an exact rest.
-      Tensor term = whole;
-      for (double& value : term.values) {
-        value = std::abs(value) < 0x1p63 && random() % 2 == 0 ? value : 0;
-      }
-      return term;
-    }
+  int const width = is_integer(dtype) ? count_integer_bits(dtype) : 0;
+  Tensor term = whole;
+  for (double& value : term.values) {
+    double const size = std::abs(value);
+    bool const is_large =
+        width <= NARROW_BITS ||
+        (size >= std::ldexp(1, width - 6) &&
+         (width < 64 || (std::isfinite(value) && to_integer(dtype, value) % GRAIN_OF_64_BITS == 0)));
+    // What any other term leaves of a great and uneven number is more than a double holds.
+    value = is_large || size < 0x1p52
+                ? draw_value(dtype, is_large ? Variety::LARGE : Variety::SMALL, random())
+                : 0;
   }
-  return make_random_tensor(whole.shape, random, is_large ? Variety::LARGE : Variety::SMALL);
+  return term;
 }
 
 Tensors make_random_inputs(Operator const& op, std::span<TensorShape const> shapes, Random& random,
