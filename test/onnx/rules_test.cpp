@@ -296,6 +296,9 @@ TEST_CASE("ScatterElements") {
   check_result("r = ScatterElements(a, i, u)",
                "int64[2, 3] a = {1, 2, 3, 4, 5, 6}, int64[1, 2] i = {1, 0}, int64[1, 2] u = {7, 8}",
                "i64[2, 3]", {1, 8, 3, 7, 5, 6});
+  check_result(R"(r = ScatterElements<reduction = "max">(a, i, u))",
+               "int64[2, 3] a = {1, 2, 3, 4, 5, 6}, int64[1, 2] i = {1, 0}, int64[1, 2] u = {7, 1}",
+               "i64[2, 3]", {1, 2, 3, 7, 5, 6});
   CHECK(list_nodes(read("int64[99] x", "y = ScatterElements(x, x, x)")).ends_with(" scatter "));
   check_refused(read("int64[3, 1] x", "y = ScatterElements(x, i, u)", a), "are not the updates");
   check_refused(read("int64[17] x", R"(y = ScatterElements<reduction = "max">(x, x, x))"), "at most 16");

@@ -114,21 +114,17 @@ Value match_positions(Builder& builder, Value const& indices, int dim, std::int6
 constexpr std::int64_t MAX_SCATTERED_SLICES = 16;
 constexpr std::int64_t MAX_SCATTERED_CONSTANT_SLICES = 1024;
 
-/// `updates` span `x` in every other dimension than `dim`, and `indices` broadcast to them.
-Value apply_scatter(Call const& call, int dim, Value x, Value const& indices, Value const& updates) {
-  Builder& builder = call.builder;
-  std::string const reduction = call.text("reduction", "none");
-  if (reduction == "none" || reduction == "add") {
-    return builder.apply(ScatterAttrs{dim, reduction == "add"}, {x, indices, updates});
+/// The library's scatter neither multiplies nor compares, so such updates go in one slice at a time.
+Value scatter_by_slices(Builder& builder, BinaryOp function, int dim, Value x, Value const& indices,
+                        Value const& updates) {
+  // The updates may cover only the start of the other dimensions, whose rest then stays as it is.
+  for (int other = 0; other < x.rank(); ++other) {
+    if (std::int64_t const covered = updates.size(other); other != dim && covered < x.size(other)) {
+      Value const start = scatter_by_slices(builder, function, dim, slice_dim(builder, x, other, 0, covered),
+                                            indices, updates);
+      return builder.apply(ConcatAttrs{other}, {start, slice_dim(builder, x, other, covered, x.size(other))});
+    }
   }
-  // The library's scatter neither multiplies nor compares, so these updates go in one slice at a time.
-  bool const is_constant = x.is_constant() && indices.is_constant() && updates.is_constant();
-  if (std::int64_t const limit = is_constant ? MAX_SCATTERED_CONSTANT_SLICES : MAX_SCATTERED_SLICES;
-      updates.size(dim) > limit) {
-    reject(fmt::format("reduction={} is supported for at most {} slices of updates, not for {}", reduction,
-                       limit, updates.size(dim)));
-  }
-  BinaryOp const function = parse_enum<BinaryOp>(reduction).value_or(BinaryOp::MUL);
   for (std::int64_t at = 0; at < updates.size(dim); ++at) {
     Value const is_hit =
         match_positions(builder, slice_dim(builder, indices, dim, at, at + 1), dim, x.size(dim));
@@ -136,6 +132,22 @@ Value apply_scatter(Call const& call, int dim, Value x, Value const& indices, Va
     x = builder.apply(WhereAttrs{}, {is_hit, apply_binary(builder, function, x, update), x});
   }
   return x;
+}
+
+/// The operands are those of `ScatterAttrs`.
+Value apply_scatter(Call const& call, int dim, Value const& x, Value const& indices, Value const& updates) {
+  std::string const reduction = call.text("reduction", "none");
+  if (reduction == "none" || reduction == "add") {
+    return call.builder.apply(ScatterAttrs{dim, reduction == "add"}, {x, indices, updates});
+  }
+  bool const is_constant = x.is_constant() && indices.is_constant() && updates.is_constant();
+  if (std::int64_t const limit = is_constant ? MAX_SCATTERED_CONSTANT_SLICES : MAX_SCATTERED_SLICES;
+      updates.size(dim) > limit) {
+    reject_size(fmt::format("reduction={} is supported for at most {} slices of updates, not for {}",
+                            reduction, limit, updates.size(dim)));
+  }
+  return scatter_by_slices(call.builder, parse_enum<BinaryOp>(reduction).value_or(BinaryOp::MUL), dim, x,
+                           indices, updates);
 }
 
 [[noreturn]] void reject_updates(Call const& call) {
@@ -164,18 +176,6 @@ Values scatter_nd(Call const& call) {
   return {builder.reshape(y, to_integers(x.shape().dims))};
 }
 
-/// The updates may cover only the start of the other dimensions, whose rest then stays as it is.
-Value scatter_into_corner(Call const& call, int dim, Value const& x, Value const& indices) {
-  Builder& builder = call.builder;
-  for (int other = 0; other < x.rank(); ++other) {
-    if (std::int64_t const covered = indices.size(other); other != dim && covered < x.size(other)) {
-      Value const start = scatter_into_corner(call, dim, slice_dim(builder, x, other, 0, covered), indices);
-      return builder.apply(ConcatAttrs{other}, {start, slice_dim(builder, x, other, covered, x.size(other))});
-    }
-  }
-  return apply_scatter(call, dim, x, indices, call.input(2));
-}
-
 Values scatter_elements(Call const& call) {
   Builder& builder = call.builder;
   Value const& x = call.input(0);
@@ -193,9 +193,9 @@ Values scatter_elements(Call const& call) {
   if (indices.is_empty()) {
     return {x};
   }
-  return {scatter_into_corner(call, dim, x,
-                              count_from_start(builder, apply_cast(builder, indices, DataType::I64),
-                                               {static_cast<double>(x.size(dim))}))};
+  Value const positions = count_from_start(builder, apply_cast(builder, indices, DataType::I64),
+                                           {static_cast<double>(x.size(dim))});
+  return {apply_scatter(call, dim, x, positions, call.input(2))};
 }
 
 Values one_hot(Call const& call) {
