@@ -68,7 +68,7 @@ TEST_CASE("MeshLayout") {
     CHECK(simplify(on_mesh({rows_in(2), ROWS})) == on_mesh({rows_in(2), ROWS}));
     CHECK(simplify({whole("f32[50257]"), {2, 4}, {rows_in(4), ROWS}}).placements ==
           Placements{ROWS, ROWS_FIRST});
-    CHECK(simplify({whole("f32[9]"), {2, 4}, {rows_in(4), ROWS}}).placements == Placements{rows_in(4), ROWS});
+    CHECK(simplify({whole("f32[9]"), {4, 2}, {rows_in(2), ROWS}}).placements == Placements{rows_in(2), ROWS});
     CHECK(simplify({whole("f32[8]"), {1, 2}, {rows_in(2), ROWS}}).placements == Placements{COPY, ROWS});
   }
   SUBCASE("refuses what does not fit the mesh or the tensor") {
@@ -169,6 +169,9 @@ TEST_CASE("get_reshard_plan") {
         get_reshard_plan(by_rows, {by_rows.tensor, by_rows.mesh, Placements::filled(6, COLUMNS)}).value();
     CHECK(plan.steps.size() == 7);
     CHECK(plan.bytes == 6 * 128 + 256);
+  }
+  SUBCASE("two elements of i4 share a byte") {
+    CHECK(get_reshard_plan({whole("i4[64]"), {2}, {ROWS}}, {whole("i4[64]"), {2}, {COPY}})->bytes == 16);
   }
   SUBCASE("the slow link carries the smaller pieces") {
     std::array const first_is_slow{Link{1e9, 0}, Link{1e11, 0}};
@@ -338,7 +341,8 @@ TEST_CASE("a table gives the plans' times") {
 TEST_CASE("mesh values print, hash and have JSON") {
   MeshLayout const packed = on_mesh({Placement::shard(0, unequal_blocks()), ROWS_FIRST});
   CHECK(fmt::format("{}", packed) == "f32[64, 32] on 2x4: [shard(0, blocks 2+1+1), shard(0, overtakes 1)]");
-  CHECK(fmt::format("{} {}", packed.mesh, Link{8, 0.5}) == "[2,4] {bytes_per_second=8, latency_seconds=0.5}");
+  CHECK(fmt::format("{} {}", packed.mesh, Link{8, 0.5}) ==
+        "[2,4] {bytes_per_second=8.0, latency_seconds=0.5}");
   CHECK(read_json<Link>(write_json(Link{8, 0.5})) == Link{8, 0.5});
 
   OperatorLayout const layout = find_layout(NoopAttrs{}, std::vector{packed}, Cuts::ANY).value();
@@ -376,7 +380,7 @@ TEST_CASE("layouts as text") {
     for (char const* const text : {"[_S(0, 0), R]", "[_S(0, 4294967298), R]", "[S(0, 2), R]"}) {
       CHECK_MESSAGE(!parse_dtensor_placements(text, tensor, {2, 4}), text);
     }
-    CHECK(!to_dtensor_placements({whole("f32[9]"), {2, 4}, {ROWS, ROWS_FIRST}}));
+    CHECK(!to_dtensor_placements({whole("f32[9]"), {4, 2}, {ROWS, ROWS_FIRST}}));
     CHECK(!to_dtensor_placements(on_mesh({COPY, Placement::shard(0, unequal_blocks())})));
   }
   SUBCASE("JAX takes only equal pieces in one block") {

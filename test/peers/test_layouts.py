@@ -38,6 +38,7 @@ Case = dict[str, Any]
 MESHES = [(8,), (2, 4), (4, 2), (2, 2, 2), (2, 1, 4), (1, 2, 1, 2, 2, 1), (3, 2), (2, 3)]
 SIZES = [1, 3, 5, 8, 9, 10, 13, 16, 17, 24, 48, 50]
 AXIS_NAMES = "abcdef"
+OVERTAKING = [{"kind": "shard", "dim": 0}, {"kind": "shard", "dim": 0, "overtakes": 1}]
 PYTHON_NAMES = {
     "Shard": Shard,
     "_StridedShard": _StridedShard,
@@ -146,6 +147,17 @@ class DTensorTest(unittest.TestCase):
         overtaking = [case for case in cases if any(each.get("overtakes") for each in case["placements"])]
         self.assertGreater(len(overtaking), 50)
 
+    def test_an_overtaking_axis_converts_wherever_the_pieces_agree(self) -> None:
+        cases: list[Case] = [
+            {"dims": [rows], "mesh": mesh, "placements": OVERTAKING}
+            for rows in range(1, 30)
+            for mesh in ((3, 2), (4, 2))
+        ]
+        strided = dtensor_elements(cases, [[_StridedShard(0, sf=2), Shard(0)]] * len(cases))
+        agreements = [answer["elements"] == elements for answer, elements in zip(ask(cases), strided, strict=True)]
+        self.assertEqual([answer["dtensor"] is not None for answer in ask(cases)], agreements)
+        self.assertIn(False, agreements)
+
     def test_fsdp_over_a_tensor_parallel_weight(self) -> None:
         cases: list[Case] = [
             {"dims": [rows, 3], "mesh": mesh} for rows in (16, 24, 17, 50) for mesh in ((2, 4), (3, 2))
@@ -162,8 +174,7 @@ class DTensorTest(unittest.TestCase):
             return local
 
         held = on_each_rank(cases, hold)
-        overtaking = [{"kind": "shard", "dim": 0}, {"kind": "shard", "dim": 0, "overtakes": 1}]
-        ours = ask([{"dims": case["dims"], "mesh": case["mesh"], "placements": overtaking} for case in cases])
+        ours = ask([{"dims": case["dims"], "mesh": case["mesh"], "placements": OVERTAKING} for case in cases])
         for case, elements, read, written in zip(cases, held, ask(cases), ours, strict=True):
             self.assertEqual(read["elements"], elements, case)
             self.assertEqual(written["elements"], elements, case)

@@ -8,7 +8,9 @@ namespace {
 /// With a level for each mesh axis, so that the outputs are cut as the mesh cuts them.
 ParallelTensorShape get_nested_shape(MeshLayout const& layout, ParallelTensorShape shape) {
   for (int dim = 0; dim < shape.rank(); ++dim) {
-    set_cut(shape, dim, get_nested_cut(layout, get_cut_order(layout.placements, dim)));
+    if (shape.dims[dim].degree > 1) {
+      set_cut(shape, dim, get_nested_cut(layout, get_cut_order(layout.placements, dim)));
+    }
   }
   return shape;
 }
@@ -57,20 +59,24 @@ std::pair<int, std::ptrdiff_t> get_cut_rank(std::span<MeshLayout const> inputs, 
   return {};
 }
 
-/// The grid's levels, and one for each mesh axis on the factor that derived weights put copies to.
-PlacedLevels nest_derived_cut(Signature const& signature, TaskGrid const& grid,
-                              std::span<MeshLayout const> inputs, MeshAxes const& grid_axes) {
-  PlacedLevels levels = grid.levels;
-  if (std::ssize(inputs) == signature.first_weight && grid_axes.contains(signature.copies_become)) {
-    Cut cut;
-    for (int axis = 0; axis < grid_axes.size(); ++axis) {
-      if (grid_axes[axis] == signature.copies_become) {
-        cut.push_back({inputs[0].mesh[axis]});
-      }
+/// The shapes that the grid implies. Where derived weights put copies to use, each mesh axis cuts them in
+/// turn.
+Result<Parallelization> get_operands(Signature const& signature, TaskGrid const& grid,
+                                     std::span<MeshLayout const> inputs, MeshAxes const& grid_axes,
+                                     Allowances allowances) {
+  Cut derived;
+  for (int axis = 0; axis < grid_axes.size() && std::ssize(inputs) == signature.first_weight; ++axis) {
+    if (grid_axes[axis] == signature.copies_become) {
+      derived.push_back({inputs[0].mesh[axis]});
     }
-    replace_cut(levels, signature.copies_become, cut);
   }
-  return levels;
+  if (derived.size() > 1) {
+    PlacedLevels levels = grid.levels;
+    replace_cut(levels, signature.copies_become, derived);
+    return get_parallelization(signature, grid.degrees, levels, allowances);
+  }
+  SHARDWISE_ASSIGN(std::vector<ParallelTensorShape> outputs, get_output_shapes(signature, grid));
+  return Parallelization{get_input_shapes(signature, grid), std::move(outputs), grid};
 }
 
 /// Placing an operand leaves out blocks that make no difference to its pieces.
@@ -121,8 +127,7 @@ Result<OperatorLayout> find_layout(Signature const& signature, std::span<MeshLay
   }
   if (degrees == grid.degrees) {
     SHARDWISE_ASSIGN(Parallelization const operands,
-                     get_parallelization(signature, degrees,
-                                         nest_derived_cut(signature, grid, inputs, grid_axes), allowances));
+                     get_operands(signature, grid, inputs, grid_axes, allowances));
     MeshAxes const order =
         sort_by_grid_axis(grid_axes, [&](int axis) { return get_cut_rank(simplest, grid_axes, axis); });
     std::optional<OperatorLayout> layout = place_operands(signature, operands, mesh, grid_axes, order);

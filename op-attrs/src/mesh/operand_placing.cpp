@@ -49,6 +49,14 @@ bool place_operand(Signature const& signature, OperandRef ref, OperatorLayout co
   return true;
 }
 
+/// Each mesh axis is a level of its own, which may make other pieces than the grid's fewer levels do.
+bool has_pieces(MeshLayout const& layout, ParallelTensorShape const& shape) {
+  bool const is_even = std::all_of(shape.dims.begin(), shape.dims.end(), [](ShardParallelDim dim) {
+    return dim.degree == 1 || dim.size % dim.degree == 0;
+  });
+  return (is_even && shape.levels.empty()) || get_parallel_shape(layout) == simplify(shape);
+}
+
 }  // namespace
 
 std::optional<OperatorLayout> place_operands(Signature const& signature, Parallelization const& shapes,
@@ -61,9 +69,8 @@ std::optional<OperatorLayout> place_operands(Signature const& signature, Paralle
     placed.reserve(wanted.size());
     for (ParallelTensorShape const& shape : wanted) {
       MeshLayout operand{get_reduced_shape(shape), mesh};
-      // Each mesh axis is a level of its own, which may make other pieces than the grid's fewer levels do.
       if (!place_operand(signature, {is_output, static_cast<int>(placed.size())}, layout, operand) ||
-          get_parallel_shape(operand) != (shape.levels.empty() ? shape : simplify(shape))) {
+          !has_pieces(operand, shape)) {
         return std::nullopt;
       }
       placed.push_back(operand);
