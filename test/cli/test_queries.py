@@ -17,6 +17,12 @@ POOL = {"type": "pool_2d", "pool_type": "max", "kernel": 3, "stride": 2, "paddin
 BY_BATCH = {"op": POOL, "inputs": ["f32[8/2, 3, 16, 16]"]}
 BY_ROWS = {"op": POOL, "inputs": ["f32[8, 3, 16/2, 16]"]}
 WITH_HALO = {**BY_ROWS, "halo": True}
+SOFTMAX = {"op": {"type": "softmax", "dim": 1}, "inputs": ["f32[5/2, 12/3]"]}
+WITH_EXCHANGE = {**SOFTMAX, "exchange": True}
+
+
+def relu(shape):
+    return {"op": {"type": "element_unary", "function": "relu"}, "inputs": [shape], "any_cut": True}
 
 
 def run(*arguments, text="", limits=(), stdout=subprocess.PIPE, stdin=None):
@@ -60,6 +66,50 @@ class Answers(unittest.TestCase):
         self.assertEqual(answer["halo"], [{"dim": 2, "pieces": pieces}])
         self.assertEqual(answer["halo_bytes"], 8 * 3 * 16 * 4)
         self.assertEqual(answer["tasks"][1]["op"]["padding"], [[0, 0], [1, 1]])
+
+    def test_exchanges(self):
+        refused, answer, plain = answers(
+            run("infer", "-", "--json", "--tasks", text=lines(SOFTMAX, WITH_EXCHANGE, BY_BATCH))
+        )
+        self.assertEqual(refused["error"]["code"], "cannot_shard")
+        # A maximum and a sum in f32 for each row, of which the first piece has three and the second two.
+        self.assertEqual(answer["exchange_bytes"], 3 * 8)
+        self.assertEqual(
+            [(each["combination"], each["group_size"]) for each in answer["exchanges"]], [("log_sum_exp", 3)]
+        )
+        groups = [
+            [(each["group"], each["member"], each["bytes"]) for each in task["exchanges"]] for task in answer["tasks"]
+        ]
+        self.assertEqual(
+            groups, [[(first, member, rows * 8)] for first, rows in ((0, 3), (3, 2)) for member in range(3)]
+        )
+        for direction in ("forward", "backward"):
+            self.assertEqual(
+                [phase["kind"] for phase in answer["tasks"][4]["phases"][direction]], ["reduce", "combine", "finish"]
+            )
+        self.assertEqual(
+            (sorted(plain), sorted(plain["tasks"][0])), (["outputs", "tasks"], ["inputs", "op", "outputs", "reads"])
+        )
+        self.assertIn(b"each exchanges up to 24 B", run("infer", "-", text=lines(WITH_EXCHANGE)).stdout)
+
+    def test_empty_pieces_and_blocks(self):
+        empty, blocks = answers(
+            run("infer", "-", "--json", "--tasks", text=lines(relu("f32[9/4]"), relu("f32[2*4/2]")))
+        )
+        self.assertEqual([task["idle"] for task in empty["tasks"]], [False, False, False, True])
+        self.assertEqual(blocks["tasks"][1]["outputs"][0]["box"], [[[2, 4], [6, 8]]])
+        text = run("infer", "-", text=lines(relu("f32[2000/64, 2*4/2]"))).stdout
+        self.assertRegex(text, rb"piece 62 +\[1984, 2000\)\n +piece 63 +nothing")
+        self.assertIn(b"[2, 4) + [6, 8)", text)
+
+    def test_options_name_what_each_needs(self):
+        query = {"op": SOFTMAX["op"], "inputs": ["f32[3, 12]"]}
+        [listed] = answers(run("options", "-", "--devices", 4, "--json", "--exchange", "--any-cut", text=lines(query)))
+        needs = {(option["exchange"], option["any_cut"]) for option in listed["options"]}
+        self.assertEqual(needs, {(False, False), (True, False), (False, True)})
+        for option in listed["options"]:
+            asked = {"op": query["op"], **{key: option[key] for key in ("inputs", "halo", "exchange", "any_cut")}}
+            self.assertEqual(answers(run("infer", "-", "--json", text=lines(asked)))[0]["outputs"], option["outputs"])
 
     def test_weights_appear_only_when_derived(self):
         op = {"type": "linear", "out_channels": 4, "use_bias": False}
@@ -117,6 +167,11 @@ class Files(unittest.TestCase):
                 self.assertEqual(done.returncode, 2)
                 self.assertTrue(done.stderr.startswith(b"shardwise: standard input: line 2"), done.stderr)
 
+    def test_a_query_may_open_with_any_of_its_keys(self):
+        following = json.dumps({"any_cut": True, **BY_BATCH})
+        done = run("infer", "-", "--json", text=lines(json.dumps(BY_BATCH)[:-1], following))
+        self.assertEqual(outcomes(done), ["unreadable_query", "accepted"])
+
     def test_one_bad_entry_of_a_list_loses_no_other_answer(self):
         done = run("infer", "-", "--json", text=json.dumps([BY_BATCH, 7, [], {"op": POOL}, BY_BATCH]))
         self.assertEqual(outcomes(done), ["accepted", *["unreadable_query"] * 3, "accepted"])
@@ -170,6 +225,17 @@ class Output(unittest.TestCase):
         elements = list(ElementTree.parse(self.picture).iter())
         self.assertEqual([each.get("class") for each in elements if each.get("class")], ["piece", "halo", "piece"])
         self.assertIn(name, [each.text for each in elements])
+
+    def test_the_picture_shows_exchanges_empty_pieces_and_blocks(self):
+        for query, classes in [
+            (WITH_EXCHANGE, ["piece"] * 6 + ["exchange"]),
+            (relu("f32[9/4]"), ["piece"] * 3 + ["empty", "whole"] + ["run"] * 3),
+            (relu("f32[3*4/2]"), ["piece"] * 2 + ["whole"] + ["run"] * 6),
+        ]:
+            run("infer", "-", "--svg", self.picture, text=lines(query))
+            self.assertEqual(
+                [each.get("class") for each in ElementTree.parse(self.picture).iter() if each.get("class")], classes
+            )
 
     def test_a_name_cannot_steer_the_terminal(self):
         self.assertNotIn(b"\x1b", run("infer", "-", text=lines({**BY_BATCH, "name": "\x1b[2J"})).stdout)

@@ -40,6 +40,9 @@ class MissingKernel(Exception):
 
 def run_on_pytorch(op: Json, x: torch.Tensor) -> torch.Tensor:
     rank, is_max = len(op["kernel"]), op["pool_type"] == "max"
+    if op["pool_type"] == "lp":
+        lp_pool = getattr(torch.nn.functional, f"lp_pool{rank}d")
+        return lp_pool(x, op["p"], op["kernel"], op["stride"], ceil_mode=op["ceil_mode"])
     dilated = any(k > 1 and d > 1 for k, d in zip(op["kernel"], op["dilation"], strict=True))
     if any(before != after for before, after in op["padding"]) or (dilated and not is_max):
         raise ValueError("PyTorch has no attribute for this")
@@ -56,9 +59,11 @@ def run_on_onnx(op: Json, x: torch.Tensor) -> torch.Tensor:
     is_max = op["pool_type"] == "max"
     if x.dtype == torch.bfloat16 or (x.dtype == torch.float64 and not is_max):
         raise MissingKernel
-    options: Json = {} if is_max else {"count_include_pad": int(op["count_include_pad"])}
+    options: Json = {"count_include_pad": int(op["count_include_pad"])} if op["pool_type"] == "avg" else {}
+    if op["pool_type"] == "lp":
+        options["p"] = int(op["p"])
     node = onnx.helper.make_node(
-        "MaxPool" if is_max else "AveragePool",
+        {"max": "MaxPool", "avg": "AveragePool", "lp": "LpPool"}[op["pool_type"]],
         ["x"],
         ["y"],
         kernel_shape=op["kernel"],
@@ -98,6 +103,7 @@ def run_by_definition(op: Json, x: torch.Tensor, output: Json) -> torch.Tensor:
             "min": values.amin(2),
             "sum": values.sum(2),
             "avg": values.sum(2) / counted,
+            "lp": values.norm(op.get("p", 2), dim=2),
         }
         y.flatten(2)[:, :, position] = results[op["pool_type"]]
     return round_to(DTYPES[output["dtype"]], y)
@@ -125,7 +131,7 @@ def draw_query(rng: random.Random) -> Json:
     befores = [rng.choice([0, k // 2, rng.randint(0, k)]) for k in kernel]
     op = {
         "type": f"pool_{len(kernel)}d",
-        "pool_type": rng.choice(["max", "max", "avg", "avg", "min", "sum"]),
+        "pool_type": rng.choice(["max", "max", "avg", "avg", "min", "sum", "lp"]),
         "kernel": kernel,
         "stride": [rng.randint(1, 4) for _ in kernel],
         "padding": [[p, p if is_symmetric else rng.randint(0, k)] for p, k in zip(befores, kernel, strict=True)],
@@ -133,6 +139,8 @@ def draw_query(rng: random.Random) -> Json:
         "ceil_mode": rng.random() < 0.4,
         "count_include_pad": rng.random() < 0.5,
     }
+    if op["pool_type"] == "lp":
+        op["p"] = rng.choice([1, 1.5, 2, 3, 4])
     dtype = rng.choice(["f32"] * 6 + list(DTYPES))
     return {"op": op, "inputs": [{"dims": [1, 2, *(rng.randint(1, 7) for _ in kernel)], "dtype": dtype}]}
 
@@ -165,7 +173,8 @@ def compare(run_pool: Runner, query: Json, output: Json, answer: Json) -> str:
     for step in answer["steps"]:
         got = run_step(step, got, run_pool)
     want = run_by_definition(op, x, output)
-    tolerance = 2 * torch.finfo(want.dtype).eps if want.dtype.is_floating_point else 0
+    roundings = 8 if op["pool_type"] == "lp" else 2
+    tolerance = roundings * torch.finfo(want.dtype).eps if want.dtype.is_floating_point else 0
     is_same = (got.shape, got.dtype) == (want.shape, want.dtype) and torch.allclose(
         got.double(), want.double(), rtol=tolerance, atol=0
     )

@@ -23,8 +23,9 @@ TEST_CASE("the pieces are exactly the distinct local operators of all tasks") {
     }
     input.sum_degree.value = draw_chance(4) ? 2 : 1;
     input.discard_copy_degree.value = draw(1, 2);
-    auto const tasks = get_tasks(op, {&input, 1}, Halos::ALLOW);
-    Result<ParallelLowering> const lowering = lower(target, pool_case.pool, input, Halos::ALLOW);
+    Allowances const allowances = Halos::ALLOW | draw_from({Cuts::PLAIN, Cuts::ANY});
+    auto const tasks = get_tasks(op, {&input, 1}, allowances);
+    Result<ParallelLowering> const lowering = lower(target, pool_case.pool, input, allowances);
     PROPERTY_REQUIRE(code_of(lowering) == code_of(tasks));
     if (!tasks) {
       discard_case();
@@ -34,6 +35,9 @@ TEST_CASE("the pieces are exactly the distinct local operators of all tasks") {
     for (std::size_t index = 0; index < tasks->size(); ++index) {
       Task<Operator> const& task = (*tasks)[index];
       TensorShape const shape{get_dims(task.reads[0]), input.dtype};
+      if (task.is_idle() || get_num_elements(shape) == 0) {
+        continue;
+      }
       auto const same = std::find_if(distinct.begin(), distinct.end(), [&](LoweredPiece const& piece) {
         return piece.input == shape && piece.local_op == task.local_op;
       });

@@ -47,6 +47,15 @@ TEST_CASE("the commands' answers and exit statuses") {
   check_command(R"("$S" check 8_gpus.json)", 2, "8_gpus.json: this is not a plan");
 }
 
+TEST_CASE("the summary and the page show a plan's exchanges") {
+  Graph graph;
+  TensorId const x = require_value(graph.add_input("x", whole("f32[1, 100000000]")));
+  require_value(graph.add_output(require_value(graph.add("scores", SoftmaxAttrs{1}, {x}))));
+  Plan const plan = require_plan(find_plan(graph, make_cluster({2})));
+  CHECK(report::report_plan(plan).find("2 devices  8 B") != std::string::npos);
+  CHECK(report::make_page(plan, "").find("<td>2 devices</td><td>8 B</td>") != std::string::npos);
+}
+
 TEST_CASE("names stay text") {
   std::string const name = "</title><script>\"&\033[2J";
   Graph graph;
