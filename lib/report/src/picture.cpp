@@ -152,13 +152,15 @@ class Panel {
 
   /// The whole of an irregular dimension, to scale, with each run in the colour of the first piece that has
   /// it.
-  void add_strip(Side const& side, bool is_rows) {
+  void add_strip(Side const& rows, Side const& columns, bool is_rows) {
+    Side const& side = is_rows ? rows : columns;
     if (!is_irregular(side.size, side.cut) ||
         side.spans[0].owns.size() * side.spans.size() > MAX_RUNS_DRAWN) {
       return;
     }
     add_line(fmt::format("The whole of {} {}:", side.name, to_string(side.size, side.cut)));
     add_box("whole", MARGIN, bottom_ + 2, STRIP_WIDTH, STRIP_HEIGHT, "#eee");
+    std::int64_t const stride = is_rows ? get_degree(columns.cut) : 1;
     double const scale = STRIP_WIDTH / static_cast<double>(side.size);
     for (std::int64_t piece = 0; piece < std::ssize(side.spans); ++piece) {
       for (Range const run : side.spans[piece].owns) {
@@ -167,8 +169,8 @@ class Panel {
         if (width > 0) {
           add_box("run", x, bottom_ + 2, width, STRIP_HEIGHT,
                   is_rows ? get_piece_colour(piece, 0) : get_piece_colour(0, piece));
-          add_text(x + width / 2, bottom_ + LINE, width > 1.5 * LETTER_WIDTH ? std::to_string(piece) : "",
-                   CENTRED);
+          add_text(x + width / 2, bottom_ + LINE,
+                   width > 1.5 * LETTER_WIDTH ? std::to_string(piece * stride) : "", CENTRED);
         }
       }
     }
@@ -182,9 +184,8 @@ class Panel {
 
  private:
   static std::array<std::string, 2> get_labels(Side const& side, Span const& span) {
-    std::string const more = span.owns.size() > 1
-                                 ? fmt::format("and {} more", format_count(std::ssize(span.owns) - 1, "run"))
-                                 : "";
+    std::string const more =
+        span.owns.size() > 1 ? "and " + format_count(std::ssize(span.owns) - 1, "more run") : "";
     return {side.name.empty() ? "" : side.name + ' ' + to_string(span.owns[0]),
             span.needs ? "needs " + format_runs({*span.needs}, 1) : more};
   }
@@ -293,8 +294,8 @@ Status Picture::add(Query const& query) {
   panel.add_line(query.name.empty() ? to_string(query.op) : query.name, R"( font-weight="bold")");
   panel.add_line(to_string(input) + " -> " + to_string(halo.output));
   panel.add_grid(rows, columns);
-  panel.add_strip(rows, true);
-  panel.add_strip(columns, false);
+  panel.add_strip(rows, columns, true);
+  panel.add_strip(rows, columns, false);
   for (Exchange const& exchange : exchanges) {
     panel.add_line(fmt::format("{}{} combine {} over {}; each gives up to {}.",
                                rows.is_exchanged || columns.is_exchanged ? "Linked: " : "",
