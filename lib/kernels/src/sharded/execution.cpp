@@ -99,7 +99,7 @@ class Execution {
       SHARDWISE_TRY(check_indices(own.problem, task.input_indices.piece.data));
     }
     if (pool_.grid().needs_exchange() && task.output.data != nullptr) {
-      SHARDWISE_ASSIGN(task.partials, backend_.make_partials(own.problem));
+      SHARDWISE_ASSIGN(task.partials, backend_.make_partials(splitter_.get_unsplit_problem(index)));
     }
     return {};
   }

@@ -75,20 +75,25 @@ TaskParts TaskSplitter::split(int64_t task) const {
   return parts;
 }
 
+PoolProblem TaskSplitter::get_unsplit_problem(int64_t task) const {
+  Box const made = get_box(pool_.tasks()[task].outputs[0].box);
+  return make_border(get_box(pool_.tasks()[task].reads[0]), made, made).problem;
+}
+
+PoolPart TaskSplitter::make_border(Box reads, Box const& makes, Box const& piece) const {
+  for (int axis = first_axis_; axis <= WIDTH; ++axis) {
+    if (!is_spanned(axis)) {
+      reads[get_dim(axis)] = whole_.get_needed_range(axis, makes[get_dim(axis)]);
+    }
+  }
+  return make_part(reads, makes, piece);
+}
+
 /// Axis by axis, so the corners belong to the outer axes.
 void TaskSplitter::peel_borders(Box const& reads, TaskParts& parts) const {
   Box const& owned = parts.own.reads;
   Box const& made = parts.own.makes;
   Box rest = made;
-  auto const add_border = [&] {
-    Box needed = reads;
-    for (int axis = first_axis_; axis <= WIDTH; ++axis) {
-      if (!is_spanned(axis)) {
-        needed[get_dim(axis)] = whole_.get_needed_range(axis, rest[get_dim(axis)]);
-      }
-    }
-    parts.borders.push_back(make_part(needed, rest, made));
-  };
   for (int axis = first_axis_; axis <= WIDTH; ++axis) {
     int const dim = get_dim(axis);
     if (owned[dim].contains(reads[dim])) {
@@ -96,13 +101,13 @@ void TaskSplitter::peel_borders(Box const& reads, TaskParts& parts) const {
     }
     Range const inner = intersect(made[dim], get_interior_windows(whole_, axis, owned[dim]));
     if (inner.empty()) {
-      add_border();
+      parts.borders.push_back(make_border(reads, rest, made));
       return;
     }
     for (Range const side : {Range{made[dim].begin, inner.begin}, Range{inner.end, made[dim].end}}) {
       if (!side.empty()) {
         rest[dim] = side;
-        add_border();
+        parts.borders.push_back(make_border(reads, rest, made));
       }
     }
     rest[dim] = inner;

@@ -33,11 +33,16 @@ class TaskSplitter {
 
   TaskParts split(int64_t task) const;
 
+  /// Makes all the task's outputs from all that it reads, so its divisors are right even if that is nothing.
+  PoolProblem get_unsplit_problem(int64_t task) const;
+
  private:
   int get_dim(int axis) const { return first_dim_ + axis - first_axis_; }
   /// Whether the one window of this axis goes on in other pieces.
   bool is_spanned(int axis) const;
   PoolPart make_part(Box const& reads, Box const& makes, Box const& piece) const;
+  /// Narrows `reads` to what `makes` needs.
+  PoolPart make_border(Box reads, Box const& makes, Box const& piece) const;
   void peel_borders(Box const& reads, TaskParts& parts) const;
 
   ShardedPool const& pool_;
