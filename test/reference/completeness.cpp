@@ -1,4 +1,5 @@
 #include <map>
+#include <set>
 
 #include "helpers.h"
 #include "support/property.h"
@@ -73,6 +74,8 @@ class LoneDevices {
     }
   }
 
+  Tensor const& correct(std::size_t index) const { return correct_[index]; }
+
   /// Whether their results are the pieces of an output in this layout.
   bool make(MeshLayout const& output, std::size_t index) {
     Spread made;
@@ -116,35 +119,64 @@ std::optional<MeshLayout> find_output_layout(Application const& application,
                                              std::size_t index = 0) {
   Random random{1};
   std::vector<MeshLayout> layouts = list_layouts(output, inputs[0].mesh);
+  std::set<std::size_t> results;
   // Comparisons and the like can agree by luck on one draw of the data, but not on many.
   for (int draw = 0; draw < 200 && !layouts.empty(); ++draw) {
     LoneDevices devices{application, inputs, random, draw % 2 == 0 ? Variety::LARGE : Variety::FEW};
     std::erase_if(layouts, [&](MeshLayout const& layout) { return !devices.make(layout, index); });
+    results.insert(std::hash<Tensor>{}(devices.correct(index)));
   }
-  return layouts.empty() ? std::nullopt : std::optional{layouts[0]};
+  // A result that no data changes, such as that of a test for NaN, says nothing about the layout.
+  return layouts.empty() || results.size() == 1 ? std::nullopt : std::optional{layouts[0]};
 }
 
-bool is_partial(MeshLayout const& layout) {
-  return layout.placements.contains(Placement::sum());
+/// Whether a mesh axis cuts a single element, and so leaves all of it to its first device.
+bool has_trivial_cut(MeshLayout const& layout) {
+  for (int axis = 0; axis < layout.mesh.size(); ++axis) {
+    Mesh second = Mesh::filled(layout.mesh.size(), 0);
+    second[axis] = 1;
+    if (get_num_elements(get_device_piece(layout, ravel(second, layout.mesh)).box) == 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
+template <typename Attrs>
+bool is_exception_of(Attrs const& attrs, std::vector<MeshLayout> const& inputs) {
+  auto const is_partial = [&](std::size_t input) {
+    return input < inputs.size() && inputs[input].placements.contains(Placement::sum());
+  };
+  if constexpr (std::is_same_v<Attrs, WeightAttrs> || std::is_same_v<Attrs, RandomAttrs>) {
+    return is_partial(0);
+  } else if constexpr (std::is_same_v<Attrs, CrossEntropyAttrs>) {
+    constexpr std::size_t CLASS_WEIGHTS = 2;
+    return is_partial(CLASS_WEIGHTS);
+  } else if constexpr (std::is_same_v<Attrs, MultiHeadAttentionAttrs>) {
+    constexpr std::size_t KEY_BIAS = 8;
+    return is_partial(KEY_BIAS);
+  } else if constexpr (std::is_same_v<Attrs, AttentionAttrs>) {
+    // Softmax cancels a bias that is the same for all keys.
+    TensorShape const& mask = inputs.back().tensor;
+    return attrs.use_mask && is_floating(mask.dtype) && (mask.rank() == 0 || mask.dims.back() == 1);
+  } else if constexpr (std::is_same_v<Attrs, ReshapeAttrs> || std::is_same_v<Attrs, FlatAttrs>) {
+    return has_empty_piece(get_parallel_shape(inputs[0]).value());
+  } else if constexpr (requires { attrs.p; }) {
+    return attrs.p == 1;
+  } else if constexpr (requires {
+                         attrs.kernel;
+                         attrs.groups;
+                       }) {
+    return attrs.groups > 1 && get_parallel_shape(inputs[1]).value().dims[0].degree > attrs.groups;
+  } else {
+    return false;
+  }
 }
 
 /// The layouts that run and are refused all the same. docs/concepts.md gives the reasons.
 bool is_deliberate_exception(Operator const& op, std::vector<MeshLayout> const& inputs) {
-  constexpr std::size_t KEY_BIAS = 8;
-  if (std::holds_alternative<MultiHeadAttentionAttrs>(op)) {
-    return inputs.size() > KEY_BIAS && is_partial(inputs[KEY_BIAS]);
-  }
-  if (std::holds_alternative<WeightAttrs>(op)) {
-    return is_partial(inputs[0]);
-  }
-  // Random numbers are never special or zero, so these results are constant whatever the layout.
-  auto const* const unary = std::get_if<ElementUnaryAttrs>(&op);
-  auto const* const cast = std::get_if<CastAttrs>(&op);
-  auto const* const scalar = std::get_if<ElementScalarAttrs>(&op);
-  return (unary != nullptr && (unary->function == UnaryOp::IS_NAN || unary->function == UnaryOp::IS_INF)) ||
-         (scalar != nullptr &&
-          (scalar->function == BinaryOp::EQUAL || scalar->function == BinaryOp::NOT_EQUAL)) ||
-         (cast != nullptr && cast->dtype == DataType::BOOL);
+  return std::any_of(inputs.begin(), inputs.end(), has_trivial_cut) ||
+         std::visit([&](auto const& attrs) { return is_exception_of(attrs, inputs); }, op);
 }
 
 /// Any layouts at all, or a valid choice with one or two roles changed, which comes much nearer to working.
@@ -160,10 +192,13 @@ std::vector<MeshLayout> draw_layouts(std::vector<OperatorLayout> const& valid) {
   return inputs;
 }
 
-bool is_plain_layout(MeshLayout const& layout) {
-  return std::all_of(layout.placements.begin(), layout.placements.end(), [](Placement const& placement) {
-    return placement.overtakes == 0 && placement.blocks == Blocks{};
-  });
+/// The list has no cut out of the mesh's order, only the suggested blocks, and nested cuts only on request.
+bool may_be_unlisted(MeshLayout const& layout, Allowances allowed) {
+  auto const is_unusual = [](Placement const& placement) {
+    return placement.overtakes > 0 || placement.blocks != Blocks{};
+  };
+  return std::any_of(layout.placements.begin(), layout.placements.end(), is_unusual) ||
+         has_trivial_cut(layout) || (!allowed.any_cut && !get_parallel_shape(layout).value().levels.empty());
 }
 
 TEST_CASE("a refused layout gives no valid output layout, and an accepted one is listed") {
@@ -181,9 +216,9 @@ TEST_CASE("a refused layout gives no valid output layout, and an accepted one is
                                        [&](OperatorLayout const& layout) { return layout.inputs == inputs; });
     PROPERTY_REQUIRE(!is_listed || found);
     if (found) {
-      // The list has the plain cuts and the suggested blocks, not all others.
-      PROPERTY_REQUIRE(is_listed || !std::all_of(inputs.begin(), inputs.end(), is_plain_layout) ||
-                       !std::all_of(found->outputs.begin(), found->outputs.end(), is_plain_layout));
+      auto const is_excused = [&](MeshLayout const& layout) { return may_be_unlisted(layout, allowed); };
+      PROPERTY_REQUIRE(is_listed || std::any_of(inputs.begin(), inputs.end(), is_excused) ||
+                       std::any_of(found->outputs.begin(), found->outputs.end(), is_excused));
       return;
     }
     note(found.error().message());

@@ -73,6 +73,13 @@ TEST_CASE("terms of any 64-bit integers add up exactly") {
   }
 }
 
+TEST_CASE("products in a wider type verify exactly") {
+  for (DataType const wider : {DataType::I64, DataType::F64}) {
+    LinearAttrs const layer{.out_channels = 3, .use_bias = true, .output_dtype = wider};
+    CHECK(verify({layer, shapes({"i32[4, 8/2]"})}, {.gradients = true}).value().mismatch == "");
+  }
+}
+
 TEST_CASE("an evaluator that works in plain doubles still verifies") {
   auto const dot = [](Operator const& /*op*/, std::span<Tensor const> inputs) {
     Values const& a = inputs[0].values;

@@ -101,10 +101,10 @@ TEST_CASE("random tensors have their distribution's mean and variance") {
 
 TEST_CASE("tensors and verifications print, compare and hash") {
   Tensor const x = tensor("f32[2]", {1, 2.5});
-  CHECK(fmt::format("{}", x) == "{shape=f32[2], values=[1,2.5]}");
+  CHECK(fmt::format("{}", x) == "{shape=f32[2], values=[1.0,2.5]}");
   CHECK(std::unordered_set{x, x, tensor("f32[2]", {1, 2})}.size() == 2);
   CHECK(std::unordered_set{Held{{}, x}, Held{{.term = 1}, x}}.size() == 2);
-  CHECK(to_string(Verification{2, 1, "wrong"}) == "{tasks=2, difference=1, mismatch=wrong}");
+  CHECK(to_string(Verification{2, 1, "wrong"}) == "{tasks=2, difference=1.0, mismatch=wrong}");
 }
 
 TEST_CASE("random inputs keep a long product well above the tolerance") {

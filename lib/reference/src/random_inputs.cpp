@@ -102,6 +102,15 @@ double draw_winner(Signature const& signature, Axes const& axes, Dims const& pos
   return static_cast<double>(index);
 }
 
+/// Such a product never wraps, but on large numbers it has more digits than a double.
+bool multiplies_into_wider_type(Signature const& signature) {
+  DataType const output = signature.outputs[0].dtype;
+  return output != DataType::BOOL &&
+         std::count_if(signature.inputs.begin(), signature.inputs.end(), [&](Operand const& input) {
+           return input.domain == Domain::ANY && is_integer(input.dtype) && input.dtype != output;
+         }) > 1;
+}
+
 Tensor draw_input(Signature const& signature, int input, TensorShape const& shape, Variety variety,
                   Random& random) {
   Operand const& operand = signature.input_at(input);
@@ -147,6 +156,9 @@ Tensor make_random_term(Tensor const& whole, Random& random) {
 Tensors make_random_inputs(Operator const& op, std::span<TensorShape const> shapes, Random& random,
                            Variety variety) {
   Result<Signature> const signature = get_signature(op, shapes);
+  if (signature && multiplies_into_wider_type(*signature)) {
+    variety = Variety::FEW;
+  }
   Tensors inputs;
   for (TensorShape const& shape : shapes) {
     inputs.push_back(signature
