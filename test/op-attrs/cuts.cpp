@@ -95,9 +95,10 @@ TEST_CASE("a cut's pieces") {
       for (std::int64_t index = 0; index < get_degree(cut); ++index) {
         PROPERTY_REQUIRE(list_elements(get_runs(size, cut, index)) == correct[index]);
         PROPERTY_REQUIRE(get_piece_size(size, cut, index) == std::ssize(correct[index]));
-        PROPERTY_REQUIRE(correct[index].size() <= correct[0].size());
-        PROPERTY_REQUIRE(!correct[index].empty() || correct.back().empty());
+        PROPERTY_REQUIRE(correct[index].size() <= correct[0].size() || (cut.size() > 1 && has_blocks(cut)));
       }
+      PROPERTY_REQUIRE(has_empty_piece(size, cut) ==
+                       (std::find(correct.begin(), correct.end(), Elements{}) != correct.end()));
     });
   }
 }
@@ -131,8 +132,10 @@ TEST_CASE("a cut that falls between groups cuts the groups") {
       }
       whole_groups.push_back(list_elements(runs));
     }
-    PROPERTY_REQUIRE(cuts_between_groups(groups, group_size, cut) ==
-                     (whole_groups == deal(groups * group_size, cut)));
+    // It may decline a cut that agrees by coincidence, but never a plain one.
+    bool const agree = whole_groups == deal(groups * group_size, cut);
+    bool const said = cuts_agree(groups, groups * group_size, cut);
+    PROPERTY_REQUIRE(is_plain(cut) ? said == agree : !said || agree);
   });
 }
 

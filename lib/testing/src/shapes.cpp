@@ -73,8 +73,8 @@ Window draw_window(Draws& draws, std::int64_t largest) {
 
 Mesh draw_mesh(Draws& draws) {
   Mesh mesh;
-  for (int axes = draws.among({1, 1, 2, 2, 2, 3, 3, MAX_MESH_AXES}); axes > 0; --axes) {
-    mesh.push_back(draws.among({1, 2, 2, 2, 3, 4}));
+  for (int const axes = draws.among({1, 1, 2, 2, 2, 3, 3, 4, MAX_MESH_AXES}); mesh.size() < axes;) {
+    mesh.push_back(axes > 3 ? draws.between(1, 2) : draws.among({1, 2, 2, 2, 3, 4}));
   }
   return mesh;
 }
@@ -89,6 +89,7 @@ MeshLayout draw_layout(Draws& draws, TensorShape const& tensor, Mesh const& mesh
     int const earlier_cuts = role >= 0 ? get_cut_order(layout.placements, role).size() : 0;
     placement = role == -2 ? Placement::copy() : (role == -1 ? Placement::sum() : Placement::shard(role));
     placement.overtakes = draws.int_between(0, earlier_cuts);
+    placement.blocks = draws.chance(4) && role >= 0 ? draw_blocks(draws) : Blocks{};
     if (!get_parallel_shape(layout)) {
       placement = Placement::copy();
     }

@@ -9,6 +9,7 @@ using Tape = Draws::Tape;
 
 /// The most draws that one element of a list, such as a window, is made from.
 constexpr std::size_t LONGEST_ELEMENT = 8;
+constexpr std::uint64_t LOW_CHOICES = 8;
 
 /// A value, and the draws that it was made from.
 struct Sample {
@@ -34,8 +35,10 @@ Tape without_draws(Tape tape, std::size_t first, std::size_t count) {
 
 std::vector<Tape> lower_one(Tape const& tape, std::size_t at) {
   std::vector<Tape> scripts;
-  for (std::uint64_t step = tape[at]; step > 0; step /= 2) {
-    scripts.push_back(with_draw(tape, at, tape[at] - step));
+  // Every low choice, since those between may be invalid, and then half of the way that is left each time.
+  for (std::uint64_t value = 0; value < tape[at];
+       value += value < LOW_CHOICES ? 1 : (tape[at] - value + 1) / 2) {
+    scripts.push_back(with_draw(tape, at, value));
   }
   return scripts;
 }

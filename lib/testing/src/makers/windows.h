@@ -14,9 +14,8 @@ class WindowMaker : public Maker {
     attrs.ceil_mode = draws_.chance();
     attrs.count_include_pad = draws_.chance();
     attrs.activation = activation();
-    if (attrs.pool_type == PoolOp::AVG && draws_.chance(4)) {
-      attrs.divisor_override = draws_.between(1, 5);
-    }
+    std::optional<std::int64_t> const divisor = sometimes(draws_.between(1, 5), 4);
+    attrs.divisor_override = attrs.pool_type == PoolOp::AVG ? divisor : std::nullopt;
     attrs.output_dtype = wider_dtype();
     Dims const spatial = windows<Rank>(attrs);
     for (int axis = 0; axis < Rank; ++axis) {
@@ -25,7 +24,7 @@ class WindowMaker : public Maker {
         std::int64_t const padded = attrs.padding[axis].before + spatial[axis] + attrs.padding[axis].after;
         attrs.kernel[axis] =
             ceil_div(padded - (is_generic_ ? 0 : draws_.between(0, 1)), attrs.dilation[axis]);
-        attrs.stride[axis] += attrs.dilation[axis];
+        attrs.stride[axis] = std::max(attrs.stride[axis], padded - attrs.window(axis).extent() + 1);
       }
     }
     return {images(attrs.layout, few(), spatial)};
@@ -120,11 +119,11 @@ class WindowMaker : public Maker {
   void draw_pooling(Attrs& attrs) const {
     attrs.pool_type = draws_.enumerator<PoolOp>();
     attrs.layout = draws_.enumerator<Layout>();
-    if (attrs.pool_type == PoolOp::LP) {
-      attrs.p = sometimes(draws_.among({1.0, 1.5, 3.0}), 2);
-    }
+    // Drawn for every type, so that the type can shrink and leave the later draws in their places.
+    std::optional<double> const p = sometimes(draws_.among({1.0, 1.5, 3.0}), 2);
+    attrs.p = attrs.pool_type == PoolOp::LP ? p : std::nullopt;
     attrs.return_indices =
-        (attrs.pool_type == PoolOp::MAX || attrs.pool_type == PoolOp::MIN) && draws_.chance();
+        draws_.chance() && (attrs.pool_type == PoolOp::MAX || attrs.pool_type == PoolOp::MIN);
   }
 
   /// Returns the spatial sizes.
