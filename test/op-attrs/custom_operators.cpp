@@ -68,21 +68,21 @@ TEST_CASE("custom operators as keys") {
 
 TEST_CASE("a custom operator in JSON") {
   SUBCASE("comes back once it is registered") {
-    Json const text = Json::parse(R"({"type": "shares", "seed": 7})");
+    Json const text = Json::parse(R"({"type": "shares", "attributes": {"seed": 7}})");
     CHECK(!read_json<Operator>(text));
     REQUIRE(register_operator<NoisyShares>("shares"));
     Operator const op = CustomOperator{"shares", NoisyShares{7}};
     CHECK(Json(op) == text);
     CHECK(text.get<Operator>() == op);
     CHECK(text.get<CustomOperator>().get_if<NoisyShares>()->seed == 7);
-    CHECK(read_json<Operator>(Json::parse(R"({"type": "shares"})")).error().message ==
-          R"(the field "seed" is missing)");
+    CHECK(read_json<Operator>(Json::parse(R"({"type": "shares", "attributes": {}})")).error().message ==
+          R"(attributes: the field "seed" is missing)");
   }
   SUBCASE("may convert in nlohmann's way, whose exceptions become errors") {
     REQUIRE(register_operator<Shift>("shift"));
     Query const query{CustomOperator{"shift", Shift{1.5}}, shapes({"f32[4/2]"})};
     CHECK(read_json<Query>(write_json(query)) == query);
-    CHECK(!read_json<Operator>(Json::parse(R"({"type": "shift", "by": "much"})")));
+    CHECK(!read_json<Operator>(Json::parse(R"({"type": "shift", "attributes": {"by": "much"}})")));
   }
   SUBCASE("cannot take another's name") {
     CHECK(!register_operator<Shift>("softmax"));

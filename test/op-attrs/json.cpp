@@ -58,9 +58,10 @@ TEST_CASE("JSON that release 0.1 wrote opens whole") {
       from_text<Pool1DAttrs>(R"({"activation":null,"ceil_mode":false,"count_include_pad":false,"dilation":[1],
       "divisor_override":null,"kernel":[3],"layout":"channels_first","output_dtype":null,"padding":[[1,1]],
       "pool_type":"max","stride":[1],"type":"pool_1d"})") == pool);
+  ShapeError refused = get_output_shape(pool, input).error();
+  refused.way_out = {};
   CHECK(from_text<ShapeError>(R"({"code":"needs_halo","dim":2,"message":"any text","op":"pool_1d","operand":0,
-      "operand_name":"x","problem":"needs_halo","subject":"length","values":[4,2,1,1,4,2,4]})") ==
-        get_output_shape(pool, input).error());
+      "operand_name":"x","problem":"needs_halo","subject":"length","values":[4,2,1,1,4,2,4]})") == refused);
   CHECK(from_text<HaloPlan>(
             R"({"dims":[{"dim":2,"pieces":[{"needs":[0,3],"owns":[0,2]},{"needs":[1,4],"owns":[2,4]}]}],
       "output":{"dims":[1,1,4],"discard_copy_degree":1,"dtype":"f32","shard_degrees":[1,1,2],"sum_degree":1},

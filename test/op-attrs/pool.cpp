@@ -102,10 +102,10 @@ TEST_CASE("a pool is refused") {
     CHECK(answer(with(HALVE, &Pool2DAttrs::activation, Activation::relu()), {"f32[1, 1, 4, 4] sum=2"}) ==
           "not_linear");
   }
-  SUBCASE("for partial sums through an integer average, unless it widens to floats") {
+  SUBCASE("for partial sums of integers through an average, even one that widens to floats") {
     CHECK(answer(HALVE, {"i8[1, 1, 4, 4] sum=2"}) == "not_linear");
     CHECK(answer(with(HALVE, &Pool2DAttrs::output_dtype, DataType::F32), {"i8[1, 1, 4, 4] sum=2"}) ==
-          "f32[1, 1, 2, 2] sum=2");
+          "not_linear");
   }
   SUBCASE("for an empty piece of the input") {
     CHECK(answer(STEM, {"f32[9/4, 1, 4, 4]"}) == "empty_shard");

@@ -13,6 +13,8 @@
 namespace shardwise::test {
 namespace {
 
+using doctest::toString;
+
 template <typename T>
 std::string streamed(T const& value) {
   std::ostringstream stream;
@@ -27,7 +29,7 @@ void require_value(T const& value) {
     std::string const text{to_string(value)};
     PROPERTY_REQUIRE(!text.empty() || std::is_same_v<T, Label>);
     PROPERTY_REQUIRE(fmt::to_string(value) == text && streamed(value) == text &&
-                     doctest::toString(value).c_str() == text);
+                     toString(value).c_str() == text);
     Json const json = value;
     T const read = json.get<T>();
     if (read != value) {
@@ -123,7 +125,7 @@ TEST_CASE("every value prints, compares, hashes and converts to and from JSON") 
 TEST_CASE("a value's text") {
   SUBCASE("is its notation, wherever it is printed") {
     CHECK(fmt::format("{:>12}|{}", parallel("f32[8/2]"), DataType::BF16) == "    f32[8/2]|bf16");
-    CHECK(fmt::format("{}", shapes({"f32[8/2]", "i8[]"})) == "[f32[8/2], i8[]]");
+    CHECK(fmt::format("{}", fmt::join(shapes({"f32[8/2]", "i8[]"}), " ")) == "f32[8/2] i8[]");
     CHECK(streamed(Operator{SoftmaxAttrs{.dim = 1, .log = true}}) == "softmax(dim=1, log=true)");
     CHECK(streamed(Mesh{2, 4}) == "[2,4]");
     CHECK(doctest::toString(shapes({"f32[8/2]", "i8[]"})) == "[f32[8/2],i8[]]");

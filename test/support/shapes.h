@@ -1,11 +1,9 @@
 #pragma once
 
-#include <doctest/doctest.h>
-
-#include <ostream>
 #include <vector>
 
 #include <shardwise/op-attrs/parallel_tensor_shape.h>
+#include <shardwise/testing/doctest.h>
 
 namespace shardwise::test {
 

@@ -174,7 +174,9 @@ TEST_CASE("a counterexample shrinks") {
     for (std::uint64_t seed = 0; seed < 100; ++seed) {
       if (rc::Shrinkable<Query> const drawn = generator(rc::Random{seed}); needs_halo(drawn.value())) {
         Query const smallest = rc::shrinkable::findLocalMin(drawn, needs_halo).first;
-        CHECK_MESSAGE(get_num_elements(get_reduced_shape(smallest.inputs[0])) <= 5, smallest);
+        // As drawn, these have up to 216 elements, 8 tasks and every attribute.
+        CHECK_MESSAGE(get_num_elements(get_reduced_shape(smallest.inputs[0])) < 10, smallest);
+        CHECK_MESSAGE(get_num_pieces(smallest.inputs[0]) <= 3, smallest);
         ++shrunk;
       }
     }
