@@ -32,7 +32,14 @@ TEST_CASE("a mean of integers is truncated") {
                {1, -1});
 }
 
+TEST_CASE("Mod has the divisor's sign, and does not overflow") {
+  check_result("r = Mod(a, b)", "int8[4] a = {100, -1, 5, 6}, int8[4] b = {120, 3, -3, -3}", "i8[4]",
+               {100, 2, -1, 0});
+}
+
 TEST_CASE("ReduceLogSumExp does not overflow") {
+  check_result("h = Cast<to = 10>(a) e = Expand(h, n) s = ReduceLogSumExp(e) r = Floor(s)",
+               "float[1] a = {0}, int64[1] n = {70000}", "f16[1]", {11});
   check_result("r = ReduceLogSumExp<keepdims = 0>(a, last)",
                "float[2, 2] a = {1000, 1000, -1000, 0}, int64[1] last = {1}", "f32[2]",
                {1000 + std::log(2), 0});

@@ -38,8 +38,13 @@ Values mod(Call const& call) {
   if (call.integer("fmod", 0) != 0) {
     return {remainder};
   }
-  // ONNX's result has the divisor's sign.
-  return {apply_binary(call.builder, MOD, apply_binary(call.builder, ADD, remainder, divisor), divisor)};
+  // ONNX's result has the divisor's sign. Adding the divisor to every remainder could overflow.
+  Builder& builder = call.builder;
+  Value const differs = apply_binary(builder, XOR, apply_scalar(builder, LESS, remainder, 0),
+                                     apply_scalar(builder, LESS, divisor, 0));
+  Value const moves = apply_binary(builder, AND, differs, apply_scalar(builder, NOT_EQUAL, remainder, 0));
+  return {apply_unmerged(builder, WhereAttrs{},
+                         {moves, apply_binary(builder, ADD, remainder, divisor), remainder})};
 }
 
 Values where(Call const& call) {

@@ -43,14 +43,18 @@ Values reduce_mean(Call const& call) {
 /// Shifted by the largest element, if that is finite, so that no exponential overflows.
 Values log_sum_exp(Call const& call) {
   Builder& builder = call.builder;
-  Value const& x = call.input(0);
+  DataType const dtype = call.input(0).dtype();
+  // Nor does the sum, which f16 could not hold.
+  Value const x = dtype == DataType::F16 ? apply_cast(builder, call.input(0), DataType::F32) : call.input(0);
   Value const largest = reduce_axes(call, ReduceOp::MAX, x, true);
   Value const shift = builder.apply(WhereAttrs{}, {apply_unary(builder, UnaryOp::IS_INF, largest),
                                                    make_scalar(builder, 0, x.dtype()), largest});
   Value const terms = apply_unary(builder, UnaryOp::EXP, apply_binary(builder, BinaryOp::SUB, x, shift));
   Value const y =
       apply_unary(builder, UnaryOp::LOG, reduce_axes(call, ReduceOp::SUM, terms, keeps_dims(call)));
-  return {apply_binary(builder, BinaryOp::ADD, y, builder.reshape(shift, to_integers(y.shape().dims)))};
+  return {apply_cast(
+      builder, apply_binary(builder, BinaryOp::ADD, y, builder.reshape(shift, to_integers(y.shape().dims))),
+      dtype)};
 }
 
 template <ReduceOp Function>
