@@ -71,19 +71,6 @@ TaskPieces get_covering_task(Signature const& signature, int output, Box const& 
   return task;
 }
 
-/// Unlike `reference::crop`, which adds to zeros, this keeps the sign of a zero.
-reference::Tensor copy_region(reference::Tensor const& part, Box const& part_box, Box const& region) {
-  if (part_box == region) {
-    return part;
-  }
-  return reference::Tensor::generate({get_dims(region), part.shape.dtype}, [&](Dims position) {
-    for (int dim = 0; dim < region.size(); ++dim) {
-      position[dim] += region[dim].begin - part_box[dim].begin;
-    }
-    return part[position];
-  });
-}
-
 /// Goes back through the steps to learn which part of each is needed, then forward to make those parts.
 class PieceEvaluator {
  public:
@@ -153,7 +140,7 @@ class PieceEvaluator {
   Parsed<reference::Tensor> make(ConstantStep const& step, Part const& part) {
     switch (step.kind) {
       case ConstantKind::VALUES:
-        return copy_region({step.shape, step.values}, get_whole_box(step.shape.dims), part.box);
+        return reference::crop({step.shape, step.values}, get_whole_box(step.shape.dims), part.box);
       case ConstantKind::FILL:
       case ConstantKind::RANGE:
         return graphs::generate_piece(step, part.box);
@@ -165,7 +152,7 @@ class PieceEvaluator {
     reference::Tensors inputs;
     for (std::size_t index = 0; index < step.inputs.size(); ++index) {
       Part& input = parts_[step.inputs[index]];
-      inputs.push_back(copy_region(input.values, input.box, part.task.reads[index]));
+      inputs.push_back(reference::crop(input.values, input.box, part.task.reads[index]));
       if (--input.readers == 0) {
         input.values = {};
       }
@@ -176,7 +163,7 @@ class PieceEvaluator {
     outputs.resize(part.task.outputs.size());
     SHARDWISE_TRY(check_given(outputs[step.output], step, made));
     return made == part.box ? std::move(outputs[step.output])
-                            : copy_region(outputs[step.output], made, part.box);
+                            : reference::crop(outputs[step.output], made, part.box);
   }
 
   Parsed<reference::Tensor> load(ConstantStep const& step, Box const& piece) const {
