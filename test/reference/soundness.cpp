@@ -147,6 +147,9 @@ TEST_CASE("verify refuses") {
   CHECK(code_of(verify({MultiHeadAttentionAttrs{.embed_dim = 1, .num_heads = 64, .head_dim = 64},
                         shapes({"f32[65536, 1, 1]", "f32[65536, 1, 1]", "f32[65536, 1, 1]"})})) ==
         "too_large");
+  std::string_view const sequence = "f32[1, 1, 1048576, 1]";
+  CHECK(code_of(verify({AttentionAttrs{.window = 1}, shapes({sequence, sequence, sequence})})) ==
+        "too_large");
   std::int64_t const huge = std::int64_t{1} << 40;
   CHECK(code_of(verify({Pool1DAttrs{.kernel = {huge}, .stride = {1}, .padding = {{{huge - 1, 0}}}},
                         shapes({"f32[1, 1, 8]"})})) == "too_large");

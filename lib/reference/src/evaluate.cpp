@@ -38,7 +38,7 @@ Result<TensorShape> check_query(Operator const& op, Inputs inputs) {
   }
   Inference inference;
   SHARDWISE_TRY(infer(op, lift_to_parallel(shapes), {}, inference));
-  auto const& [signature, grid] = inference;
+  Signature const& signature = inference.signature;
   if (static_cast<int>(inputs.size()) != signature.input_count()) {
     return refuse(Problem::INPUT_COUNT, {}, inputs.size(), signature.input_count(), signature.input_count());
   }
@@ -52,7 +52,7 @@ Result<TensorShape> check_query(Operator const& op, Inputs inputs) {
   SHARDWISE_TRY(check_indices(signature, inputs));
   SHARDWISE_ASSIGN(TensorShape const shape, get_output_shape(op, shapes));
   SHARDWISE_TRY(check_work(count_intermediates(op, shapes) + static_cast<double>(get_num_elements(shape)),
-                           get_operation_count(signature, grid)));
+                           count_operations(inference)));
   return shape;
 }
 
@@ -88,6 +88,18 @@ Result<Tensors> compute_outputs(Operator const& op, Inputs inputs, TensorShape c
 }
 
 }  // namespace
+
+double count_operations(Inference inference) {
+  // Scores outside a band are visited too, and each pair of bounds may span everything.
+  inference.signature.band.reset();
+  double operations = get_operation_count(inference.signature, inference.grid);
+  for (Operand const& input : inference.signature.inputs) {
+    if (input.domain == Domain::BOUNDS && !input.axes.empty()) {
+      operations *= static_cast<double>(input.axes[0].size);
+    }
+  }
+  return operations;
+}
 
 Status check_index(Label const& name, double index, std::int64_t count) {
   if (!(index >= 0 && index < static_cast<double>(count))) {

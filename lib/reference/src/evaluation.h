@@ -17,6 +17,9 @@ constexpr bool IS_ONE_OF = (std::is_same_v<T, Types> || ...);
 /// Against `MAX_ELEMENTS` and `MAX_OPERATIONS`.
 Status check_work(double elements, double operations);
 
+/// At most what the busiest task takes here, which may be more than a real kernel's work.
+double count_operations(Inference inference);
+
 Status check_index(Label const& name, double index, std::int64_t count);
 
 inline int resolve(std::int64_t dim, int rank) {

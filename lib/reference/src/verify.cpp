@@ -111,7 +111,7 @@ class Verifier {
       elements += tasks * numbers;
       runs += options_.gradients ? 2 * numbers : 0;
     }
-    return check_work(elements, runs * tasks * get_operation_count(signature, grid));
+    return check_work(elements, runs * tasks * count_operations(inference_));
   }
 
   Status check_given_inputs() const {

@@ -5,8 +5,10 @@ namespace {
 
 /// What one window reads along one axis.
 struct Taps {
-  std::vector<std::int64_t> indices;  ///< Those that lie in the input.
-  std::int64_t counted = 0;           ///< By an average.
+  std::int64_t first = 0;
+  std::int64_t step = 1;
+  std::int64_t count = 0;    ///< Of those that lie in the input.
+  std::int64_t counted = 0;  ///< By an average.
 };
 
 /// What both kinds of pool come to.
@@ -48,11 +50,11 @@ void for_each_tap(Pooling const& pooling, Tensor const& x, Dims at, Visit const&
   Box box;
   for (std::vector<Taps> const& axis : pooling.taps) {
     taps.push_back(&axis[at[pooling.first_dim + box.size()]]);
-    box.push_back({0, std::ssize(taps.back()->indices)});
+    box.push_back({0, taps.back()->count});
   }
   for_each_position(box, [&](Dims spatial) {
     for (int axis = 0; axis < spatial.size(); ++axis) {
-      at[pooling.first_dim + axis] = spatial[axis] = taps[axis]->indices[spatial[axis]];
+      at[pooling.first_dim + axis] = spatial[axis] = taps[axis]->first + spatial[axis] * taps[axis]->step;
     }
     visit(x[at], spatial);
   });
@@ -119,12 +121,12 @@ Tensors run_pooling(Pooling const& pooling, Tensor const& x, TensorShape const& 
 }
 
 Taps list_window_taps(Window const& window, std::int64_t output, std::int64_t size, bool counts_padding) {
-  Taps taps;
+  Taps taps{.step = window.dilation};
   for (std::int64_t tap = 0; tap < window.kernel; ++tap) {
     std::int64_t const index = window.start(output) + tap * window.dilation;
     bool const is_read = index >= 0 && index < size;
-    if (is_read) {
-      taps.indices.push_back(index);
+    if (is_read && taps.count++ == 0) {
+      taps.first = index;
     }
     taps.counted += is_read || (counts_padding && index < size + window.padding.after) ? 1 : 0;
   }
@@ -165,11 +167,9 @@ Tensors compute(AdaptivePoolAttrs<Rank> const& attrs, Inputs inputs, TensorShape
     std::vector<Taps>& by_output = pooling.taps.emplace_back();
     for (std::int64_t output = first; output < first + shape.dims[dim]; ++output) {
       Range const window{output * n / m, ceil_div((output + 1) * n, m)};
-      Taps& taps = by_output.emplace_back(Taps{.indices = {}, .counted = window.size()});
-      for (std::int64_t index = std::max(window.begin, held.begin); index < std::min(window.end, held.end);
-           ++index) {
-        taps.indices.push_back(index - held.begin);
-      }
+      Range const read = intersect(window, held);
+      by_output.push_back(
+          {read.begin - held.begin, 1, std::max<std::int64_t>(read.size(), 0), window.size()});
     }
   }
   return run_pooling(pooling, inputs[0], shape, task);

@@ -10,6 +10,8 @@ struct WeighedIndex {
   double weight;
 };
 
+using Samples = InlineVector<WeighedIndex, 4>;
+
 double get_cubic_weight(double distance) {
   constexpr double A = -0.75;
   return distance <= 1 ? ((A + 2) * distance - (A + 3)) * distance * distance + 1
@@ -17,8 +19,7 @@ double get_cubic_weight(double distance) {
 }
 
 /// What output `o` of `m` takes from `n` inputs.
-std::vector<WeighedIndex> list_samples(ResizeAttrs const& attrs, std::int64_t n, std::int64_t m,
-                                       std::int64_t o) {
+Samples list_samples(ResizeAttrs const& attrs, std::int64_t n, std::int64_t m, std::int64_t o) {
   if (n == m) {
     return {{o, 1}};
   }
@@ -30,7 +31,7 @@ std::vector<WeighedIndex> list_samples(ResizeAttrs const& attrs, std::int64_t n,
   // One more, so that the division rounds down before the first input too.
   std::int64_t const numerator = (attrs.align_corners ? o * (n - 1) : (2 * o + 1) * n - m) + denominator;
   double const fraction = static_cast<double>(numerator % denominator) / static_cast<double>(denominator);
-  std::vector<WeighedIndex> samples;
+  Samples samples;
   for (int offset = is_cubic ? -1 : 0; offset <= (is_cubic ? 2 : 1); ++offset) {
     double const distance = std::abs(offset - fraction);
     if (double const weight = is_cubic ? get_cubic_weight(distance) : 1 - distance; weight != 0) {
@@ -46,13 +47,10 @@ Tensor resize_axis(ResizeAttrs const& attrs, Tensor const& x, int axis, std::int
   std::int64_t const m = attrs.part ? attrs.part->output_size[axis] : size;
   bool const is_placed = attrs.part && n != m;
   std::int64_t const first_input = is_placed ? attrs.part->input_begin[axis] : 0;
-  std::vector<std::vector<WeighedIndex>> samples;
-  for (std::int64_t output = 0; output < size; ++output) {
-    samples.push_back(list_samples(attrs, n, m, output + (is_placed ? attrs.part->output_begin[axis] : 0)));
-  }
+  std::int64_t const first_output = is_placed ? attrs.part->output_begin[axis] : 0;
   return Tensor::generate({with(x.shape.dims, dim, size), x.shape.dtype}, [&](Dims const& at) {
     double total = -0.0;
-    for (auto const [index, weight] : samples[at[dim]]) {
+    for (auto const [index, weight] : list_samples(attrs, n, m, first_output + at[dim])) {
       // A sample that the task was not given spoils the result.
       Dims const source = with(at, dim, index - first_input);
       total += is_inside(source, x.shape.dims) ? weight * x[source] : std::nan("");
