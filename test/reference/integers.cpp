@@ -66,6 +66,7 @@ TEST_CASE("the checker catches integer terms that pass a widening") {
 }
 
 TEST_CASE("terms of any 64-bit integers add up exactly") {
+  CHECK(verify(allowing_all(CumulativeSumAttrs{0}, {"u64[8/2] sum=3"})).value().mismatch == "");
   for (Values const& values : {Values{1, -2, 0}, Values{0x1p53 - 1, 3, -0x1p63}, Values{0x1p63, 0x1p60, 7}}) {
     CHECK(verify({NoopAttrs{}, shapes({"i64[3] sum=5"})}, {.inputs = {tensor("i64[3]", values)}})
               .value()

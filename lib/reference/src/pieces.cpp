@@ -35,7 +35,7 @@ Spread spread(Tensor const& whole, std::span<Piece const> pieces, Random& random
       if (terms.empty()) {
         remainder = whole;
       }
-      Tensor const& term = terms[piece.term] = make_random_term(whole, random);
+      Tensor const& term = terms[piece.term] = make_random_term(whole, remainder, random);
       std::transform(remainder.values.begin(), remainder.values.end(), term.values.begin(),
                      remainder.values.begin(),
                      [&](double a, double b) { return subtract(whole.shape.dtype, a, b); });

@@ -135,11 +135,12 @@ Tensor make_random_tensor(TensorShape const& shape, Random& random, Variety vari
   return tensor;
 }
 
-Tensor make_random_term(Tensor const& whole, Random& random) {
+Tensor make_random_term(Tensor const& whole, Tensor const& remainder, Random& random) {
   DataType const dtype = whole.shape.dtype;
   int const width = is_integer(dtype) ? count_integer_bits(dtype) : 0;
   Tensor term = whole;
-  for (double& value : term.values) {
+  for (std::size_t index = 0; index < term.values.size(); ++index) {
+    double& value = term.values[index];
     double const size = std::abs(value);
     bool const is_large =
         width <= NARROW_BITS ||
@@ -149,6 +150,10 @@ Tensor make_random_term(Tensor const& whole, Random& random) {
     value = is_large || size < 0x1p52
                 ? draw_value(dtype, is_large ? Variety::LARGE : Variety::SMALL, random())
                 : 0;
+    if (!is_large && dtype == DataType::U64) {
+      // So is a rest that wraps to just below 2^64.
+      value = std::min(value, remainder.values[index]);
+    }
   }
   return term;
 }
