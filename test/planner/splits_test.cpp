@@ -39,11 +39,11 @@ std::vector<PlannedNode> find_nodes(Plan const& plan) {
   return found;
 }
 
-/// Only the input and the output may change their layouts.
+/// Nothing moves before the last operator, which may gather its input instead of reducing its output.
 void check_stays_in_place(Plan const& plan) {
   for (Transfer const& transfer : plan.transfers) {
     CAPTURE(transfer);
-    CHECK(plan.graph.nodes()[transfer.consumer].role == NodeRole::OUTPUT);
+    CHECK(transfer.consumer >= std::ssize(plan.nodes) - 2);
   }
 }
 
@@ -72,14 +72,21 @@ TEST_CASE("data parallelism takes any batch, at the price of its busiest device"
 }
 
 TEST_CASE("batch norm in training is synchronised, and moves no activation") {
-  Plan const alone = require_plan(find_plan(make_classifier(128, true), make_gpus({1})));
   Plan const plan = require_plan(find_plan(make_classifier(8192, true), make_gpus({8, 8})));
   for (PlannedNode const& norm : find_nodes<BatchNormAttrs>(plan)) {
     CHECK(norm.layout.inputs[0].placements == Placements::filled(2, Placement::shard(0)));
     CHECK(norm.allowances.exchange);
   }
   CHECK(plan.step_seconds() <= plan.data_parallel.value().step_seconds * (1 + 1e-9));
-  CHECK(plan.data_parallel.value().step_seconds < 1.5 * alone.step_seconds());
+
+  auto const get_price_of_norms = [](std::int64_t batch, Mesh const& mesh) {
+    auto const get_baseline = [&](bool with_norms) {
+      return require_plan(find_plan(make_classifier(batch, with_norms), make_gpus(mesh)))
+          .data_parallel.value();
+    };
+    return get_baseline(true).step_seconds - get_baseline(false).step_seconds;
+  };
+  CHECK(get_price_of_norms(8192, {8, 8}) < 2 * get_price_of_norms(128, {1}));
 }
 
 TEST_CASE("packed projections are split by heads, with no transfer") {

@@ -8,6 +8,8 @@ namespace {
 
 /// How much larger than an even share the pieces may be beside which others are empty.
 constexpr double MAX_IMBALANCE = 1.5;
+/// The same, where every device can have a sample, so that an even split is at hand.
+constexpr double MAX_NEEDLESS_IMBALANCE = 1.1;
 
 /// A batch may be as uneven as it likes, so that data parallelism is always a candidate.
 bool leaves_many_idle(MeshLayout const& layout, std::int64_t batch) {
@@ -27,7 +29,7 @@ bool leaves_many_idle(MeshLayout const& layout, std::int64_t batch) {
                    static_cast<double>(degree) / static_cast<double>(size);
     }
   }
-  return imbalance > MAX_IMBALANCE;
+  return imbalance > (batch < get_device_count(layout.mesh) ? MAX_IMBALANCE : MAX_NEEDLESS_IMBALANCE);
 }
 
 /// An earlier axis that cuts between blocks leaves fewer of them to a later one.
