@@ -6,8 +6,11 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 shardwise_add_library(op-attrs ${sources})
 
 file(GLOB operators src/ops/*.cpp)
-list(FILTER operators EXCLUDE REGEX "/(pool|conv|linear|batch_matmul)\\.cpp$")
-shardwise_compile_together(shardwise-op-attrs operators ${operators} src/describing.cpp)
+list(FILTER operators EXCLUDE REGEX "/(conv|linear|batch_matmul)\\.cpp$")
+shardwise_compile_together(shardwise-op-attrs operators ${operators})
+shardwise_compile_together(shardwise-op-attrs products src/ops/conv.cpp src/ops/linear.cpp src/ops/batch_matmul.cpp
+                           src/describing.cpp src/tuned/products.cpp)
+shardwise_compile_together(shardwise-op-attrs tuned src/tuned/engine.cpp src/tuned/pools.cpp)
 file(GLOB values src/*.cpp)
 list(FILTER values EXCLUDE REGEX "/(operator|describing)\\.cpp$")
 shardwise_compile_together(shardwise-op-attrs values ${values})

@@ -23,7 +23,7 @@ Cut change_cut(Cut cut, DegreeChange const& change) {
 
 }  // namespace
 
-Status change_degree(Signature const& signature, ParallelTensorShape& shape) {
+Status change_degree(Signature const& signature, TaskGrid const& grid, ParallelTensorShape& shape) {
   using Target = DegreeChange::Target;
   DegreeChange const& change = signature.degree_change;
   bool const is_shard = change.target == Target::SHARD;
@@ -42,7 +42,7 @@ Status change_degree(Signature const& signature, ParallelTensorShape& shape) {
   if (Cut const cut = is_shard ? get_cut(shape, change.dim) : Cut{}; !is_plain(cut)) {
     set_cut(shape, change.dim, change_cut(cut, change));
   }
-  if (Status status = validate(shape, Cuts::ANY); !status) {
+  if (Status status = validate(shape, grid.may_empty_a_piece ? Cuts::ANY : Cuts::PLAIN); !status) {
     status.error().operand_name = "the output";
     return status;
   }

@@ -4,7 +4,7 @@
 
 namespace shardwise {
 
-/// What a parallel operator makes of its input's shape. The result is valid with any cut.
-Status change_degree(Signature const& signature, ParallelTensorShape& shape);
+/// What a parallel operator makes of its input's shape.
+Status change_degree(Signature const& signature, TaskGrid const& grid, ParallelTensorShape& shape);
 
 }  // namespace shardwise

@@ -1,21 +1,9 @@
 #include <shardwise/op-attrs/infer.h>
 
-#include "engine/degree_change.h"
 #include "engine/roles.h"
 #include "engine/rules.h"
-#include "tuned/results.h"
 
 namespace shardwise {
-namespace {
-
-Status check_output_index(Signature const& signature, int index) {
-  if (index < 0 || index >= signature.output_count()) [[unlikely]] {
-    return blame(signature, refuse(Problem::NO_SUCH_INDEX, "output", index, signature.output_count()));
-  }
-  return {};
-}
-
-}  // namespace
 
 ParallelTensorShape const InputShapes::MISSING{};
 
@@ -29,18 +17,15 @@ ParallelTensorShape get_input_shape(Signature const& signature, TaskGrid const& 
   return get_operand_shape(signature, grid, {false, index});
 }
 
-void detail::make_output_shape(Signature const& signature, TaskGrid const& grid, int index,
-                               Result<ParallelTensorShape>& result) {
-  if (Status const exists = check_output_index(signature, index); !exists) [[unlikely]] {
-    result.error() = exists.error();
-    return;
-  }
-  rules::fill_shape(signature, grid, {true, index}, tuned::start_shape(result));
-  if (signature.degree_change.target != DegreeChange::Target::NONE) [[unlikely]] {
-    if (Status const changed = change_degree(signature, *result); !changed) {
-      result = blame(signature, tl::unexpected{changed.error()});
-    }
-  }
+Allowances get_needed_allowances(Signature const& signature, TaskGrid const& grid) {
+  Allowances needed{grid.needs_halo(), grid.needs_exchange(), false};
+  std::vector<ParallelTensorShape> const inputs = get_input_shapes(signature, grid);
+  TaskGrid again;
+  ShapeError error;
+  needed.any_cut = !validate_inputs(inputs, needed, error) ||
+                   !find_task_grid(signature, inputs, needed, again, error) ||
+                   !get_output_shape(signature, again, 0);
+  return needed;
 }
 
 Result<ParallelTensorShape> get_output_shape(Signature const& signature, TaskGrid const& grid, int index) {

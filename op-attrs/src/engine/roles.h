@@ -84,6 +84,13 @@ inline tl::unexpected<ShapeError> blame(Signature const& signature, tl::unexpect
   return refusal;
 }
 
+inline Status check_output_index(Signature const& signature, int index) {
+  if (index < 0 || index >= signature.output_count()) {
+    return blame(signature, refuse(Problem::NO_SUCH_INDEX, "output", index, signature.output_count()));
+  }
+  return {};
+}
+
 inline Status require_no_communication(Signature const& signature, Label const& wanted) {
   if (signature.degree_change.target != DegreeChange::Target::NONE) {
     return blame(signature, refuse(Problem::COMMUNICATES, wanted));

@@ -197,37 +197,22 @@ class GridFinder {
                : refuse_unless(way_out, error_, place, Problem::NEEDED_WHOLE, factor.name, degree);
   }
 
-  /// Notes in the grid if some piece reads outside itself.
   bool check_windows(int index) {
     Factor const& factor = signature_.factors[index];
     SlidingWindow const& sliding = signature_.windows[factor.window];
     std::int64_t const degree = grid_.degrees[index];
-    std::int64_t const size = sliding.axes.input.size;
     bool const is_nested = intricate_factors_.contains(index);
     WindowReads const reads =
         is_nested ? examine_every_piece(sliding, grid_.get_cut(index)) : examine_plain_cut(sliding, degree);
-    bool const lacks_halo = reads.piece_with_halo >= 0 && !allowances_.halo;
-    if (!is_nested && !allowances_.any_cut && !splits_into(sliding.axes.output.size, degree)) {
-      return refuse_unless({lacks_halo, false, reads.piece_reading_nothing < 0}, error_,
-                           {"the output", -1, find_dim(signature_.outputs[0].axes, index)},
-                           Problem::EMPTY_SHARD, factor.name, sliding.axes.output.size, degree);
-    }
-    if (reads.is_undecided) {
-      return refuse_into(error_, {}, Problem::OVER_LIMIT, "an irregular degree", MAX_EXAMINED_PIECES);
-    }
-    if (reads.piece_reading_nothing >= 0) {
-      return refuse_into(error_, find_place(signature_, index), Problem::PIECE_READS_NOTHING, factor.name,
-                         size, degree, reads.piece_reading_nothing);
-    }
-    if (lacks_halo) {
-      return refuse_unless(Halos::ALLOW, error_, find_place(signature_, index), Problem::NEEDS_HALO,
-                           factor.name, size, degree, reads.piece_with_halo, reads.needs.begin,
-                           reads.needs.end, reads.owns.begin, reads.owns.end);
-    }
     if (reads.piece_with_halo >= 0) {
       grid_.halo_factors.insert(index);
     }
-    return true;
+    // A nested cut's empty outputs are found with those of the other intricate cuts.
+    return check_window_reads(reads, sliding.axes, degree, is_nested ? allowances_ | Cuts::ANY : allowances_,
+                              error_, [&] {
+                                return WindowPlace{factor.name, find_place(signature_, index),
+                                                   find_dim(signature_.outputs[0].axes, index)};
+                              });
   }
 
   /// A piece that the window misses is as good as empty.

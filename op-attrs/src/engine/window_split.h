@@ -126,6 +126,40 @@ inline WindowReads examine_plain_cut(SlidingWindow const& sliding, std::int64_t 
                         [&](std::int64_t turn) { return split.get_outermost_piece(turn); });
 }
 
+/// What an error about a windowed factor names.
+struct WindowPlace {
+  Label name;
+  Place input;
+  int output_dim;
+};
+
+/// Whether the allowances cover what the pieces read. `locate` gives the `WindowPlace` for a refusal.
+template <typename Locate>
+bool check_window_reads(WindowReads const& reads, WindowedAxes const& axes, std::int64_t degree,
+                        Allowances allowances, ShapeError& error, Locate const& locate) {
+  bool const lacks_halo = reads.piece_with_halo >= 0 && !allowances.halo;
+  bool const reads_nothing = reads.piece_reading_nothing >= 0;
+  bool const lacks_any_cut = !allowances.any_cut && !splits_into(axes.output.size, degree);
+  if (!lacks_halo && !reads_nothing && !lacks_any_cut && !reads.is_undecided) {
+    return true;
+  }
+  auto const [name, input, output_dim] = locate();
+  if (lacks_any_cut) {
+    return refuse_unless({lacks_halo, false, !reads_nothing}, error, {"the output", -1, output_dim},
+                         Problem::EMPTY_SHARD, name, axes.output.size, degree);
+  }
+  if (reads.is_undecided) {
+    return refuse_into(error, {}, Problem::OVER_LIMIT, "an irregular degree", MAX_EXAMINED_PIECES);
+  }
+  if (reads_nothing) {
+    return refuse_into(error, input, Problem::PIECE_READS_NOTHING, name, axes.input.size, degree,
+                       reads.piece_reading_nothing);
+  }
+  return refuse_unless(Halos::ALLOW, error, input, Problem::NEEDS_HALO, name, axes.input.size, degree,
+                       reads.piece_with_halo, reads.needs.begin, reads.needs.end, reads.owns.begin,
+                       reads.owns.end);
+}
+
 /// Whether the only window of an axis has a tap in each piece. It errs towards false for dilated taps.
 bool has_tap_in_every_piece(SlidingWindow sliding, Cut const& cut);
 

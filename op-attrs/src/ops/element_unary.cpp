@@ -96,7 +96,7 @@ Status describe(ActivationAttrs const& attrs, InputShapes inputs, Signature& sig
   SHARDWISE_TRY(require_inputs(inputs, 1));
   add_same_shaped_operands(signature, inputs[0], inputs[0].dtype());
   signature.operations_per_point = 1;
-  signature.nonlinearity = "the activation";
+  signature.nonlinearity = ACTIVATION_NONLINEARITY;
   signature.gradient_source = get_gradient_source(attrs.activation.kind);
   return validate(attrs.activation, inputs[0].dtype());
 }

@@ -2,18 +2,9 @@
 
 #include "ops/pooling.h"
 #include "shape_checks.h"
-#include "window_inline.h"
 
 namespace shardwise {
 namespace {
-
-Result<DataType> get_pooled_dtype(PoolOp pool_type, DataType input, std::optional<DataType> requested) {
-  DataType const by_default = get_default_output_dtype(pool_type, input);
-  if (requested == input && by_default != input) {
-    return refuse(Problem::NOT_A_WIDENING, "output_dtype", input, input);
-  }
-  return requested ? get_widened_dtype(input, requested) : by_default;
-}
 
 template <int Rank>
 PerAxis<Rank> get_output_sizes(PoolAttrs<Rank> const& attrs, InputShape x) {
@@ -66,9 +57,7 @@ void keep_divisor(PoolAttrs<Rank> const& attrs, InputShape whole, PoolAttrs<Rank
 template <int Rank>
 Status describe(PoolAttrs<Rank> const& attrs, InputShapes inputs, Signature& signature) {
   InputShape const x = inputs[0];
-  SHARDWISE_TRY(check_pool<Rank>(attrs, inputs));
-  SHARDWISE_TRY(check_divisor("divisor_override", attrs.divisor_override, attrs.pool_type == PoolOp::AVG));
-  SHARDWISE_ASSIGN(DataType const dtype, get_pooled_dtype(attrs.pool_type, x.dtype(), attrs.output_dtype));
+  SHARDWISE_ASSIGN(DataType const dtype, check_ordinary_pool(attrs, inputs));
   if (attrs.part || attrs.counted_taps) {
     SHARDWISE_TRY(check_task_attributes(attrs, x));
   }
@@ -80,11 +69,7 @@ Status describe(PoolAttrs<Rank> const& attrs, InputShapes inputs, Signature& sig
       signature, x, dtype, attrs.layout, [&](int axis, std::int64_t size) -> Result<WindowedAxes> {
         Label const& name = get_spatial_name(Rank, axis);
         Window const window = attrs.window(axis);
-        SHARDWISE_ASSIGN(std::int64_t const outputs, count_windows(window, size, name));
-        if (any_window_is_empty(window, size, outputs)) {
-          return refuse_at({"x", 0, get_first_spatial_dim(attrs.layout) + axis}, Problem::EMPTY_WINDOW, name,
-                           size, window.padding.before, window.padding.after, window.extent());
-        }
+        SHARDWISE_ASSIGN(std::int64_t const outputs, count_pool_windows(attrs, axis, size));
         signature.operations_per_point *=
             static_cast<double>(window.kernel) / static_cast<double>(outputs == 1 ? size : 1);
         return outputs == 1 ? add_spanned_axis(signature, name, window, size)

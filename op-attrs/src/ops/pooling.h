@@ -3,10 +3,11 @@
 #include <cmath>
 
 #include "ops/spatial.h"
+#include "window_inline.h"
 
 namespace shardwise {
 
-// What ordinary and adaptive pools share.
+// What ordinary pools share with adaptive ones, and with their shortcut in src/tuned.
 
 template <int Rank, typename Attrs>
 Status check_pool(Attrs const& attrs, InputShapes inputs) {
@@ -25,6 +26,32 @@ Status check_pool(Attrs const& attrs, InputShapes inputs) {
     return refuse(Problem::ATTRIBUTE_NOT_POSITIVE, "p");
   }
   return require_floating(x, "x");
+}
+
+/// Gives the output's type.
+template <int Rank>
+Result<DataType> check_ordinary_pool(PoolAttrs<Rank> const& attrs, InputShapes inputs) {
+  SHARDWISE_TRY(check_pool<Rank>(attrs, inputs));
+  SHARDWISE_TRY(check_divisor("divisor_override", attrs.divisor_override, attrs.pool_type == PoolOp::AVG));
+  DataType const input = inputs[0].dtype();
+  DataType const by_default = get_default_output_dtype(attrs.pool_type, input);
+  if (attrs.output_dtype == input && by_default != input) {
+    return refuse(Problem::NOT_A_WIDENING, "output_dtype", input, input);
+  }
+  return attrs.output_dtype ? get_widened_dtype(input, attrs.output_dtype) : by_default;
+}
+
+/// Each window must read an element.
+template <int Rank>
+Result<std::int64_t> count_pool_windows(PoolAttrs<Rank> const& attrs, int axis, std::int64_t size) {
+  Label const& name = get_spatial_name(Rank, axis);
+  Window const window = attrs.window(axis);
+  SHARDWISE_ASSIGN(std::int64_t const outputs, count_windows(window, size, name));
+  if (any_window_is_empty(window, size, outputs)) {
+    return refuse_at({"x", 0, get_first_spatial_dim(attrs.layout) + axis}, Problem::EMPTY_WINDOW, name, size,
+                     window.padding.before, window.padding.after, window.extent());
+  }
+  return outputs;
 }
 
 /// What keeps partial sums from passing a pool that gives `dtype`, if anything.
@@ -63,7 +90,9 @@ void finish_pool(Attrs const& attrs, Signature& signature) {
                          attrs.pool_type == PoolOp::MAX ? Combination::LARGEST : Combination::SMALLEST,
                          signature.inputs[0].dtype, over, per);
     } else {
-      signature.exchange("sum", Combination::SUM, is_floating(y.dtype) ? y.dtype : DataType::I64, over, per);
+      signature.exchange("sum", Combination::SUM,
+                         is_floating(y.dtype) || y.dtype == DataType::U64 ? y.dtype : DataType::I64, over,
+                         per);
     }
   }
   if (attrs.return_indices) {

@@ -181,6 +181,8 @@ Axes add_broadcast_factors(Signature& signature, InputShapes inputs, int skipped
 /// The input's axes within that broadcast.
 Axes get_broadcast_axes(Axes const& result, InputShape input, int skipped = 0);
 
+inline constexpr Label ACTIVATION_NONLINEARITY = "the activation";
+
 /// As in PyTorch.
 constexpr GradientSource get_gradient_source(ActivationKind kind) {
   return kind == ActivationKind::GELU || kind == ActivationKind::CLIP ? GradientSource::INPUTS
@@ -194,7 +196,7 @@ inline Status fuse_activation(Signature& signature, std::optional<Activation> co
   if (activation) {
     SHARDWISE_TRY(validate(*activation, dtype));
     signature.fused_activation = {get_gradient_source(activation->kind), signature.nonlinearity.empty()};
-    signature.nonlinearity = "the activation";
+    signature.nonlinearity = ACTIVATION_NONLINEARITY;
   }
   return {};
 }

@@ -15,9 +15,10 @@ inline constexpr int MAX_GRID_AXES = MAX_FACTORS + MAX_LINEAR_SETS + 1;
 struct TaskGrid {
   InlineVector<std::int64_t, MAX_GRID_AXES> degrees;
   std::int64_t task_count = 1;
-  IndexSet halo_factors;       ///< The windowed factors whose pieces read from other pieces.
-  IndexSet exchanged_factors;  ///< The split factors that a statistic is taken over.
-  PlacedLevels levels;         ///< For the factors whose cut is not plain.
+  IndexSet halo_factors;           ///< The windowed factors whose pieces read from other pieces.
+  IndexSet exchanged_factors;      ///< The split factors that a statistic is taken over.
+  PlacedLevels levels;             ///< For the factors whose cut is not plain.
+  bool may_empty_a_piece = false;  ///< Of a parallel operator, whose output the degrees do not settle.
 
   // Not defaulted, for the same reason as InlineVector's.
   TaskGrid() noexcept {}
@@ -31,9 +32,12 @@ struct TaskGrid {
   auto operator<=>(TaskGrid const&) const = default;
   static constexpr auto fields() {
     using A = TaskGrid;
-    return std::tuple{required("degrees", &A::degrees), required("task_count", &A::task_count),
+    return std::tuple{required("degrees", &A::degrees),
+                      required("task_count", &A::task_count),
                       defaulted("halo_factors", &A::halo_factors),
-                      defaulted("exchanged_factors", &A::exchanged_factors), defaulted("levels", &A::levels)};
+                      defaulted("exchanged_factors", &A::exchanged_factors),
+                      defaulted("levels", &A::levels),
+                      defaulted("may_empty_a_piece", &A::may_empty_a_piece)};
   }
 };
 
@@ -115,6 +119,15 @@ bool infer_into(Attrs const& attrs, ParallelShapes inputs, Allowances allowances
 /// `get_output_shape`, into a result that holds a new error so far.
 void make_output_shape(Signature const& signature, TaskGrid const& grid, int index,
                        Result<ParallelTensorShape>& result);
+
+template <Described Attrs>
+void infer_output(Attrs const& attrs, ParallelShapes inputs, Allowances allowances, int index,
+                  Result<ParallelTensorShape>& result) {
+  Inference inference;
+  if (infer_into(attrs, inputs, allowances, inference, result.error())) {
+    make_output_shape(inference.signature, inference.grid, index, result);
+  }
+}
 
 }  // namespace detail
 

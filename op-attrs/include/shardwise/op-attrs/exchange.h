@@ -40,7 +40,8 @@ struct Exchange {
 
 using ExchangeList = InlineVector<Exchange, MAX_STATISTICS>;
 
-/// The exchanges of one task, in the order of the forward pass. No task contributes more than the first.
+/// The exchanges of one task, in the order of the forward pass. The first task has the first pieces, which
+/// are the largest: see `get_piece_size`.
 Result<ExchangeList> get_exchanges(Signature const& signature, TaskGrid const& grid, std::int64_t task = 0);
 
 template <Described Attrs>

@@ -49,7 +49,8 @@ class IndexSet {
 
  private:
   static constexpr std::uint32_t bit(int index) {
-    return static_cast<unsigned>(index) < CAPACITY ? 1U << static_cast<unsigned>(index) : 0;
+    auto const place = static_cast<unsigned>(index);
+    return std::uint32_t{place < CAPACITY} << (place % CAPACITY);
   }
   static constexpr IndexSet from_bits(std::uint32_t bits) {
     IndexSet set;

@@ -11,11 +11,8 @@ namespace shardwise {
 template <Described Attrs>
 Result<ParallelTensorShape> get_output_shape(Attrs const& attrs, ParallelShapes inputs, Allowances allowances,
                                              int index) {
-  Inference inference;
   Result<ParallelTensorShape> result{tl::unexpect, detail::NEW_ERROR};
-  if (detail::infer_into(attrs, inputs, allowances, inference, result.error())) {
-    detail::make_output_shape(inference.signature, inference.grid, index, result);
-  }
+  detail::infer_output(attrs, inputs, allowances, index, result);
   return result;
 }
 

@@ -149,7 +149,9 @@ struct FusedActivation {
 
 struct WindowedAxes {
   Axis input;
-  Axis output;
+Axis output;
+
+constexpr WindowedAxes copy_members() const { return {input.copy_members(), output.copy_members()}; }
 
   auto operator<=>(WindowedAxes const&) const = default;
   static constexpr auto fields() {
@@ -299,9 +301,8 @@ struct Signature {
     int const index =
         factor(FactorKind::WINDOWED, factor_name, window.transposed ? input_size : output_size).factor;
     factors.back().window = static_cast<std::int8_t>(windows.size());
-    WindowedAxes const axes{{input_size, index}, {output_size, index}};
-    windows.emplace_back(window, axes, mapping);
-    return axes;
+    windows.emplace_back(window, WindowedAxes{{input_size, index}, {output_size, index}}, mapping);
+    return {{input_size, index}, {output_size, index}};
   }
 
   /// For an axis with one output, whose window spans the pieces. `kind` is `SUMMED` or `EXCHANGED`, and each

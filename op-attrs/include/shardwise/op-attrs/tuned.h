@@ -13,7 +13,7 @@ struct BatchMatmulAttrs;
 
 namespace detail {
 
-// The queries that planners ask most have `get_output_shape` compiled for them. src/tuned/queries.cpp says
+// The queries that planners ask most have `get_output_shape` compiled for them. src/tuned says
 // how and why. The answers are the same.
 
 Result<ParallelTensorShape> infer_quickly(PoolAttrs<1> const& attrs, ParallelShapes inputs,
