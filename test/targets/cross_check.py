@@ -42,7 +42,8 @@ def run_on_pytorch(op: Json, x: torch.Tensor) -> torch.Tensor:
     rank, is_max = len(op["kernel"]), op["pool_type"] == "max"
     if op["pool_type"] == "lp":
         lp_pool = getattr(torch.nn.functional, f"lp_pool{rank}d")
-        return lp_pool(x, op["p"], op["kernel"], op["stride"], ceil_mode=op["ceil_mode"])
+        kernel = op["kernel"] if rank > 1 else op["kernel"][0]
+        return lp_pool(x, op["p"], kernel, op["stride"], ceil_mode=op["ceil_mode"])
     dilated = any(k > 1 and d > 1 for k, d in zip(op["kernel"], op["dilation"], strict=True))
     if any(before != after for before, after in op["padding"]) or (dilated and not is_max):
         raise ValueError("PyTorch has no attribute for this")
