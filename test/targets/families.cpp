@@ -65,15 +65,15 @@ TEST_CASE("only PyTorch has our indices, and only of a whole plane") {
 }
 
 TEST_CASE("an adaptive pool runs on PyTorch, and elsewhere if an ordinary one has its windows") {
-  std::string const pool = "'type': 'adaptive_pool_2d', 'pool_type': 'avg', 'output_size': 3";
-  CHECK(list_takers(make_query(pool, {"f32[1, 2, 8, 8]"})) == "pytorch | ");
-  CHECK(list_takers(make_query(pool + ", 'layout': 'channels_last'", {"f32[1, 8, 8, 2]"})) == "| pytorch ");
-  CHECK(list_takers(make_query(pool, {"f32[1, 2, 9, 9]"})) ==
+  std::string const pool = "'type': 'adaptive_pool_2d', 'pool_type': 'avg', 'output_size': 5";
+  CHECK(list_takers(make_query(pool, {"f32[1, 2, 7, 7]"})) == "pytorch | ");
+  CHECK(list_takers(make_query(pool + ", 'layout': 'channels_last'", {"f32[1, 7, 7, 2]"})) == "| pytorch ");
+  CHECK(list_takers(make_query(pool, {"f32[1, 2, 10, 10]"})) ==
         "pytorch | tosa tflite linalg cudnn onnx plain ");
-  CHECK(list_takers(make_query(pool, {"f32[1, 2, 9/3, 9]"})) ==
+  CHECK(list_takers(make_query(pool, {"f32[1, 2, 10/5, 10]"})) ==
         "| tosa tflite linalg cudnn pytorch onnx plain ");
-  CHECK(list_takers(make_query(pool, {"f32[1, 2, 8/3, 8]"})) == "| ");
-  CHECK(lower(get_target("onnx"), make_query(pool, {"f32[1, 2, 8, 8]"}))
+  CHECK(list_takers(make_query(pool, {"f32[1, 2, 7/2, 7]"})) == "| ");
+  CHECK(lower(get_target("onnx"), make_query(pool, {"f32[1, 2, 7, 7]"}))
             ->overall.reason.starts_with("No ordinary pool"));
 }
 

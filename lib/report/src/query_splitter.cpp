@@ -14,28 +14,17 @@ bool is_one_of(char letter, std::string_view letters) {
   return letters.find(letter) != std::string_view::npos;
 }
 
-template <template <int> typename... Families>
-bool is_any_rank_of(Operator const& op) {
-  return ((std::holds_alternative<Families<1>>(op) || std::holds_alternative<Families<2>>(op) ||
-           std::holds_alternative<Families<3>>(op)) ||
-          ...);
-}
-
-Parsed<Query> read_query(Json const& json, QueryKind kind) {
+Parsed<Query> read_query(Json const& json, QueryCheck const& check) {
   SHARDWISE_ASSIGN(Query query, read_json<Query>(json));
-  if (kind == QueryKind::POOL && !is_any_rank_of<PoolAttrs, AdaptivePoolAttrs, MaxUnpoolAttrs>(query.op)) {
-    return failure(
-        ErrorCode::UNREADABLE,
-        fmt::format(
-            "this command takes only pool_*d, adaptive_pool_*d and max_unpool_*d, but the query's type is {}",
-            get_type_name(query.op).view()));
+  if (check) {
+    SHARDWISE_TRY(check(query));
   }
   return query;
 }
 
-Parsed<Query> parse_query(std::string_view text, TextPosition start, QueryKind kind) {
+Parsed<Query> parse_query(std::string_view text, TextPosition start, QueryCheck const& check) {
   SHARDWISE_ASSIGN(Json const json, parse_json(text, start));
-  return read_query(json, kind).map_error([&](Error const& error) {
+  return read_query(json, check).map_error([&](Error const& error) {
     return error.within(fmt::format("line {}", start.line));
   });
 }
@@ -159,7 +148,7 @@ void QuerySplitter::deliver() {
       is_too_large_
           ? failure(ErrorCode::UNREADABLE, fmt::format("line {}: the query is past the limit of {} MiB",
                                                        start_.line, MAX_QUERY_BYTES >> 20U))
-          : parse_query(text_, start_, kind_);
+          : parse_query(text_, start_, check_);
   text_.clear();
   depth_ = 0;
   last_brace_ = 0;

@@ -68,8 +68,6 @@ struct BoundPool {
 /// Validates the pool, and clears its attributes that have no effect on this input. `op` is of a `Family`.
 Result<BoundPool> bind_pool(Operator const& op, TensorShape const& input);
 
-std::optional<Family> get_family(Operator const& op);
-
 /// The ordinary pool with the same windows, if `op` is an adaptive pool that has one.
 std::optional<Operator> find_ordinary_pool(Operator const& op, TensorShape const& input);
 

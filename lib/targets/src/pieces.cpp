@@ -195,7 +195,7 @@ Parsed<ParallelLowering> lower(Target const& target, Query const& query) {
     return failure(ErrorCode::INVALID_ATTRS,
                    fmt::format("only pools are lowered, not {}", get_type_name(query.op)));
   }
-  SHARDWISE_ASSIGN(ParallelLowering const as_written,
+  SHARDWISE_ASSIGN(ParallelLowering as_written,
                    lower_tasks(target, query.op, query.inputs, query.allowances()));
   std::optional<Operator> const ordinary = find_ordinary_pool(query.op, get_reduced_shape(query.inputs[0]));
   if (as_written.overall.verdict != Verdict::UNSUPPORTED || !ordinary) {

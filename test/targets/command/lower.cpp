@@ -75,7 +75,7 @@ TEST_CASE("another operator is unusable input, as it is to run") {
   CHECK(has(lower({"-"}, '\n' + softmax), 2, complaint));
   CHECK(has(lower({"-", "--target", "tosa"}, '\n' + softmax), 2, complaint));
   CHECK(has(lower({"-", "--target", "tosa", "--emit", "mlir"}, '\n' + softmax), 2, complaint));
-  CHECK(has(run_program({SHARDWISE_PROGRAM, "run", "-", "--time"}, '\n' + softmax), 2, complaint));
+  CHECK(has(run_program({SHARDWISE_PROGRAM, "run", "-", "--time"}, softmax), 2, "type is softmax"));
 
   SUBCASE("and costs no other query its answer") {
     ProgramResult const result = lower({"-", "--target", "onnx", "--json"}, softmax + R"(

@@ -208,8 +208,7 @@ Parsed<void> OutputFile::commit() {
 }
 
 tl::unexpected<Error> OutputFile::fail() const {
-  return failure(ErrorCode::UNREADABLE,
-                 fmt::format("cannot write {}: {}", given_path_, std::strerror(errno)));
+  return failure(ErrorCode::FAILED, fmt::format("cannot write {}: {}", given_path_, std::strerror(errno)));
 }
 
 std::optional<std::string> find_file_clash(std::span<Option const> options) {

@@ -8,7 +8,7 @@ namespace shardwise::cli {
 namespace {
 
 /// Reads whatever has arrived and answers it at once, so that another program can converse over a pipe.
-Parsed<void> read_queries(std::string const& path, QueryKind kind,
+Parsed<void> read_queries(std::string const& path, report::QueryCheck const& check,
                           report::QuerySplitter::Receiver const& receiver) {
   SHARDWISE_ASSIGN(Descriptor const file, open_input(path));
   std::string const name = get_display_name(path);
@@ -17,7 +17,7 @@ Parsed<void> read_queries(std::string const& path, QueryKind kind,
     has_query = true;
     receiver(query ? query : tl::unexpected{query.error().within(name)});
   };
-  report::QuerySplitter splitter{receive, kind};
+  report::QuerySplitter splitter{receive, check};
   std::array<char, 1 << 16> block;
   while (true) {
     SHARDWISE_ASSIGN(std::string_view const bytes, read_some(file, path, block));
@@ -47,10 +47,11 @@ std::vector<Option> QueryArguments::options() {
 }
 
 ExitStatus for_each_query(QueryArguments const& arguments,
-                          std::function<ExitStatus(Query const&)> const& answer, QueryKind kind) {
+                          std::function<ExitStatus(Query const&)> const& answer,
+                          report::QueryCheck const& check) {
   ExitStatus worst = ExitStatus::ACCEPTED;
   bool is_first = true;
-  Parsed<void> const finished = read_queries(arguments.file, kind, [&](Parsed<Query> const& query) {
+  Parsed<void> const finished = read_queries(arguments.file, check, [&](Parsed<Query> const& query) {
     if (query) {
       print(arguments.json || is_first ? "" : "\n");
       is_first = false;
@@ -65,9 +66,9 @@ ExitStatus for_each_query(QueryArguments const& arguments,
   return finished ? worst : complain(finished.error().message);
 }
 
-Parsed<Query> read_one_query(std::string const& path, QueryKind kind) {
+Parsed<Query> read_one_query(std::string const& path, report::QueryCheck const& check) {
   std::optional<Parsed<Query>> only;
-  SHARDWISE_TRY(read_queries(path, kind, [&](Parsed<Query> const& query) {
+  SHARDWISE_TRY(read_queries(path, check, [&](Parsed<Query> const& query) {
     if (!only || (*only && !query)) {
       only = query;
     } else if (*only) {

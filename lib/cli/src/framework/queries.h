@@ -8,8 +8,6 @@
 
 namespace shardwise::cli {
 
-using report::QueryKind;
-
 /// For the flag `--json`.
 inline report::Format get_format(bool json) {
   return json ? report::Format::JSON : report::Format::TEXT;
@@ -28,10 +26,10 @@ struct QueryArguments {
 /// read is reported on standard error, and with `--json` also holds its place among the answers.
 ExitStatus for_each_query(QueryArguments const& arguments,
                           std::function<ExitStatus(Query const&)> const& answer,
-                          QueryKind kind = QueryKind::ANY);
+                          report::QueryCheck const& check = {});
 
 /// For commands that take exactly one. The error names the file.
-Parsed<Query> read_one_query(std::string const& path, QueryKind kind);
+Parsed<Query> read_one_query(std::string const& path, report::QueryCheck const& check = {});
 
 /// Prints the answer, or the refusal in its place.
 ExitStatus print_answer(Query const& query, Parsed<std::string> const& answer, report::Format format);

@@ -55,7 +55,7 @@ ExitStatus lead(Communicator const& world, int argc, char** argv) {
   arguments.threads = 1;
   bool has_started = false;
   auto const run = [&] {
-    Parsed<Query> const query = read_one_query(arguments.file, QueryKind::ANY);
+    Parsed<Query> const query = read_one_query(arguments.file);
     if (!query) {
       return complain(query.error().message);
     }

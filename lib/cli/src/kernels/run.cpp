@@ -68,7 +68,7 @@ ExitStatus run(Arguments const& arguments) {
   if (arguments.in.empty() != arguments.time || arguments.out.empty() != arguments.time) {
     return complain("run takes either --in and --out, or --time");
   }
-  Parsed<Query> const query = read_one_query(arguments.file, QueryKind::ANY);
+  Parsed<Query> const query = read_one_query(arguments.file);
   if (!query) {
     return complain(query.error().message);
   }

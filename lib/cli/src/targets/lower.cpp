@@ -29,6 +29,17 @@ Parsed<Target> load_target(std::string const& name) {
   return targets::parse_target(text).map_error([&](Error const& error) { return error.within(name); });
 }
 
+Parsed<void> check_is_pool(Query const& query) {
+  if (targets::get_family(query.op)) {
+    return {};
+  }
+  return failure(
+      ErrorCode::INVALID_ATTRS,
+      fmt::format(
+          "this command takes only pool_*d, adaptive_pool_*d and max_unpool_*d, but the query's type is {}",
+          get_type_name(query.op)));
+}
+
 ExitStatus answer_for_all(Query const& query, report::Format format) {
   return print_answer(query, report::report_targets(query, targets::get_built_in_targets(), format), format);
 }
@@ -54,7 +65,7 @@ ExitStatus run(LowerArguments const& arguments) {
   if (arguments.target.empty() && !emits) {
     return for_each_query(
         arguments, [&](Query const& query) { return answer_for_all(query, arguments.format()); },
-        QueryKind::POOL);
+        check_is_pool);
   }
   Parsed<Target> const target = arguments.target.empty() ? Target{} : load_target(arguments.target);
   if (!target) {
@@ -62,13 +73,12 @@ ExitStatus run(LowerArguments const& arguments) {
   }
   if (!emits) {
     return for_each_query(
-        arguments, [&](Query const& query) { return answer_for(*target, query, arguments); },
-        QueryKind::POOL);
+        arguments, [&](Query const& query) { return answer_for(*target, query, arguments); }, check_is_pool);
   }
   if (!target->mlir_dialect) {
     return complain("--emit mlir needs --target tosa, --target linalg, or a target that has an mlir_dialect");
   }
-  Parsed<Query> const query = read_one_query(arguments.file, QueryKind::POOL);
+  Parsed<Query> const query = read_one_query(arguments.file, check_is_pool);
   return query ? answer_for(*target, *query, arguments) : complain(query.error().message);
 }
 

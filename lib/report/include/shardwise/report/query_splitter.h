@@ -3,16 +3,11 @@
 #include <functional>
 
 #include <shardwise/op-attrs/json.h>
-#include <shardwise/report/text.h>
 
 namespace shardwise::report {
 
-/// The queries that a command can use. Any other is an error, like one that cannot be read.
-enum class QueryKind : std::uint8_t { ANY, POOL };
-
-constexpr auto enum_names(QueryKind) {
-  return make_names("any", "pool");
-}
+/// Fails for a query that the caller cannot use, which is then an error like one that cannot be read.
+using QueryCheck = std::function<Parsed<void>(Query const&)>;
 
 inline constexpr std::size_t MAX_QUERY_BYTES = std::size_t{16} << 20;
 
@@ -23,8 +18,8 @@ class QuerySplitter {
   /// Gets each query or its error, which starts with the line.
   using Receiver = std::function<void(Parsed<Query> const&)>;
 
-  explicit QuerySplitter(Receiver receiver, QueryKind kind = QueryKind::ANY)
-      : receiver_(std::move(receiver)), kind_(kind) {}
+  explicit QuerySplitter(Receiver receiver, QueryCheck check = {})
+      : receiver_(std::move(receiver)), check_(std::move(check)) {}
 
   void feed(std::string_view bytes);
   void finish();
@@ -43,7 +38,7 @@ class QuerySplitter {
   void note_list_error(std::string const& cause);
 
   Receiver receiver_;
-  QueryKind kind_;
+  QueryCheck check_;
   TextPosition position_;
   List list_ = List::NONE;
   std::string list_error_;

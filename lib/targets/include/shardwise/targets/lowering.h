@@ -10,6 +10,9 @@ namespace shardwise::targets {
 /// The most distinct local operators that one parallel query may have.
 inline constexpr std::int64_t MAX_DISTINCT_PIECES = 4096;
 
+/// Empty for an operator that is not lowered.
+std::optional<Family> get_family(Operator const& op);
+
 /// A number, or words such as `f32` and `i8 or u8`.
 using Quantity = std::variant<std::int64_t, std::string>;
 
