@@ -214,7 +214,7 @@ struct PoolProblem {
   }
 
   /// A window's divisor is the product of these over the axes.
-  constexpr int64_t get_divisor(int axis, int64_t index) const {
+  [[gnu::always_inline]] constexpr int64_t get_divisor(int axis, int64_t index) const {
     if (fixed_divisor != 0) {
       return axis == WIDTH ? fixed_divisor : 1;
     }

@@ -83,14 +83,19 @@ class GridFinder {
   }
 
   bool bind_degree(Axis axis, std::int64_t degree, int input, int dim) {
+    std::int64_t& bound = grid_.degrees[axis.factor];
+    if (degree == 1 && bound == 1) {
+      bound_factors_.insert(axis.factor);
+      return true;
+    }
     Factor const& factor = signature_.factors[axis.factor];
-    if (degree > 1 && !has_one_cut(factor.kind)) {
+    split_factors_.insert(axis.factor);
+    if (!has_one_cut(factor.kind)) {
       intricate_factors_.insert(axis.factor);
     }
     if (factor.kind == FactorKind::SHARED && axis.size != factor.size) {
       return true;
     }
-    std::int64_t& bound = grid_.degrees[axis.factor];
     if (!bound_factors_.contains(axis.factor) || factor.kind == FactorKind::FLATTENED) {
       bound_factors_.insert(axis.factor);
       bound *= degree;
@@ -136,7 +141,7 @@ class GridFinder {
   }
 
   bool check_splits() {
-    for (int index = 0; index < signature_.factors.size(); ++index) {
+    for (int const index : split_factors_ | intricate_factors_) {
       if (!check_split(index)) {
         return false;
       }
@@ -233,8 +238,9 @@ class GridFinder {
     if (!has_terms) {
       return true;
     }
+    IndexSet const addends = get_addends(signature_);
     for (int set = 0; set < signature_.linear_sets.size() && signature_.nonlinearity.empty(); ++set) {
-      if (int const leader = get_leader(signature_, signature_.linear_sets[set]); leader < given()) {
+      if (int const leader = (signature_.linear_sets[set] - addends).first(); leader < given()) {
         std::int64_t const degree = inputs_[leader].sum_degree.value;
         grid_.degrees[signature_.factors.size() + set] = degree;
         if (!multiply(combinations_, degree)) {
@@ -261,8 +267,8 @@ class GridFinder {
         wanted *= grid_.degrees[signature_.factors.size() + set];
       }
     }
-    for (int factor = 0; factor < signature_.factors.size(); ++factor) {
-      if (split_sums_.contains(factor) && signature_.factors[factor].addends.contains(operand)) {
+    for (int const factor : split_sums_) {
+      if (signature_.factors[factor].addends.contains(operand)) {
         can_be_partial = true;
         wanted *= grid_.degrees[factor];
       }
@@ -316,6 +322,7 @@ class GridFinder {
   ShapeError& error_;
 
   IndexSet bound_factors_;
+  IndexSet split_factors_;
   /// Those of which the degree does not say everything: see cuts.h.
   IndexSet intricate_factors_;
   IndexSet split_sums_;
@@ -347,12 +354,13 @@ inline void fill_shape(Signature const& signature, TaskGrid const& grid, Operand
     apply_cuts(signature, grid, ref, intricate_factors, shape);
     pieces = get_num_pieces(shape);
   }
-  if (pieces == grid.task_count) {
+  if (pieces * grid.copies() == grid.task_count) {
+    shape.discard_copy_degree.value = grid.copies();
     return;
   }
   std::int64_t terms = 1;
   for (int axis = 0; axis < grid.degrees.size() - 1; ++axis) {
-    terms *= is_partial_along(signature, ref, axis) ? grid.degrees[axis] : 1;
+    terms *= grid.degrees[axis] > 1 && is_partial_along(signature, ref, axis) ? grid.degrees[axis] : 1;
   }
   shape.sum_degree.value = terms;
   shape.discard_copy_degree.value = grid.task_count / (pieces * terms);

@@ -97,21 +97,21 @@ Result<ParallelTensorShape> infer_pool(PoolAttrs<Rank> const& attrs, ParallelSha
 
 }  // namespace
 
-[[gnu::flatten]] Result<ParallelTensorShape> detail::infer_quickly(Pool1DAttrs const& attrs,
-                                                                   ParallelShapes inputs,
-                                                                   Allowances allowances) {
+[[gnu::flatten, gnu::hot]] Result<ParallelTensorShape> detail::infer_quickly(Pool1DAttrs const& attrs,
+                                                                             ParallelShapes inputs,
+                                                                             Allowances allowances) {
   return infer_pool(attrs, inputs, allowances);
 }
 
-[[gnu::flatten]] Result<ParallelTensorShape> detail::infer_quickly(Pool2DAttrs const& attrs,
-                                                                   ParallelShapes inputs,
-                                                                   Allowances allowances) {
+[[gnu::flatten, gnu::hot]] Result<ParallelTensorShape> detail::infer_quickly(Pool2DAttrs const& attrs,
+                                                                             ParallelShapes inputs,
+                                                                             Allowances allowances) {
   return infer_pool(attrs, inputs, allowances);
 }
 
-[[gnu::flatten]] Result<ParallelTensorShape> detail::infer_quickly(Pool3DAttrs const& attrs,
-                                                                   ParallelShapes inputs,
-                                                                   Allowances allowances) {
+[[gnu::flatten, gnu::hot]] Result<ParallelTensorShape> detail::infer_quickly(Pool3DAttrs const& attrs,
+                                                                             ParallelShapes inputs,
+                                                                             Allowances allowances) {
   return infer_pool(attrs, inputs, allowances);
 }
 

@@ -7,33 +7,33 @@
 
 namespace shardwise {
 
-[[gnu::flatten]] Result<ParallelTensorShape> detail::infer_quickly(Conv1DAttrs const& attrs,
-                                                                   ParallelShapes inputs,
-                                                                   Allowances allowances) {
+[[gnu::flatten, gnu::hot]] Result<ParallelTensorShape> detail::infer_quickly(Conv1DAttrs const& attrs,
+                                                                             ParallelShapes inputs,
+                                                                             Allowances allowances) {
   return get_output_shape(attrs, inputs, allowances, 0);
 }
 
-[[gnu::flatten]] Result<ParallelTensorShape> detail::infer_quickly(Conv2DAttrs const& attrs,
-                                                                   ParallelShapes inputs,
-                                                                   Allowances allowances) {
+[[gnu::flatten, gnu::hot]] Result<ParallelTensorShape> detail::infer_quickly(Conv2DAttrs const& attrs,
+                                                                             ParallelShapes inputs,
+                                                                             Allowances allowances) {
   return get_output_shape(attrs, inputs, allowances, 0);
 }
 
-[[gnu::flatten]] Result<ParallelTensorShape> detail::infer_quickly(Conv3DAttrs const& attrs,
-                                                                   ParallelShapes inputs,
-                                                                   Allowances allowances) {
+[[gnu::flatten, gnu::hot]] Result<ParallelTensorShape> detail::infer_quickly(Conv3DAttrs const& attrs,
+                                                                             ParallelShapes inputs,
+                                                                             Allowances allowances) {
   return get_output_shape(attrs, inputs, allowances, 0);
 }
 
-[[gnu::flatten]] Result<ParallelTensorShape> detail::infer_quickly(LinearAttrs const& attrs,
-                                                                   ParallelShapes inputs,
-                                                                   Allowances allowances) {
+[[gnu::flatten, gnu::hot]] Result<ParallelTensorShape> detail::infer_quickly(LinearAttrs const& attrs,
+                                                                             ParallelShapes inputs,
+                                                                             Allowances allowances) {
   return get_output_shape(attrs, inputs, allowances, 0);
 }
 
-[[gnu::flatten]] Result<ParallelTensorShape> detail::infer_quickly(BatchMatmulAttrs const& attrs,
-                                                                   ParallelShapes inputs,
-                                                                   Allowances allowances) {
+[[gnu::flatten, gnu::hot]] Result<ParallelTensorShape> detail::infer_quickly(BatchMatmulAttrs const& attrs,
+                                                                             ParallelShapes inputs,
+                                                                             Allowances allowances) {
   return get_output_shape(attrs, inputs, allowances, 0);
 }
 

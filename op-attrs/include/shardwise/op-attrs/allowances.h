@@ -22,7 +22,8 @@ constexpr auto enum_names(Cuts) {
 }
 
 /// What a split may cost: by default nothing, or as in `Halos::ALLOW | Cuts::ANY`.
-struct Allowances {
+/// Aligned, so that it is passed in a register without being pieced together in memory.
+struct alignas(4) Allowances {
   bool halo = false;
   bool exchange = false;
   bool any_cut = false;

@@ -52,8 +52,9 @@ struct NumberFormat {
   }
 };
 
-/// Of no bits, for a type that is not known.
-constexpr NumberFormat get_format(DataType type) {
+namespace detail {
+
+constexpr NumberFormat define_format(DataType type) {
   using enum DataType;
   using enum NumberKind;
   switch (type) {
@@ -91,6 +92,22 @@ constexpr NumberFormat get_format(DataType type) {
       return {FLOATING, 64, 53, 1024};
   }
   return {};
+}
+
+/// Types are asked about in inner loops, where the switch above is not inlined.
+inline constexpr auto FORMATS = [] {
+  std::array<NumberFormat, ENUM_NAMES<DataType>.size()> formats{};
+  for (std::size_t type = 0; type < formats.size(); ++type) {
+    formats[type] = define_format(static_cast<DataType>(type));
+  }
+  return formats;
+}();
+
+}  // namespace detail
+
+/// Of no bits, for a type that is not known.
+constexpr NumberFormat get_format(DataType type) {
+  return is_known(type) ? detail::FORMATS[static_cast<std::size_t>(type)] : NumberFormat{};
 }
 
 constexpr bool is_floating(DataType type) {

@@ -74,9 +74,14 @@ constexpr std::int64_t ceil_div(std::int64_t size, std::int64_t divisor) {
 
 /// A dimension is cut every `ceil(size / degree)` elements; this says whether the last piece gets any.
 constexpr bool splits_into(std::int64_t size, std::int64_t degree) {
-  return degree == 1 || (degree <= size && static_cast<std::uint64_t>(ceil_div(size, degree)) *
-                                                   static_cast<std::uint64_t>(degree - 1) <
-                                               static_cast<std::uint64_t>(size));
+  // Past the square of the degree it always does, which spares a division.
+  if (std::int64_t square = 0;
+      degree == 1 || (!__builtin_mul_overflow(degree, degree, &square) && square <= size)) {
+    return true;
+  }
+  return degree <= size &&
+         static_cast<std::uint64_t>(ceil_div(size, degree)) * static_cast<std::uint64_t>(degree - 1) <
+             static_cast<std::uint64_t>(size);
 }
 
 /// Slice `index` of those that `step` cuts `size` elements into. Past their end it is empty.

@@ -39,7 +39,7 @@ struct ReshardStep {
   Collective collective = Collective::SLICE;
   MeshAxes axes{};         ///< One, except in a permutation.
   Placements after{};      ///< The layout that the step leaves, simplified.
-  std::int64_t bytes = 0;  ///< What a device with a largest piece sends, by the ring algorithms.
+  std::int64_t bytes = 0;  ///< What the device with the first piece sends, by the ring algorithms.
   double seconds = 0;      ///< The ring's rounds times the latency, plus the bytes over the rate.
 
   auto operator<=>(ReshardStep const&) const = default;

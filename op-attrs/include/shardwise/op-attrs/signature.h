@@ -149,9 +149,9 @@ struct FusedActivation {
 
 struct WindowedAxes {
   Axis input;
-Axis output;
+  Axis output;
 
-constexpr WindowedAxes copy_members() const { return {input.copy_members(), output.copy_members()}; }
+  constexpr WindowedAxes copy_members() const { return {input.copy_members(), output.copy_members()}; }
 
   auto operator<=>(WindowedAxes const&) const = default;
   static constexpr auto fields() {

@@ -22,9 +22,11 @@ struct Window {
   bool ceil_mode = false;
   bool transposed = false;
 
-  constexpr Window copy_members() const { return {kernel, stride, dilation, {padding.before, padding.after}, ceil_mode, transposed}; }
+  constexpr Window copy_members() const {
+    return {kernel, stride, dilation, {padding.before, padding.after}, ceil_mode, transposed};
+  }
 
-/// From the first tap to the last.
+  /// From the first tap to the last.
   constexpr std::int64_t extent() const { return dilation * (kernel - 1) + 1; }
   /// Where the first tap of window `index` lands; negative in the padding.
   constexpr std::int64_t start(std::int64_t index) const { return index * stride - padding.before; }
