@@ -20,25 +20,27 @@ std::vector<ParallelTensorShape> parse_shapes(std::initializer_list<char const*>
 
 /// Times one query. The name says whether it must be accepted, so that a figure cannot be of the wrong path.
 template <typename Attrs>
-void add_query(std::string const& name, Attrs attrs, std::vector<ParallelTensorShape> inputs) {
+void add_query(std::string const& name, Attrs attrs, std::vector<ParallelTensorShape> inputs,
+               Allowances allowances = {}) {
   bool const must_accept = name.find("/refused") == std::string::npos;
   benchmark::RegisterBenchmark(name.c_str(), [=](benchmark::State& state) mutable {
-    if (get_output_shape(attrs, inputs).has_value() != must_accept) {
+    if (get_output_shape(attrs, inputs, allowances).has_value() != must_accept) {
       state.SkipWithError("the answer is not the one that the name says");
     }
     for ([[maybe_unused]] auto const iteration : state) {
       // The compiler must assume that both changed since the last query.
       benchmark::DoNotOptimize(&attrs);
       benchmark::DoNotOptimize(inputs.data());
-      Result<ParallelTensorShape> result = get_output_shape(attrs, inputs);
+      Result<ParallelTensorShape> result = get_output_shape(attrs, inputs, allowances);
       benchmark::DoNotOptimize(&result);
     }
   });
 }
 
 template <typename Attrs>
-void add_query(std::string const& name, Attrs const& attrs, std::initializer_list<char const*> inputs) {
-  add_query(name, attrs, parse_shapes(inputs));
+void add_query(std::string const& name, Attrs const& attrs, std::initializer_list<char const*> inputs,
+               Allowances allowances = {}) {
+  add_query(name, attrs, parse_shapes(inputs), allowances);
 }
 
 Pool2DAttrs const STEM{
@@ -82,6 +84,36 @@ void add_contraction_queries() {
     add_query("concat/accepted/" + std::to_string(count), ConcatAttrs{1},
               std::vector(count, parse_shapes({"f32[64/8, 32, 7, 7]"})[0]));
   }
+}
+
+void add_queries_with_allowances() {
+  auto const add = [](std::string const& name, auto const& attrs, std::initializer_list<char const*> inputs) {
+    add_query(name, attrs, inputs, Allowances::all());
+  };
+  add("exchange/softmax", SoftmaxAttrs{}, {"f32[64/2, 512, 32000/4]"});
+  add("exchange/layer_norm", LayerNormAttrs{.dims = {-1}, .affine = true}, {"f32[64/2, 512, 4096/4]"});
+  add("exchange/batch_norm", BatchNormAttrs{.training = true}, {"f32[64/8, 64, 56, 56]"});
+  add("exchange/cross_entropy", CrossEntropyAttrs{.ignore_index = -100},
+      {"f32[4096/2, 32000/4]", "i64[4096/2] copy=4"});
+  add("exchange/attention", AttentionAttrs{},
+      {"bf16[2, 32, 4096, 128] copy=4", "bf16[2, 32, 4096/4, 128]", "bf16[2, 32, 4096/4, 128]"});
+  add("one_window/max", Pool2DAttrs{.pool_type = PoolOp::MAX, .kernel = 56, .stride = 1},
+      {"f32[64, 64, 56/4, 56]"});
+  add("one_window/avg", Pool2DAttrs{.pool_type = PoolOp::AVG, .kernel = 56, .stride = 1},
+      {"f32[64, 64, 56/4, 56]"});
+  add("cut/empty_pool", STEM, {"f32[64, 64, 56/8, 56]"});
+  add("cut/empty_linear", LinearAttrs{.out_channels = 4096}, {"f32[2000/64, 4096]"});
+  add("cut/nested", ElementUnaryAttrs{UnaryOp::RELU}, {"f32[50/2/4, 4096]"});
+  add("cut/packed_linear", LinearAttrs{.out_channels = 12288},
+      {"f32[64, 4096] copy=4", "f32[3*4096/4, 4096]"});
+  add("cut/flattened", ReshapeAttrs{{-1, 4096}}, {"f32[8, 512/4, 4096]"});
+  add("cut/key_heads", AttentionAttrs{.causal = true},
+      {"bf16[2, 32/16, 4096, 128]", "bf16[2, 8/8, 4096, 128] copy=2", "bf16[2, 8/8, 4096, 128] copy=2"});
+  add("new/adaptive_pool", AdaptivePool2DAttrs{.pool_type = PoolOp::AVG, .output_size = 7},
+      {"f32[64, 64, 45/4, 45]"});
+  add("new/resize", ResizeAttrs{.sizes = {112, 112}, .mode = ResizeMode::LINEAR}, {"f32[64, 64, 56/4, 56]"});
+  add("new/roll", RollAttrs{1, -3}, {"f32[64, 56/4, 56, 96]"});
+  add("new/einsum", EinsumAttrs{"gsec,gsm->egcm"}, {"f32[8/2, 512/2, 16, 64]", "f32[8/2, 512/2, 1024]"});
 }
 
 /// A planner's queries come in no predictable order, so this one shuffles accepted and refused degrees.
@@ -128,6 +160,7 @@ int main(int argc, char** argv) {
   add_pool_queries();
   benchmark::RegisterBenchmark("pool_2d/shuffled", mixed_pool_queries);
   add_contraction_queries();
+  add_queries_with_allowances();
   benchmark::RegisterBenchmark("reshard/two_axes", reshard_on_two_axes);
   benchmark::RegisterBenchmark("yardstick/hash_map_hit", cached_answer);
   benchmark::Initialize(&argc, argv);
