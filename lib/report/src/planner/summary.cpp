@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <map>
 
 #include <shardwise/op-attrs/exchange.h>
@@ -175,9 +176,9 @@ Rows get_summary_rows(Plan const& plan) {
     rows.push_back({"data parallel", "-", "-", "the batch cannot be split that far, or it does not fit"});
   }
   double const gap = 1 - get_ratio(*plan.lower_bound_seconds);
-  rows.push_back(
-      {"lower bound", format_seconds(*plan.lower_bound_seconds), "",
-       gap < 1e-9 ? "this plan is optimal" : fmt::format("no plan saves more than {:.2g}%", 100 * gap)});
+  rows.push_back({"lower bound", format_seconds(*plan.lower_bound_seconds), "",
+                  gap < 1e-9 ? "this plan is optimal"
+                             : fmt::format("no plan saves more than {:g}%", std::ceil(1000 * gap) / 10)});
   return rows;
 }
 
