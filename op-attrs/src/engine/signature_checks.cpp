@@ -1,7 +1,5 @@
 #include <shardwise/op-attrs/signature.h>
 
-#include <numeric>
-
 #include "engine/roles.h"
 
 namespace shardwise {
@@ -45,6 +43,17 @@ Status check_outline(Signature const& signature) {
   return {};
 }
 
+/// Of positive sizes.
+bool add_up_to(std::span<std::int64_t const> sizes, std::int64_t total) {
+  for (std::int64_t const size : sizes) {
+    if (size > total) {
+      return false;
+    }
+    total -= size;
+  }
+  return total == 0;
+}
+
 bool has_fitting_size(Signature const& signature, Axis axis, bool is_output) {
   Factor const& factor = signature.factors[axis.factor];
   switch (factor.kind) {
@@ -58,9 +67,7 @@ bool has_fitting_size(Signature const& signature, Axis axis, bool is_output) {
       if (is_output ? signature.repeats_output : signature.repeats_input) {
         return axis.size == PART_SIZE;
       }
-      return axis.size == factor.size &&
-             std::accumulate(signature.parts.begin(), signature.parts.end(), std::uint64_t{0}) ==
-                 static_cast<std::uint64_t>(axis.size);
+      return axis.size == factor.size && add_up_to(signature.parts, axis.size);
     case FactorKind::WHOLE:
       return axis.size >= 1 ||
              (axis.size == PART_SIZE && (is_output ? signature.repeats_output : signature.repeats_input));
