@@ -180,7 +180,9 @@ std::int64_t get_degree(Cut const& cut) {
 }
 
 bool has_blocks(Cut const& cut) {
-  return std::any_of(cut.begin(), cut.end(), [](CutLevel const& level) { return level.blocks != Blocks{}; });
+  return std::any_of(cut.begin(), cut.end(), [](CutLevel const& level) {
+    return level.blocks.count != 1 || !level.blocks.are_equal();
+  });
 }
 
 Runs get_runs(std::int64_t size, Cut const& cut, std::int64_t index) {
@@ -286,7 +288,7 @@ Cut find_cut(PlacedLevels const& levels, int dim, std::int64_t degree) {
     }
   }
   if (cut.empty() && degree != 1) {
-    cut.push_back({degree});
+    cut.emplace_back(degree);
   }
   return cut;
 }

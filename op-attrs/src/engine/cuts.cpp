@@ -87,7 +87,8 @@ bool check_input_cut(Signature const& signature, TaskGrid const& grid, int facto
                      ParallelTensorShape const& input, int index, ShapeError& error) {
   Operand const& operand = signature.input_at(index);
   FactorKind const kind = signature.factors[factor].kind;
-  SpreadLevels const levels = *spread_cut(signature, {false, index}, factor, grid.get_cut(factor));
+  SpreadLevels levels;
+  spread_cut_into(signature, {false, index}, factor, grid.get_cut(factor), levels);
   for (int dim = 0; dim < input.rank(); ++dim) {
     if (operand.axes[dim].factor != factor) {
       continue;
@@ -120,7 +121,11 @@ bool bind_cut(Signature const& signature, ParallelShapes inputs, int factor, Tas
   // Inputs that agree may still spell the cut differently, and the finest spelling says most.
   Cut finest = grid.get_cut(factor);
   bool is_first = true;
-  for (int index = 0; index < std::ssize(inputs); ++index) {
+  bool const is_run = signature.factors[factor].kind == FactorKind::FLATTENED;
+  bool const is_spelled =
+      is_run || std::any_of(inputs.begin(), inputs.end(),
+                            [](ParallelTensorShape const& input) { return !input.levels.empty(); });
+  for (int index = 0; is_spelled && index < std::ssize(inputs); ++index) {
     if (!indexes(factor, signature.input_at(index))) {
       continue;
     }
@@ -139,7 +144,7 @@ bool bind_cut(Signature const& signature, ParallelShapes inputs, int factor, Tas
     return refuse_into(error, {}, Problem::OVER_LIMIT, "the number of levels", MAX_CUT_LEVELS);
   }
   if (!check_cut_spreads(signature, grid, factor, error)) {
-    if (signature.factors[factor].kind == FactorKind::FLATTENED) {
+    if (is_run) {
       error.dim = find_innermost_cut(signature, factor, inputs[0]).dim;
     }
     return false;
@@ -166,7 +171,7 @@ bool check_cut_spreads(Signature const& signature, TaskGrid const& grid, int fac
            refuse_into(error, find_place(signature, factor), Problem::CUTS_DO_NOT_LINE_UP, {}, degree);
   }
   return has_one_cut(about.kind) || holds_for_each_operand(signature, [&](OperandRef ref) {
-           if (spread_cut(signature, ref, factor, cut)) {
+           if (SpreadLevels levels; spread_cut_into(signature, ref, factor, cut, levels)) {
              return true;
            }
            Operand const& operand = get_operand(signature, ref);

@@ -21,6 +21,10 @@ bool check_outputs_are_plain(Signature const& signature, TaskGrid const& grid, S
 void apply_cuts(Signature const& signature, TaskGrid const& grid, OperandRef ref, IndexSet factors,
                 ParallelTensorShape& shape);
 
+/// `spread_cut`, into an empty list.
+bool spread_cut_into(Signature const& signature, OperandRef operand, int factor, Cut const& cut,
+                     SpreadLevels& levels);
+
 /// The levels that fall on one dimension.
 Cut get_dim_cut(SpreadLevels const& levels, int dim);
 

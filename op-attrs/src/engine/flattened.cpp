@@ -9,7 +9,7 @@ namespace {
 /// fall on any dimension. From the first that does not, all must cut the same blocks of one dimension.
 class RunCutter {
  public:
-  RunCutter(Axes const& axes, int factor, Cut const& cut) {
+  RunCutter(Axes const& axes, int factor, Cut const& cut, SpreadLevels& levels) : levels_(levels) {
     for (int dim = 0; dim < axes.size(); ++dim) {
       if (axes[dim].factor == factor) {
         dims_.push_back(dim);
@@ -21,9 +21,7 @@ class RunCutter {
     }
   }
 
-  std::optional<SpreadLevels> levels() const {
-    return fits_ && !levels_.overflowed() ? std::optional{levels_} : std::nullopt;
-  }
+  bool fits() const { return fits_ && !levels_.overflowed(); }
 
   bool agrees_with(RunCutter const& other) const {
     return fits_ && other.fits_ && uneven_.size() == other.uneven_.size() &&
@@ -85,7 +83,7 @@ class RunCutter {
 
   InlineVector<int, MAX_RANK> dims_;
   Dims held_;  ///< A piece's sizes, after the even levels.
-  SpreadLevels levels_;
+  SpreadLevels& levels_;
   bool fits_ = true;
 
   std::int64_t block_size_ = 0;
@@ -118,12 +116,14 @@ std::optional<Cut> flatten_cut(Axes const& axes, int factor, ParallelTensorShape
   return flat.overflowed() ? std::nullopt : std::optional{flat};
 }
 
-std::optional<SpreadLevels> unflatten_cut(Axes const& axes, int factor, Cut const& cut) {
-  return RunCutter{axes, factor, cut}.levels();
+bool unflatten_cut(Axes const& axes, int factor, Cut const& cut, SpreadLevels& levels) {
+  return RunCutter{axes, factor, cut, levels}.fits();
 }
 
 bool runs_are_cut_alike(Axes const& first, Axes const& second, int factor, Cut const& cut) {
-  return RunCutter{first, factor, cut}.agrees_with({second, factor, cut});
+  SpreadLevels first_levels;
+  SpreadLevels second_levels;
+  return RunCutter{first, factor, cut, first_levels}.agrees_with({second, factor, cut, second_levels});
 }
 
 }  // namespace shardwise

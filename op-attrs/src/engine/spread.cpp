@@ -7,75 +7,90 @@
 namespace shardwise {
 namespace {
 
-SpreadLevels place_all(Cut const& cut, int dim) {
-  SpreadLevels levels;
+bool place_all(Cut const& cut, int dim, SpreadLevels& levels) {
   for (CutLevel const& level : cut) {
-    levels.push_back({dim, level});
+    levels.emplace_back(dim, level);
   }
-  return levels;
+  return true;
 }
 
 /// Once each group has tasks of its own, further levels make copies of it.
-std::optional<SpreadLevels> spread_past_groups(Cut const& cut, int dim, std::int64_t groups,
-                                               std::int64_t size) {
-  std::int64_t const degree = get_degree(cut);
-  if (has_blocks(cut) || degree % groups != 0 || size % degree != 0) {
-    return std::nullopt;
-  }
-  SpreadLevels levels;
+bool spread_past_groups(Cut const& cut, int dim, std::int64_t groups, SpreadLevels& levels) {
   for (CutLevel const& level : cut) {
     std::int64_t const ways = std::min(level.degree, groups);
     if (groups % ways != 0 || level.degree % ways != 0) {
-      return std::nullopt;
+      return false;
     }
     groups /= ways;
     if (ways > 1) {
-      levels.push_back({dim, {ways}});
+      levels.emplace_back(dim).level.degree = ways;
     }
     if (level.degree > ways) {
-      levels.push_back({NO_DIM, {level.degree / ways}});
+      levels.emplace_back(NO_DIM).level.degree = level.degree / ways;
     }
   }
-  return levels;
+  return true;
 }
 
 /// The parts stay in proportion, as blocks must, only as long as all are cut evenly.
-std::optional<SpreadLevels> spread_over_parts(Cut const& cut, int dim, std::span<std::int64_t const> parts) {
+bool spread_over_parts(Cut const& cut, int dim, std::span<std::int64_t const> parts, SpreadLevels& levels) {
   Result<Blocks> const blocks = make_blocks(parts);
-  std::int64_t const outer = cut.empty() ? 1 : get_degree(cut) / cut.back().degree;
-  if (!blocks ||
-      std::any_of(parts.begin(), parts.end(), [&](std::int64_t size) { return size % outer != 0; })) {
-    return std::nullopt;
+  std::int64_t const outer = get_degree(cut) / cut.back().degree;
+  return blocks &&
+         std::all_of(parts.begin(), parts.end(), [&](std::int64_t size) { return size % outer == 0; }) &&
+         place_all(cut.map([&](CutLevel const& level) {
+           return CutLevel{level.degree, *blocks};
+         }),
+                   dim, levels);
+}
+
+/// For an operand with `size` elements along a grouped or shared factor.
+bool spread_over_groups(Cut const& cut, int dim, Factor const& factor, std::int64_t size,
+                        SpreadLevels& levels) {
+  std::int64_t const degree = get_degree(cut);
+  std::int64_t const groups = std::min(size, factor.size);
+  if (size == factor.size || (!has_blocks(cut) && groups % degree == 0)) {
+    return place_all(cut, dim, levels);
   }
-  return place_all(cut.map([&](CutLevel const& level) { return CutLevel{level.degree, *blocks}; }), dim);
+  if (factor.kind == FactorKind::SHARED && !has_blocks(cut) && degree % groups == 0 &&
+      factor.size % degree == 0) {
+    return spread_past_groups(cut, dim, groups, levels);
+  }
+  return cuts_agree(factor.size, size, cut) && place_all(cut, dim, levels);
 }
 
 }  // namespace
 
-std::optional<SpreadLevels> spread_cut(Signature const& signature, OperandRef operand, int factor,
-                                       Cut const& cut) {
+bool spread_cut_into(Signature const& signature, OperandRef operand, int factor, Cut const& cut,
+                     SpreadLevels& levels) {
   Axes const& axes = get_operand(signature, operand).axes;
   int const dim = find_dim(axes, factor);
   if (dim < 0 || get_degree(cut) == 1) {
-    return place_all(cut, dim < 0 ? NO_DIM : dim);
+    return place_all(cut, dim < 0 ? NO_DIM : dim, levels);
   }
   Factor const& about = signature.factors[factor];
   std::int64_t const size = axes[dim].size;
-  if (has_blocks(cut) &&
-      (about.window >= 0 || about.kind == FactorKind::PARTED || signature.unbroken.contains(factor))) {
-    return std::nullopt;
+  if ((about.window >= 0 || about.kind == FactorKind::PARTED || signature.unbroken.contains(factor)) &&
+      has_blocks(cut)) {
+    return false;
   }
   if (about.kind == FactorKind::FLATTENED) {
-    return unflatten_cut(axes, factor, cut);
+    return unflatten_cut(axes, factor, cut, levels);
   }
   if (about.kind == FactorKind::PARTED && size != PART_SIZE) {
-    return spread_over_parts(cut, dim, signature.parts);
+    return spread_over_parts(cut, dim, signature.parts, levels);
   }
   bool const is_in_groups = about.kind == FactorKind::GROUPED || about.kind == FactorKind::SHARED;
-  if (!is_in_groups || size == about.size || cuts_agree(about.size, size, cut)) {
-    return place_all(cut, dim);
+  return is_in_groups ? spread_over_groups(cut, dim, about, size, levels) : place_all(cut, dim, levels);
+}
+
+std::optional<SpreadLevels> spread_cut(Signature const& signature, OperandRef operand, int factor,
+                                       Cut const& cut) {
+  std::optional<SpreadLevels> levels{std::in_place};
+  if (!spread_cut_into(signature, operand, factor, cut, *levels)) {
+    levels.reset();
   }
-  return about.kind == FactorKind::SHARED ? spread_past_groups(cut, dim, size, about.size) : std::nullopt;
+  return levels;
 }
 
 Cut get_dim_cut(SpreadLevels const& levels, int dim) {
@@ -92,13 +107,18 @@ void apply_cuts(Signature const& signature, TaskGrid const& grid, OperandRef ref
                 ParallelTensorShape& shape) {
   Axes const& axes = get_operand(signature, ref).axes;
   for (int const factor : factors) {
-    std::optional<SpreadLevels> const levels = spread_cut(signature, ref, factor, grid.get_cut(factor));
-    for (int dim = 0; levels && dim < axes.size(); ++dim) {
+    SpreadLevels levels;
+    bool const spreads = spread_cut_into(signature, ref, factor, grid.get_cut(factor), levels);
+    for (int dim = 0; spreads && dim < axes.size(); ++dim) {
       if (axes[dim].factor != factor) {
         continue;
       }
-      Cut const cut = get_dim_cut(*levels, dim);
-      set_cut(shape, dim, ref.is_output && cut.size() > 1 ? simplify(shape.dims[dim].size, cut) : cut);
+      Cut const cut = get_dim_cut(levels, dim);
+      if (ref.is_output && cut.size() > 1) {
+        set_cut(shape, dim, simplify(shape.dims[dim].size, cut));
+      } else {
+        set_cut(shape, dim, cut);
+      }
     }
   }
 }
