@@ -12,6 +12,7 @@ using namespace testing;
 template <typename T>
 std::vector<T> sample(rc::Gen<T> const& generator, int count) {
   std::vector<T> values;
+  values.reserve(count);
   for (int seed = 0; seed < count; ++seed) {
     values.push_back(generator(rc::Random{static_cast<std::uint64_t>(seed)}).value());
   }
