@@ -18,6 +18,6 @@ foreach(component IN LISTS COMPONENTS)
 endforeach()
 if(TARGET shardwise::onnx)
   # The reader comes with the planner.
-  add_executable(onnx onnx.cpp)
-  target_link_libraries(onnx PRIVATE shardwise::planner)
+  add_executable(read_onnx onnx.cpp)
+  target_link_libraries(read_onnx PRIVATE shardwise::planner)
 endif()
