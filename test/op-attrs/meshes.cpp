@@ -191,18 +191,6 @@ TEST_CASE("get_reshard_plan") {
   }
 }
 
-TEST_CASE("find_reshard_step") {
-  auto const find = [](Placements const& from, Placements const& to) {
-    return find_reshard_step(on_mesh(from), on_mesh(to)).value();
-  };
-  CHECK(find({SUM, COPY}, {COPY, COPY}) ==
-        ReshardStep{Collective::ALL_REDUCE, {0}, {COPY, COPY}, 8192, 8192});
-  CHECK(find({ROWS, ROWS}, {ROWS, ROWS_FIRST}).value().collective == Collective::PERMUTE);
-  CHECK(find({ROWS, ROWS}, {COPY, rows_in(2)}).value().collective == Collective::ALL_GATHER);
-  CHECK(!find({ROWS, ROWS}, {COPY, ROWS}));
-  CHECK(!find({rows_in(4), ROWS}, {ROWS, ROWS_FIRST}));
-}
-
 TEST_CASE("an operator's layouts on a mesh") {
   std::vector const operands{whole("f32[64, 32]"), whole("f32[32, 32]")};
   SUBCASE("each axis splits rows, the contraction, columns, either operand's terms, or nothing") {

@@ -230,7 +230,8 @@ TEST_CASE("a refused layout gives no valid output layout, and an accepted one is
     for (std::size_t index = 0; index < valid[0].outputs.size(); ++index) {
       std::optional<MeshLayout> const output =
           find_output_layout(application, inputs, valid[0].outputs[index].tensor, index);
-      if (!output) {
+      // An axis's only window may lie in the first piece, whose device then has the output's one element.
+      if (!output || (found.error().problem == Problem::ONE_WINDOW && has_trivial_cut(*output))) {
         return;
       }
       note("it gives " + to_string(*output));

@@ -56,13 +56,6 @@ void check_resharding(Mesh const& mesh) {
   Tensor const value = make_random_tensor(tensor, random);
 
   ReshardPlan const plan = get_reshard_plan(from, to, links).value();
-  MeshLayout before = from;
-  for (ReshardStep const& step : plan.steps) {
-    MeshLayout const after{tensor, mesh, step.after};
-    PROPERTY_REQUIRE(find_reshard_step(before, after, links).value() == step);
-    before = after;
-  }
-
   Spread const moved = run_reshard(plan, from, spread(value, from, random)).value();
   for (std::int64_t device = 0; device < get_device_count(mesh); ++device) {
     PROPERTY_REQUIRE(is_same_piece(moved[device].piece, get_device_piece(to, device)));

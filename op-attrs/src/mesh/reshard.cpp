@@ -29,18 +29,6 @@ Result<ReshardPlan> get_reshard_plan(MeshLayout const& from, MeshLayout const& t
   return search.find_plan(first, last);
 }
 
-Result<std::optional<ReshardStep>> find_reshard_step(MeshLayout const& from, MeshLayout const& to,
-                                                     std::span<Link const> links) {
-  SHARDWISE_TRY(check_ends(from, to, links));
-  if (from.placements == to.placements) {
-    return std::nullopt;
-  }
-  ReshardGraph graph{from.tensor, from.mesh, links};
-  SHARDWISE_ASSIGN(int const first, graph.add(simplify(from).placements));
-  SHARDWISE_ASSIGN(int const last, graph.add(simplify(to).placements));
-  return graph.find_step(first, last);
-}
-
 class ReshardTable::Paths {
  public:
   Paths(TensorShape const& tensor, Mesh const& mesh, std::span<Link const> links)

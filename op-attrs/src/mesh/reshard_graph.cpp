@@ -371,23 +371,4 @@ std::optional<ReshardStep> ReshardGraph::describe_step(int from, int to, int axi
   return step.axes.empty() ? std::nullopt : std::optional{step};
 }
 
-std::optional<ReshardStep> ReshardGraph::find_step(int from, int to) {
-  int const group = get_group(to);
-  if (get_group(from) == group) {
-    return describe_step(from, to, NONE);
-  }
-  int twin = from;
-  do {
-    for (int change = 0; change < std::ssize(roles_); ++change) {
-      Move const move = find_move(twin, change);
-      if (move.to != NONE && nodes_[move.to].group == group &&
-          nodes_[move.to].numbering == nodes_[to].numbering) {
-        return describe_step(twin, move.to, move.axis);
-      }
-    }
-    twin = nodes_[twin].next_twin;
-  } while (twin != from);
-  return std::nullopt;
-}
-
 }  // namespace shardwise

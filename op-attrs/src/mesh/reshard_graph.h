@@ -96,8 +96,6 @@ class ReshardGraph {
 
   /// A move along `axis`, or with `NONE` a permutation. Empty between twins.
   std::optional<ReshardStep> describe_step(int from, int to, int axis) const;
-  /// Any one step between two nodes, or their twins.
-  std::optional<ReshardStep> find_step(int from, int to);
 
  private:
   /// The degree of each dimension, then of sums and of copies.

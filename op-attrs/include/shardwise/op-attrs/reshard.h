@@ -68,11 +68,6 @@ struct ReshardPlan {
 Result<ReshardPlan> get_reshard_plan(MeshLayout const& from, MeshLayout const& to,
                                      std::span<Link const> links = {});
 
-/// The one step that leads from one layout to another, quickest or not. Empty if there is none, or if none is
-/// needed.
-Result<std::optional<ReshardStep>> find_reshard_step(MeshLayout const& from, MeshLayout const& to,
-                                                     std::span<Link const> links = {});
-
 /// The times of `get_reshard_plan` between many layouts of one tensor, for a planner that prices every pair.
 /// The table works out each step once, and remembers each answer. It is quickest if every `find` comes first.
 class ReshardTable {
