@@ -167,7 +167,9 @@ bool is_exception_of(Attrs const& attrs, std::vector<MeshLayout> const& inputs) 
                          attrs.kernel;
                          attrs.groups;
                        }) {
-    return attrs.groups > 1 && get_parallel_shape(inputs[1]).value().dims[0].degree > attrs.groups;
+    // A group's channels lie along both of the kernel's first dimensions.
+    Dims const degrees = get_shard_degrees(get_parallel_shape(inputs[1]).value());
+    return attrs.groups > 1 && (degrees[0] > attrs.groups || degrees[1] > 1);
   } else {
     return false;
   }
