@@ -34,7 +34,9 @@ void check_answer(Query const& query) {
       task && !task->is_idle()) {
     std::vector<TensorShape> const reads = get_local_shapes(signature, *task);
     if (std::any_of(reads.begin(), reads.end(),
-                    [](TensorShape const& read) { return get_num_elements(read) == 0; })) {
+                    [](TensorShape const& read) { return get_num_elements(read) == 0; }) ||
+        std::any_of(task->outputs.begin(), task->outputs.end(),
+                    [](Piece const& piece) { return get_num_elements(piece.box) == 0; })) {
       return;
     }
     Result<TensorShape> const piece = get_output_shape(task->local_op, reads);
