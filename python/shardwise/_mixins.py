@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -121,9 +120,3 @@ class Plan(Comparable):
         mesh = "x".join(str(axis.size) for axis in self.cluster.mesh)
         cost = f"step_seconds={self.step_seconds:.4g}, peak_bytes={self.peak_bytes}"
         return f"<Plan of {len(self.nodes)} nodes on {mesh} devices: {cost}>"
-
-    def _repr_html_(self: Any) -> str:
-        # The frame keeps the page's style apart from the notebook's.
-        return (
-            f'<iframe sandbox srcdoc="{html.escape(self.to_html())}" style="width:100%;height:40em;border:0"></iframe>'
-        )

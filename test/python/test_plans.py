@@ -118,7 +118,7 @@ def test_a_plan_reports_itself(plan):
     assert repr(plan).startswith(f"<Plan of {len(plan.nodes)} nodes on 2 devices")
     page = plan.to_html("<mine>")
     assert "<mine>" in html.unescape(page) and "<mine>" not in page
-    assert plan._repr_html_().count("<") == 2
+    assert plan._repr_html_().count("<") == 2 and plan.to_html() in html.unescape(plan._repr_html_())
 
 
 def test_an_exception_from_the_callback_ends_the_search():

@@ -37,7 +37,7 @@ void define_plan_class() {
       .property<&Plan::step_seconds>("step_seconds", "The predicted time of a training step.")
       .property<&Plan::peak_bytes>("peak_bytes", "The predicted most that the fullest device's tensors take.")
       .property(
-          "description", "The strategy in one line, such as `FSDP over 8 (node), 2 micro-batches`.",
+          "description", "The strategy in one line, such as `FSDP over 8 machines, 2 micro-batches`.",
           +[](Plan const& self) { return report::describe_strategy(self); })
       .hashes();
   plan.method(
@@ -51,8 +51,12 @@ void define_plan_class() {
   plan.method("summary", "", "What `shardwise plan` prints.", summarize).is_long();
   plan.method("__str__", "", "", summarize).is_long();
   plan.method(
-          "to_html", "title='Plan'", "One self-contained page.",
+          "to_html", "title=''", "One self-contained page.",
           +[](Plan const& self, std::string const& title) { return report::make_page(self, title); })
+      .is_long();
+  plan.method(
+          "_repr_html_", "", "The same page, for a notebook.",
+          +[](Plan const& self) { return report::frame_page(report::make_page(self, "")); })
       .is_long();
 }
 

@@ -61,8 +61,9 @@ namespace {
 
 class Timeline {
  public:
-  explicit Timeline(Step const& step)
+  Timeline(Step const& step, TimelineObserver* observer)
       : step_(step),
+        observer_(observer),
         is_filled_(step.slots.size()),
         sharers_(step.slots.size()),
         marks_(step.transfers.size()) {
@@ -74,7 +75,7 @@ class Timeline {
     run_micro_batch(0, 1);
     held_.activations += step_.earlier_output_bytes;
     if (count > 2) {
-      run_micro_batch(1, static_cast<double>(count - 2));
+      run_micro_batch(1, count - 2);
     }
     if (count > 1) {
       run_micro_batch(count - 1, 1);
@@ -82,16 +83,27 @@ class Timeline {
     held_.activations -= step_.earlier_output_bytes;
     cost_.time.optimizer = step_.optimizer_seconds;
     note_peak(step_.optimizer_scratch_bytes);
+    if (observer_ != nullptr) {
+      observer_->finish_optimizer(get_held(step_.optimizer_scratch_bytes));
+    }
     return cost_;
   }
 
  private:
-  void run_micro_batch(std::int64_t index, double repeats) {
+  void run_micro_batch(std::int64_t index, std::int64_t count) {
+    if (observer_ != nullptr) {
+      observer_->begin_micro_batch(index, count);
+    }
+    auto const repeats = static_cast<double>(count);
     for (Action const& action : step_.actions) {
       if (is_due(action.occasion, index, step_.micro_batches)) {
-        cost_.time.*get_time_part(step_, action) += repeats * take_time(action);
+        double const seconds = take_time(action);
+        cost_.time.*get_time_part(step_, action) += repeats * seconds;
         cost_.time.exchanges += repeats * action.exchange_seconds;
         take_memory(action);
+        if (observer_ != nullptr) {
+          observer_->finish_action(action, seconds, get_held(action.scratch_bytes), queue_);
+        }
       }
     }
   }
@@ -149,15 +161,21 @@ class Timeline {
     }
   }
 
+  DeviceMemory get_held(double scratch_bytes) const {
+    DeviceMemory held = held_;
+    held.buffers += scratch_bytes;
+    return held;
+  }
+
   void note_peak(double scratch_bytes) {
     if (double const bytes = held_.total() + scratch_bytes; bytes > peak_bytes_) {
       peak_bytes_ = bytes;
-      cost_.memory = held_;
-      cost_.memory.buffers += scratch_bytes;
+      cost_.memory = get_held(scratch_bytes);
     }
   }
 
   Step const& step_;
+  TimelineObserver* observer_;
   Cost cost_;
   DeviceMemory held_;
   double peak_bytes_ = 0;
@@ -169,8 +187,8 @@ class Timeline {
 
 }  // namespace
 
-Cost follow_timeline(Step const& step) {
-  return Timeline{step}.follow();
+Cost follow_timeline(Step const& step, TimelineObserver* observer) {
+  return Timeline{step, observer}.follow();
 }
 
 }  // namespace shardwise::planner

@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <map>
 #include <set>
 
-#include "planner/ranking.h"
 #include "planner/summary.h"
 
-namespace shardwise::report {
+namespace shardwise::report::plans {
 namespace {
 
 constexpr std::size_t LISTED_NAMES = 3;
@@ -20,20 +20,45 @@ std::string group_digits(double number) {
   return text;
 }
 
-/// The time that the model's products would take at the devices' full rates. As is usual for the utilisation
-/// of a model, the backward pass counts twice the forward, and recomputation not at all.
-double get_ideal_seconds(Plan const& plan) {
-  double seconds = 0;
-  for (GraphNode const& node : plan.graph.nodes()) {
-    Signature const signature = plan.graph.get_signature(node).value();
-    if (multiplies(signature)) {
-      TaskGrid const whole = get_valid_parallelizations(signature, 1, {}).value().at(0).grid;
-      seconds += get_operation_count(signature, whole) /
-                 get_flops_per_second(plan.cluster.device, signature.inputs[0].dtype);
+/// The elements of the largest matrix of integers among the inputs, if they are looked up and then pass
+/// through layers as a sequence.
+double count_tokens(AnnotatedPlan const& annotated) {
+  bool has_lookup = false;
+  bool has_layer = false;
+  for (std::size_t index = 0; index < annotated.nodes.size(); ++index) {
+    if (NodeNotes const& notes = annotated.nodes[index]; notes.has_sequence && notes.read) {
+      bool const looks_up = std::holds_alternative<EmbeddingAttrs>(annotated.plan.graph.nodes()[index].op);
+      has_lookup = has_lookup || looks_up;
+      has_layer = has_layer || (notes.multiplies && !looks_up);
     }
   }
-  return seconds * (plan.schedule.forward_only ? 1 : 3) * static_cast<double>(plan.schedule.micro_batches) /
-         static_cast<double>(get_device_count(get_mesh(plan.cluster)));
+  Graph const& graph = get_whole_graph(annotated.plan);
+  std::int64_t tokens = 0;
+  for (GraphNode const& node : graph.nodes()) {
+    TensorShape const& shape = graph.tensors()[node.outputs[0]].shape;
+    if (node.role == NodeRole::INPUT && is_integer(shape.dtype) && shape.dims.size() == 2) {
+      tokens = std::max(tokens, get_num_elements(shape));
+    }
+  }
+  return has_lookup && has_layer ? static_cast<double>(tokens) : 0;
+}
+
+/// As is usual for the utilisation of a model, a product counts once forward and once for each of its two
+/// operands that gets a gradient. Recomputation does not count.
+double get_ideal_seconds(AnnotatedPlan const& annotated, Step const& step) {
+  double seconds = 0;
+  for (NodeNotes const& notes : annotated.nodes) {
+    seconds += notes.ideal_seconds;
+  }
+  for (Action const& action : step.actions) {
+    if (action.kind == ActionKind::BACKWARD && annotated.nodes[action.node].multiplies) {
+      for (SlotId const gradient : std::span{action.outputs}.first(2)) {
+        seconds += gradient == NO_SLOT ? 0 : annotated.nodes[action.node].ideal_seconds;
+      }
+    }
+  }
+  return seconds * static_cast<double>(step.micro_batches) /
+         static_cast<double>(get_device_count(get_mesh(annotated.plan.cluster)));
 }
 
 struct TensorList {
@@ -59,25 +84,47 @@ std::string describe_step(Plan const& plan) {
   for (ClusterAxis const& axis : plan.cluster.mesh) {
     axes.push_back(fmt::format("{} {}", axis.name, axis.size));
   }
-  std::string text =
-      fmt::format("A {} on {} ({})", plan.schedule.forward_only ? "forward pass" : "training step",
-                  format_count(get_device_count(get_mesh(plan.cluster)), "device"), fmt::join(axes, " x "));
-  if (double const step = plan.step_seconds(); step > 0) {
-    double const rate = static_cast<double>(get_batch_size(get_whole_graph(plan))) / step;
-    text += fmt::format(": {} samples a second, {:.0f}% utilisation",
-                        rate < 100 ? fmt::format("{:.3g}", rate) : group_digits(rate),
-                        100 * get_ideal_seconds(plan) / step);
-  }
-  return text;
+  std::optional<DataType> const precision = plan.graph.precision();
+  return fmt::format("A {}{} on {} ({})", plan.schedule.forward_only ? "forward pass" : "training step",
+                     precision ? fmt::format(" in {}", *precision) : "",
+                     format_count(get_device_count(get_mesh(plan.cluster)), "device"),
+                     fmt::join(axes, " x "));
 }
 
-Rows get_comparison_rows(Plan const& plan) {
+std::string Work::format_utilisation(double seconds) const {
+  double const percent = 100 * ideal_seconds / seconds;
+  return seconds > 0 ? fmt::format("{:.{}f}%", percent, percent > 0 && percent < 1 ? 2 : 0) : "-";
+}
+
+Work measure_work(AnnotatedPlan const& annotated, Step const& step) {
+  return {static_cast<double>(get_batch_size(get_whole_graph(annotated.plan))), count_tokens(annotated),
+          get_ideal_seconds(annotated, step)};
+}
+
+std::string format_rate(double amount, double seconds) {
+  double const rate = amount / seconds;
+  if (seconds <= 0 || rate < 100) {
+    return seconds > 0 ? fmt::format("{:.3g}", rate) : "-";
+  }
+  double const unit = std::pow(10, std::floor(std::log10(rate)) - 2);
+  return group_digits(std::round(rate / unit) * unit);
+}
+
+Comparison compare(Plan const& plan, Work const& work) {
+  Comparison table{
+      {{"predicted", "step", work.tokens > 0 ? "tokens/s" : "samples/s", "utilisation", "memory", ""}}, {}};
+  auto const add = [&](std::string const& name, double seconds, std::optional<double> bytes,
+                       std::string const& remark) {
+    table.rows.push_back({name, format_seconds(seconds),
+                          format_rate(work.tokens > 0 ? work.tokens : work.samples, seconds),
+                          work.format_utilisation(seconds), bytes ? format_bytes(*bytes) : "", remark});
+    table.seconds.push_back(seconds);
+  };
   double const step = plan.step_seconds();
-  Rows rows{{"predicted", "step", "memory", ""},
-            {"this plan", format_seconds(step), format_bytes(plan.cost.memory.total()),
-             "of " + format_bytes(static_cast<double>(get_usable_bytes(plan.cluster.device))) + " a device"}};
+  add("this plan", step, plan.cost.memory.total(),
+      "of " + format_bytes(static_cast<double>(get_usable_bytes(plan.cluster.device))) + " a device");
   if (!plan.lower_bound_seconds) {
-    return rows;
+    return table;
   }
   auto const get_ratio = [&](double seconds) { return step > 0 ? seconds / step : 1; };
   std::vector<ClusterAxis> const& mesh = plan.cluster.mesh;
@@ -91,19 +138,23 @@ Rows get_comparison_rows(Plan const& plan) {
         {"HSDP", all.hsdp, has_two_links},
         {"tensor + FSDP", all.tensor_fsdp, get_device_count(get_mesh(plan.cluster)) > 1}}) {
     if (baseline) {
-      rows.push_back({name, format_seconds(baseline->step_seconds),
-                      format_bytes(static_cast<double>(baseline->peak_bytes)),
-                      fmt::format("{:.2f} times as long", get_ratio(baseline->step_seconds))});
+      add(name, baseline->step_seconds, static_cast<double>(baseline->peak_bytes),
+          fmt::format("{:.2f} times as long", get_ratio(baseline->step_seconds)));
     } else if (applies && all != Baselines{}) {
-      rows.push_back({name, "-", "-", "does not fit"});
+      table.rows.push_back({name, "", "", "", "", "does not fit"});
+      table.seconds.push_back(0);
     }
   }
+  // Only a recipe keeps the search from the baselines.
+  bool const has_recipe = std::any_of(table.seconds.begin(), table.seconds.end(), [&](double seconds) {
+    return seconds > 0 && seconds < 0.99 * *plan.lower_bound_seconds;
+  });
+  std::string_view const scope = has_recipe ? "by the recipe" : "in the search's space";
   double const gap = 1 - get_ratio(*plan.lower_bound_seconds);
-  rows.push_back({"lower bound", format_seconds(*plan.lower_bound_seconds), "",
-                  gap < 1e-9 ? "this plan is the best in the search's space"
-                             : fmt::format("no plan in the search's space saves more than {:g}%",
-                                           std::ceil(1000 * gap) / 10)});
-  return rows;
+  add("lower bound", *plan.lower_bound_seconds, std::nullopt,
+      gap < 1e-9 ? fmt::format("this is the best plan {}", scope)
+                 : fmt::format("no plan {} saves more than {:g}%", scope, std::ceil(1000 * gap) / 10));
+  return table;
 }
 
 Rows get_parameter_rows(Plan const& plan) {
@@ -135,27 +186,4 @@ Rows get_parameter_rows(Plan const& plan) {
   return rows;
 }
 
-Rows get_opaque_rows(Plan const& plan) {
-  std::map<std::string, RankedGroup> groups;
-  for (std::size_t index = 0; index < plan.nodes.size(); ++index) {
-    GraphNode const& node = plan.graph.nodes()[index];
-    if (auto const* const opaque = std::get_if<OpaqueAttrs>(&node.op);
-        opaque != nullptr && opaque->rule.empty()) {
-      groups[opaque->name].add(node.name, plan.nodes[index].cost.time.total());
-    }
-  }
-  for (Transfer const& transfer : plan.transfers) {
-    auto const* const opaque = std::get_if<OpaqueAttrs>(&plan.graph.nodes()[transfer.consumer].op);
-    if (opaque != nullptr && opaque->rule.empty()) {
-      groups[opaque->name].amount += transfer.cost.time.total();
-    }
-  }
-  RankedRows by_time;
-  for (auto const& [name, group] : groups) {
-    by_time.insert(
-        {group.amount, {format_seconds(group.amount), std::to_string(group.size), name, group.first}});
-  }
-  return take_first({"time with gathering", "count", "operator", "first node"}, by_time, by_time.size());
-}
-
-}  // namespace shardwise::report
+}  // namespace shardwise::report::plans
