@@ -33,7 +33,9 @@ function listLines(page) {
     let box = node.parentElement;
     while (styleOf(box).display === "inline") box = box.parentElement;
     range.selectNode(node);
-    for (const rect of range.getClientRects()) lines.push({ rect, box, text: node.data.slice(0, 30) });
+    const rects = [...range.getClientRects()];
+    const isBroken = rects.length > 1 && /^[a-z_(]{1,15}$/.test(node.data);
+    for (const rect of rects) lines.push({ rect, box, isBroken, text: node.data.slice(0, 30) });
   }
   return lines.sort((a, b) => a.rect.top - b.rect.top);
 }
@@ -43,9 +45,10 @@ function findLayoutFaults(page) {
   const width = page.documentElement.clientWidth;
   if (page.documentElement.scrollWidth > width) found.push("it scrolls sideways");
   const lines = listLines(page);
-  lines.forEach(({ rect, box, text }, index) => {
+  lines.forEach(({ rect, box, isBroken, text }, index) => {
     const room = box.getBoundingClientRect();
     const spill = Math.max(room.left - rect.left, rect.right - Math.min(room.right, width), rect.bottom - room.bottom);
+    if (isBroken) found.push(`"${text}" is broken within a word`);
     if (spill > SLACK) found.push(`"${text}" is clipped`);
     for (let next = index + 1; lines[next]?.rect.top < rect.bottom - SLACK; ++next) {
       const other = lines[next].rect;

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <filesystem>
 #include <fstream>
 
@@ -16,9 +18,10 @@ constexpr char const* MARKUP = "</title></svg>\"'><img src=x onerror=alert()><sc
 Plan plan_with_names(std::string const& name) {
   Graph graph;
   TensorId x = require_value(graph.add_input(name + "input", whole("f32[4096, 1024]")));
-  for (std::string const block : {".0", ".1", ".2"}) {
-    x = require_value(graph.add(name + block + '.' + name, LinearAttrs{1024, true}, {x}));
-    x = require_value(graph.add(name + block + ".other", OpaqueAttrs{name, {whole("f32[4096, 1024]")}}, {x}));
+  for (int block = 0; block < 3; ++block) {
+    x = require_value(graph.add(fmt::format("{0}.{1}.{0}", name, block), LinearAttrs{1024, true}, {x}));
+    x = require_value(graph.add(fmt::format("{}.{}.other", name, block),
+                                OpaqueAttrs{name, {whole("f32[4096, 1024]")}}, {x}));
   }
   require_value(graph.add_output(x));
   graph.set_untrained({{name, whole("f32[3]"), name}});

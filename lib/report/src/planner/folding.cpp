@@ -154,8 +154,8 @@ class Folder {
 
   /// Equal for two blocks if either's rows can stand for both.
   std::string spell(RepeatedBlock const& block, Section const& section) const {
-    std::string text =
-        fmt::format("{} {} {}", block.stack, shown_ == Shown::LAYERS ? 0 : block.kind, section.is_recomputed);
+    std::string text = fmt::format("{} {} {} {}", section.rows.size(), block.stack,
+                                   shown_ == Shown::LAYERS ? 0 : block.kind, section.is_recomputed);
     for (FoldedRow const& row : section.rows) {
       NodeNotes const& notes = annotated_.nodes[row.node];
       text +=

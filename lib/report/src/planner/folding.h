@@ -2,11 +2,10 @@
 
 #include "planner/nodes.h"
 
-// A plan's nodes in running order, with the repeats of a block shown once.
+// A plan's nodes in running order, with the repeats of a block shown once. Times are those of nodes with
+// their weights and the transfers to them, as if nothing overlapped.
 
 namespace shardwise::report::plans {
-
-// Times are those of nodes with their weights and the transfers to them, as if nothing overlapped.
 
 struct FoldedRow {
   int node;          ///< In the first repeat.

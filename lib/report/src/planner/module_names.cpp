@@ -3,6 +3,9 @@
 namespace shardwise::report::plans {
 namespace {
 
+/// Any number of nodes may get a copy of a module that the file spells once.
+constexpr std::size_t MAX_SHARED_MODULE_BYTES = 1024;
+
 std::string_view get_parent(std::string_view path) {
   std::size_t const dot = path.rfind('.');
   return path.substr(0, dot == std::string_view::npos ? 0 : dot);
@@ -115,7 +118,10 @@ void place_between_neighbours(RepeatedBlock const& block, std::vector<std::strin
   std::string_view before = block.module;
   for (int index = block.begin, first_unknown = index; index <= block.end; ++index) {
     if (std::string_view const after = index < block.end ? modules[index] : block.module; !after.empty()) {
-      std::fill(modules.begin() + first_unknown, modules.begin() + index, get_common_module(before, after));
+      if (std::string_view const common = get_common_module(before, after);
+          common.size() <= MAX_SHARED_MODULE_BYTES) {
+        std::fill(modules.begin() + first_unknown, modules.begin() + index, common);
+      }
       before = after;
       first_unknown = index + 1;
     }

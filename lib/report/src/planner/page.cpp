@@ -72,8 +72,9 @@ std::string make_parameters(Plan const& plan) {
 std::string mark_up_text(std::string_view text) {
   std::string html;
   for (std::size_t end = 0; !text.empty(); text.remove_prefix(end)) {
-    end = std::min(text.find_first_of(".,"), text.size() - 1) + 1;
-    bool const may_break = end < text.size() && text[end] >= 'A';
+    end = std::min(text.find_first_of(".,("), text.size() - 1) + 1;
+    // Not within a number, and not where a space already allows it.
+    bool const may_break = end < text.size() && text[end] >= 'A' && !text.substr(0, end).ends_with(" (");
     html += escape_markup(text.substr(0, end)) + (may_break ? "<wbr>" : "");
   }
   return html;

@@ -33,7 +33,7 @@ std::vector<Paint<Parts>> const& get_paints() {
   return PAINTS;
 }
 
-/// Users' text, which a line may break after its dots and commas.
+/// Users' text, which a line may break after its dots, commas and opening parentheses.
 std::string mark_up_text(std::string_view text);
 
 /// A narrow page has no headings over its columns, and shows each cell's `label` before it.

@@ -29,7 +29,7 @@ p { color: #57606a; margin: 0 0 .7em }
 table { border-collapse: collapse; width: 100% }
 th, .heading { text-align: left; font-weight: normal; color: #57606a }
 th, td { padding: 3px 14px 3px 0; vertical-align: top }
-th, .short { white-space: nowrap }
+th, .short { white-space: nowrap } td:not([class]) { min-width: 9.5em }
 tr, .row { border-bottom: 1px solid #e3e6ea }
 .comparison tr:nth-child(2) { font-weight: 600 }
 .comparison .length { width: 22% }
@@ -47,8 +47,8 @@ tr, .row { border-bottom: 1px solid #e3e6ea }
 @container (max-width: 5.5em) { .phases .brief { display: none } }
 
 .row { position: relative; display: grid; gap: 0 12px; padding: 3px 0 3px 18px }
-.layers .row { grid-template-columns: 24fr 10fr 23fr 22fr 5.2em 8em 12fr }
-.graph .row { grid-template-columns: 17fr 10fr 20fr 34fr 19fr; padding-left: 76px }
+.layers .row { grid-template-columns: 25fr 7.4em 23fr 21fr 5em 8em 10fr }
+.graph .row { grid-template-columns: 18fr 7.4em 20fr 33fr 19fr; padding-left: 76px }
 .row > * { min-width: 0 } .minor { color: #57606a }
 .layers details > div > :first-child { padding-left: 14px }
 summary { cursor: pointer } summary.row { background: #f3f5f7 } summary.row:hover { background: #e9edf1 }
@@ -67,7 +67,7 @@ summary.row::before { content: ""; position: absolute; left: 6px; top: 8px; bord
 }
 @media (max-width: 699px) {
   table, tbody { display: block } tr { display: flex; flex-wrap: wrap; gap: 0 12px; padding: 3px 0 }
-  th, td { padding: 0 } tr.heading, td:empty { display: none }
+  th, td { padding: 0 } td:not([class]) { min-width: 0 } tr.heading, td:empty { display: none }
   .comparison td:first-child, .comparison .length { width: 100%; font-weight: 600 } .bar { height: 6px; margin: 2px 0 }
   td[data-label]::before { content: attr(data-label) " " }
 }
