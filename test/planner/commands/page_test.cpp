@@ -69,7 +69,7 @@ TEST_CASE("pages read in a browser" * doctest::test_suite("browser") * doctest::
   check_command(
       "'" CHROMIUM
       "' --headless --no-sandbox --disable-gpu --disable-background-networking "
-      "--disable-component-update --no-first-run --log-level=3 --host-resolver-rules='MAP * ~NOTFOUND' "
+      "--disable-component-update --no-first-run --log-level=3 --host-resolver-rules='MAP * ^NOTFOUND' "
       "--allow-file-access-from-files --user-data-dir='" PAGES_DIR
       "/profile' "
       "--dump-dom 'file://" PAGES_DIR "/checks.html'",
