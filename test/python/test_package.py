@@ -2,6 +2,7 @@
 
 import inspect
 import pathlib
+import re
 import subprocess
 import sys
 
@@ -31,6 +32,14 @@ def test_every_function_has_a_signature_and_a_docstring():
         == "(op, *inputs, index=0, halo=False, exchange=False, any_cut=False)"
     )
     assert inspect.signature(sw.Pool2DAttrs).parameters["dilation"].default == (1, 1)
+
+
+def test_the_reference_has_every_function_and_only_real_parameters():
+    reference = (ROOT / "docs" / "python.md").read_text().partition("## Reference")[2].partition("| Member of")[0]
+    listed = dict(re.findall(r"`(\w+)\((.*?)\)`", reference))
+    assert set(listed) == {name for name in sw.__all__ if inspect.isroutine(getattr(sw, name))}
+    for name, parameters in listed.items():
+        assert set(re.findall(r"\w+", parameters)) <= set(inspect.signature(getattr(sw, name)).parameters), name
 
 
 def test_mypy_understands_the_stubs(tmp_path):

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 import shardwise as sw
 
 from .capture import CaptureError, capture
+from .runtime.module import unwrap
 
 
 def plan(
@@ -35,8 +36,9 @@ def plan(
         inputs, kwargs = (), {**inputs, **(kwargs or {})}
     elif isinstance(inputs, Tensor):
         inputs = (inputs,)
-    graph = capture(model, tuple(inputs), kwargs, precision).graph
+    captured = capture(unwrap(model), tuple(inputs), kwargs, precision)
+    graph = captured.graph
     if not any(node.role == "weight" for node in graph.nodes):
         raise CaptureError("nothing trains: the model's results depend on no parameter that requires a gradient")
     # PyTorch's checkpoints cannot write a parameter that is stored in blocks.
-    return sw.find_plan(graph, cluster, recipe, optimizer=optimizer, stores_boxes=True)
+    return sw.find_plan(graph, cluster, recipe, optimizer=optimizer, stores_boxes=True, loss=captured.planned_loss)

@@ -7,9 +7,9 @@ import random
 import shardwise as sw
 import torch
 from running import list_layouts, run_tasks
-from shardwise.torch.capture import capture
+from shardwise.torch.capture import capture, get_key
 from shardwise.torch.capture.trees import Tree
-from shardwise.torch.operators import make_constant
+from shardwise.torch.operators import Constant
 
 
 def list_operators(graph):
@@ -39,7 +39,7 @@ def run_split(graph, sources, get_stored, get_function, tasks=(2,)):
     for number, tensor in enumerate(graph.tensors):
         if tensor.step != sw.NO_STEP:
             whole = sw.Region([(0, size) for size in tensor.shape.dims])
-            values[number] = make_constant(graph, number, whole, get_stored, "cpu", get_function)
+            values[number] = Constant(graph, number, whole, "cpu", get_function).make(get_stored)
     for node in graph.nodes:
         inputs = [values[number] for number in node.inputs]
         if node.role == "output":
@@ -85,6 +85,7 @@ def get_gradients(results, sources):
 
 def check_module(module, args, tolerance=1e-6, tasks=(2,)):
     captured = capture(module, args)
+    assert captured.serves(get_key(module, args)), "every step would capture it again"
 
     def observe(model, results):
         results = [leaf for leaf in Tree(results).leaves if isinstance(leaf, torch.Tensor)]

@@ -3,7 +3,9 @@
 import collections
 import copy
 import dataclasses
+import random
 
+import numpy
 import pytest
 import torch
 import torch.nn.functional as F
@@ -84,6 +86,12 @@ def write_unseen(m, y):
     return y * y * scale + y.data
 
 
+def write_unseen_to_infinity(m, y):
+    y = y.masked_fill(y > 0, -torch.inf)
+    y.data.clamp_(min=-0.2)
+    return y
+
+
 def change_buffers(m, y):
     before = m.state.clone()
     m.count += 1
@@ -121,6 +129,7 @@ COMPUTATIONS = {
         each.__name__: each
         for each in (define_a_function, change_buffers, assign_buffer, rotate_as_complex, in_autocast)
     },
+    "write_unseen_to_infinity": write_unseen_to_infinity,
     "constants": lambda m, y: y * m.table + torch.tensor([1, 2, 3, 4, 5, 6], device=y.device) + torch.tensor(0.1),
     "promotion": lambda m, y: ((y > 0) + m.count / 3, y.float() * y.sum(), (y > 0) * 2.5, y.long() // 2 == 0.0),
     "ties": lambda m, y: (y.relu().amin(1), y.relu().min(1)[0], y.relu().clamp(min=0), y.relu().maximum(0 * y)),
@@ -207,7 +216,50 @@ def test_the_key_follows_what_changes_the_graph():
     keys += [
         get_key(change(module), (x,), {"power": 1}) for change in (nn.Module.eval, lambda m: m.requires_grad_(False))
     ]
-    assert len(set(keys)) == len(keys)
+    assert all(keys.count(key) == 1 for key in keys)
+
+
+def test_a_function_that_is_passed_is_not_taken_for_an_earlier_one():
+    module = nn.Identity()
+    assert get_key(module, (lambda x: x,)) != get_key(module, (lambda x: -x,))
+
+
+def test_a_graph_serves_until_a_setting_that_it_holds_is_replaced():
+    module, inputs = probe(lambda m, y: y * m.table * m.factors[0])
+    module.factors = [torch.ones(6)]
+    captured, key = capture(module, inputs), get_key(module, inputs)
+    module.table, module.factors = module.table + 1, list(module.factors)
+    assert captured.serves(key)
+    torch.testing.assert_close(run_captured(captured, module, inputs), module(*inputs))
+    module.factors = [torch.zeros(6)]
+    assert not captured.serves(key)
+
+
+def test_a_tensor_outside_the_module_is_read_at_each_call():
+    factor = torch.ones((), dtype=torch.float64)
+    module, inputs = probe(lambda m, y: y * factor)
+    captured = capture(module, inputs)
+    factor.fill_(3)
+    torch.testing.assert_close(run_captured(captured, module, inputs), module(*inputs))
+
+
+@pytest.mark.parametrize(
+    ("compute", "message"),
+    [
+        (lambda m, y: setattr(m.layer, "in_features", m.layer.in_features + 1) or y, "changes Linear.in_features"),
+        (lambda m, y: y * random.random(), "draws from random"),
+        (lambda m, y: y * numpy.random.rand(), "draws from numpy.random"),
+    ],
+)
+def test_python_state_that_would_change_at_each_step_gives_a_warning(compute, message):
+    with pytest.warns(UserWarning, match=message):
+        capture(*probe(compute))
+
+
+def test_a_wide_range_of_integers_has_its_low_digits():
+    module, x = nn.Identity(), torch.ones(200)
+    module.forward = lambda x: torch.randint(1 << 30, x.shape)
+    assert 0.3 < (run_captured(capture(module, (x,)), module, (x,)) % 2).float().mean() < 0.7
 
 
 def test_the_meta_device_and_the_callers_mode_change_nothing():
@@ -286,12 +338,19 @@ def test_a_users_rule_lets_an_operator_split():
         (lambda m, y: y[:, :3].as_strided((2, 2), (1, 1)), "without gaps"),
         (lambda m, y: setattr(m, "state", y), "another shape"),
         (lambda m, y: y * OUTSIDE.add_(y.detach().sum()), "only a buffer or a frozen parameter may"),
+        (lambda m, y: y * torch.rand(6, generator=torch.Generator()), "gets a Generator"),
+        (lambda m, y: torch.cond(y.sum() > 0, torch.sin, torch.cos, (y,)), "cond is not supported"),
         (lambda m, y: None, "returns no tensor"),
     ],
 )
 def test_what_no_graph_can_do_is_refused(compute, message):
     with pytest.raises(CaptureError, match=message):
         capture(*probe(compute))
+
+
+def test_a_refusal_names_the_line_in_a_layer_of_pytorchs():
+    with pytest.raises(CaptureError, match=r"control flow(.|\n)*batchnorm.py"):
+        capture(nn.BatchNorm1d(3, momentum=None), (torch.ones(2, 3),))
 
 
 def test_planning():

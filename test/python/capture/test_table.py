@@ -100,7 +100,7 @@ OPERATORS = [info for info in op_db if not info.name.startswith(UNDETERMINED)]
 )
 def test_pytorchs_samples(info):
     warnings.simplefilter("ignore")
-    torch.manual_seed(SEED)
+    torch.default_generator.manual_seed(SEED)
     compared = 0
     for dtype, count in ((torch.float64, SAMPLES or 3), (torch.int64, SAMPLES // 3 or 1), (torch.bool, SAMPLES // 6)):
         if not count or not info.supports_dtype(dtype, "cpu"):
@@ -108,9 +108,8 @@ def test_pytorchs_samples(info):
         if info.name == "topk" and not dtype.is_floating_point:
             # PyTorch leaves the order of ties open.
             continue
-        samples = list(
-            info.sample_inputs("cpu", dtype, requires_grad=dtype.is_floating_point and info.supports_autograd)
-        )
+        # `sample_inputs` itself spends far longer on inspecting the stack.
+        samples = list(info.sample_inputs_func(info, "cpu", dtype, dtype.is_floating_point and info.supports_autograd))
         for sample in random.Random(SEED).sample(samples, min(count, len(samples))):
             try:
                 check_sample(info.op, (sample.input, *sample.args), sample.kwargs)

@@ -1,5 +1,6 @@
 """Runs all tasks of an operator, or a whole graph, in one process. Each call is held to the promises of `Kernel`."""
 
+import functools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,10 +8,10 @@ import shardwise as sw
 import torch
 from shardwise.torch.operators import (
     Clock,
+    Constant,
     Context,
     from_torch_dtype,
     host_pools,
-    make_constant,
     make_kernel,
     to_torch_dtype,
 )
@@ -27,8 +28,17 @@ def leave_pools_to_pytorch(monkeypatch):
     monkeypatch.setattr(host_pools, "HostPool", refuse)
 
 
+_make_shape = functools.cache(sw.TensorShape)
+
+
 def get_shape(tensor):
-    return sw.TensorShape(tuple(tensor.shape), from_torch_dtype(tensor.dtype))
+    return _make_shape(tuple(tensor.shape), from_torch_dtype(tensor.dtype))
+
+
+def assert_near(found, wanted, rtol, atol):
+    """`assert_close` is slow, and is needed only for its message."""
+    if found.shape != wanted.shape or not torch.allclose(found, wanted, rtol, atol, equal_nan=True):
+        torch.testing.assert_close(found, wanted, rtol=rtol, atol=atol, equal_nan=True)
 
 
 def list_layouts(op, shapes, task_counts=(1, 2, 3, 4)):
@@ -118,8 +128,11 @@ class CheckedKernel:
         return gradients
 
 
+@functools.cache
 def _index(region):
-    positions = [torch.cat([torch.arange(*run) for run in region.runs(dim)]) for dim in range(len(region))]
+    positions = [
+        torch.tensor([i for run in region.runs(dim) for i in range(*run)]).long() for dim in range(len(region))
+    ]
     return torch.meshgrid(*positions, indexing="ij") if positions else ()
 
 
@@ -136,12 +149,12 @@ def _join(dims, parts):
     copies = {}
     for copy, region, tensor in parts:
         wide = torch.float64 if tensor.is_floating_point() else tensor.dtype
-        whole = copies.setdefault(copy, torch.zeros(dims, dtype=wide))
+        whole = copies[copy] = copies[copy] if copy in copies else torch.zeros(dims, dtype=wide)
         whole.index_put_(_index(region), tensor.to(wide), accumulate=True) if dims else whole.add_(tensor)
     first, *others = copies.values()
     tolerance = 100 * torch.finfo(tensor.dtype).eps if tensor.is_floating_point() else 0
     for other in others:
-        torch.testing.assert_close(other, first, rtol=tolerance, atol=tolerance, equal_nan=True)
+        assert_near(other, first, tolerance, tolerance)
     return first.to(tensor.dtype)
 
 
@@ -234,7 +247,7 @@ def run_graph(graph, sources, get_stored=None, get_function=None, output_gradien
     for number, tensor in enumerate(graph.tensors):
         if tensor.step != sw.NO_STEP:
             whole = sw.Region([(0, size) for size in tensor.shape.dims])
-            values[number] = make_constant(graph, number, whole, get_stored, "cpu", get_function)
+            values[number] = Constant(graph, number, whole, "cpu", get_function).make(get_stored)
     for node in graph.nodes:
         if node.role == "output":
             outputs[node.name] = values[node.inputs[0]]

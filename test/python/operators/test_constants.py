@@ -4,7 +4,7 @@ import pytest
 import shardwise as sw
 import torch
 from running import cut, run_graph
-from shardwise.torch.operators import job, make_constant
+from shardwise.torch.operators import Constant, job
 from test_workspace import Meter
 
 STORED = {"table": torch.arange(12.0).view(3, 4)}
@@ -31,7 +31,7 @@ def test_a_piece_of_a_mask_too_large_to_make(monkeypatch):
     monkeypatch.setattr(job, "CHUNK_ELEMENTS", 1 << 18)
     rows = [(0, 8), (100_000, 100_008)]
     with Meter([]) as meter:
-        piece = make_constant(graph, mask, sw.Region([rows, (0, 1 << 17)]), None, "cpu")
+        piece = Constant(graph, mask, sw.Region([rows, (0, 1 << 17)]), "cpu").make(None)
     assert (piece == 0).sum(1).tolist() == [row + 1 for run in rows for row in range(*run)]
     assert meter.peak < 1.5 * piece.nbytes
 
@@ -48,14 +48,14 @@ def test_every_kind_of_step(ranges):
         total = builder.apply(sw.ElementBinaryAttrs("add"), [total, term])
     whole = STORED["table"].cumsum(1) + torch.arange(0.5, 8, 2) + torch.tensor([[1], [5], [9]]) + 7
     region = sw.Region(ranges)
-    assert torch.equal(make_constant(*finish_with(builder, total), region, STORED.get, "cpu"), cut(whole, region))
+    assert torch.equal(Constant(*finish_with(builder, total), region, "cpu").make(STORED.get), cut(whole, region))
 
 
 def test_a_stored_constant_of_another_shape():
     builder = sw.GraphBuilder()
     graph, table = finish_with(builder, builder.make_stored("f32[2, 4]", "table"))
     with pytest.raises(sw.Error, match="'table' has the sizes"):
-        make_constant(graph, table, sw.Region([(0, 2), (0, 4)]), STORED.get, "cpu")
+        Constant(graph, table, sw.Region([(0, 2), (0, 4)]), "cpu").make(STORED.get)
 
 
 def test_a_graph_runs_forward_and_backward():

@@ -7,7 +7,7 @@ import pytest
 import shardwise as sw
 import torch
 from kernel_cases import CASES, Case, attend, integers, normalise_and_track, positive, real, tied
-from running import get_shape, leave_pools_to_pytorch, list_layouts, run_tasks
+from running import assert_near, get_shape, leave_pools_to_pytorch, list_layouts, run_tasks
 from shardwise.torch.operators import job, to_torch_dtype
 from shardwise.torch.operators.registry import MAKERS
 
@@ -36,7 +36,7 @@ def find_differences(op, inputs, place, seeds):
 
 def find_truth(case, inputs):
     """The outputs, some gradients for them, and the inputs' gradients."""
-    torch.manual_seed(0)
+    torch.default_generator.manual_seed(0)
     trains = [x.is_floating_point() and place not in case.fixed for place, x in enumerate(inputs)]
     leaves = [x.clone().requires_grad_(own) for x, own in zip(inputs, trains, strict=True)]
     outputs = case.oracle(*leaves) if case.oracle else evaluate(case.op, inputs)
@@ -90,9 +90,7 @@ def compare(case, op, inputs, layout, truth, tolerance, wanted=None, arrange=lam
         for got, true in zip([*made, *found], [*outputs, *gradients], strict=True):
             if got is not None:
                 scale = float(true.detach().double().nan_to_num(0, 0, 0).abs().max()) + 1
-                torch.testing.assert_close(
-                    got.double(), true.detach().double(), rtol=0, atol=tolerance * scale, equal_nan=True
-                )
+                assert_near(got.double(), true.detach().double(), 0, tolerance * scale)
     except Exception as error:
         raise AssertionError(note) from error
 

@@ -44,10 +44,13 @@ def test_wrong_plans_leave_the_model_and_the_ranks_usable(ranks):
 
 def check_early_optimizer():
     model, inputs = models.make(models.perceptron)
-    optimizer = torch.optim.SGD(model.parameters())
-    swt.parallelize(model, swt.plan(model, inputs, models.make_cluster())).step(*inputs)
-    with pytest.raises(sw.Error, match="make the optimiser afterwards"):
-        optimizer.step()
+    for _ in range(2):
+        optimizer = torch.optim.SGD(model.parameters())
+        model = swt.parallelize(model, swt.plan(model, inputs, models.make_cluster()))
+        model.step(*inputs)
+        with pytest.raises(sw.Error, match="make the optimiser afterwards"):
+            optimizer.step()
+        model.zero_grad()
 
 
 def test_an_optimiser_that_was_made_too_early(ranks):
@@ -65,6 +68,12 @@ def check_different_calls():
         with pytest.raises(swt.RankError, match=r"(?s)different calls.*rank 0.*\[4, 6\].*rank 1.*\[3, 6\]"):
             many.step(*(short if dist.get_rank() else inputs))
         models.assert_same_step(many, one, short)
+    with pytest.raises(swt.RankError, match=r"(?s)on the whole batch.*rank 1.*values \w+ in x"):
+        many.step(inputs[0] + dist.get_rank(), inputs[1])
+    with pytest.raises(sw.Error, match="x is on the meta device"):
+        many.step(inputs[0].to("meta"), inputs[1])
+    with torch.autocast("cpu"), torch.no_grad(), pytest.warns(UserWarning, match="autocast .* has no effect"):
+        many(*inputs)
     loss = many(*inputs)
     with pytest.raises(swt.RankError, match="(?s)rank 0: backward.*rank 1: step"):
         many.step(*inputs) if dist.get_rank() else loss.backward()

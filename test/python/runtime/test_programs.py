@@ -5,13 +5,21 @@ import os
 import pathlib
 import re
 import socket
-import subprocess
-import sys
 
-import shardwise as sw
+import pytest
+import shardwise.torch as swt
 import torch
+import torch.distributed.run
+import trained_models as models
+import transformers.models.llama.modeling_llama  # noqa: F401  The forked ranks inherit it.
 
 ROOT = pathlib.Path(__file__).resolve().parents[3]
+
+
+@pytest.fixture(autouse=True)
+def skip_measuring(monkeypatch):
+    """It takes seconds, and has a test of its own."""
+    monkeypatch.setattr(swt, "measure_cluster", models.make_cluster)
 
 
 def find_port():
@@ -42,27 +50,21 @@ def test_the_guide(tmp_path):
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/pytorch.md").read_text(), re.MULTILINE | re.DOTALL)
     check = "print(torch.equal(resumed.net[0].weight.full_tensor(), model.net[0].weight.full_tensor()))"
     assert run_on_two_ranks("\n".join([*blocks, check]), tmp_path) == "True\n"
+    assert (tmp_path / "llama" / "model.safetensors").exists()
 
 
 def test_the_llama(tmp_path):
     assert_learns(run_on_two_ranks((ROOT / "examples/train_llama.py").read_text(), tmp_path))
 
 
-def test_the_unet_on_two_torchrun_nodes():
-    options = f"--nnodes 2 --nproc-per-node 1 --master-addr 127.0.0.1 --master-port {find_port()}".split()
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(pathlib.Path(sw.__file__).parents[1])}
-    command = [sys.executable, "-m", "torch.distributed.run", *options]
-    program = [ROOT / "examples/train_unet.py", "--size", "96"]
-    nodes = [
-        subprocess.Popen(
-            [*command, f"--node-rank={node}", *program], env=environment, stdout=subprocess.PIPE, text=True
-        )
-        for node in range(2)
-    ]
-    try:
-        outputs = [node.communicate(timeout=600)[0] for node in nodes]
-    finally:
-        for node in nodes:
-            node.terminate()
-    assert [node.returncode for node in nodes] == [0, 0]
-    assert_learns(outputs[0])
+def run_as_node(node, port, folder):
+    options = f"--nnodes 2 --node-rank {node} --nproc-per-node 1 --master-addr 127.0.0.1 --master-port {port}"
+    program = [str(ROOT / "examples/train_unet.py"), "--size", "96"]
+    torch.set_num_threads(1)
+    with open(folder / f"output{node}", "w", buffering=1) as output, contextlib.redirect_stdout(output):
+        torch.distributed.run.main([*options.split(), "--start-method", "fork", "--run-path", *program])
+
+
+def test_the_unet_on_two_torchrun_nodes(tmp_path):
+    torch.multiprocessing.start_processes(run_as_node, (find_port(), tmp_path), 2, start_method="fork")
+    assert_learns((tmp_path / "output0").read_text())

@@ -25,18 +25,22 @@ CASES = int(os.environ.get("SHARDWISE_PROPERTY_CASES", 2))
 SEED = int(os.environ.get("SHARDWISE_PROPERTY_SEED", 0))
 
 
-def list_cases(build, mesh, **sizes):
+def draw_plans(build, mesh, seeds=range(SEED, SEED + CASES), **sizes):
+    """By their seeds."""
+    graph = capture(*models.make(build, **sizes)).graph
+    return {seed: draw_plan(random.Random(seed), graph, models.make_cluster(*mesh)) for seed in seeds}
+
+
+def list_cases(build, plans, **sizes):
     """(parallel model, one device's, inputs)"""
     model, inputs = models.make(build, **sizes)
-    graph = capture(model, inputs).graph
-    for case in range(CASES):
-        print(f"seed {SEED + case}")
-        plan = draw_plan(random.Random(SEED + case), graph, models.make_cluster(*mesh))
+    for seed, plan in plans.items():
+        print(f"seed {seed}")
         yield swt.parallelize(copy.deepcopy(model), plan), copy.deepcopy(model), inputs
 
 
-def check_values(build, mesh):
-    for many, one, inputs in list_cases(build, mesh):
+def check_values(build, plans):
+    for many, one, inputs in list_cases(build, plans):
         models.assert_same_step(many, one, inputs)
         # The second adds to the first's gradients.
         models.assert_same_step(many, one, inputs)
@@ -50,11 +54,11 @@ def check_values(build, mesh):
 @pytest.mark.parametrize("mesh", [(3,), (2, 2)], ids=str)
 @pytest.mark.parametrize("build", [models.perceptron, models.language, models.segmenter, models.residual])
 def test_loss_gradients_and_buffers_are_one_devices(ranks, build, mesh):
-    ranks(math.prod(mesh))(check_values, build, mesh)
+    ranks(math.prod(mesh))(check_values, build, draw_plans(build, mesh))
 
 
 def check_large_gradients(build):
-    with mock.patch.object(_AllReduce, "LARGE", 20):
+    with mock.patch.object(_AllReduce, "LARGE_ON_HOST", 20):
         one, inputs = models.make(build)
         many = models.spread(one, inputs, {"data": 2, "zero_stage": 0})
         for _ in range(2):
@@ -133,27 +137,24 @@ def even_net():
     return EvenNet(), (torch.randn(8, 2, 12, 16),)
 
 
-def check_traffic():
+def check_traffic(plans):
     # Under another name, gloo gets the calls that NCCL would.
     world = World._current = World(torch.device("cpu"))
     world.backend, seen = "other", set()
-    model, inputs = models.make(even_net)
-    graph = capture(model, inputs).graph
-    for seed in range(8):
-        plan = draw_plan(random.Random(seed), graph, models.make_cluster(2))
-        many = swt.parallelize(copy.deepcopy(model), plan)
+    for many, _, inputs in list_cases(even_net, plans):
         many.step(*inputs)
         with Traffic() as traffic:
             many.step(*inputs)
-        planned = list_planned_traffic(plan, world.rank)
-        assert traffic.calls == planned, (seed, traffic.calls - planned, planned - traffic.calls)
+        planned = list_planned_traffic(many.plan, world.rank)
+        assert traffic.calls == planned, (traffic.calls - planned, planned - traffic.calls)
         seen |= {name for name, _ in planned}
     World._current = None
     return seen
 
 
 def test_the_collectives_and_their_bytes_are_the_plans(ranks):
-    assert ranks(2)(check_traffic)[0] >= {"all_reduce", "all_gather", "reduce_scatter", "all_to_all"}
+    plans = draw_plans(even_net, (2,), range(8))
+    assert ranks(2)(check_traffic, plans)[0] >= {"all_reduce", "all_gather", "reduce_scatter", "all_to_all"}
 
 
 class Memory(TorchDispatchMode):
@@ -174,8 +175,8 @@ class Memory(TorchDispatchMode):
         return result
 
 
-def check_memory(build, mesh, sizes):
-    for many, _, inputs in list_cases(build, mesh, **sizes):
+def check_memory(build, plans, sizes):
+    for many, _, inputs in list_cases(build, plans, **sizes):
         with Memory([*many.parameters(), *many.buffers()], inputs) as memory:
             many.step(*inputs)
         peak = max(World.get(torch.device("cpu")).gather(memory.peak))
@@ -191,4 +192,4 @@ def check_memory(build, mesh, sizes):
     ],
 )
 def test_the_peak_is_the_predicted_one(ranks, build, mesh, sizes):
-    ranks(math.prod(mesh))(check_memory, build, mesh, sizes)
+    ranks(math.prod(mesh))(check_memory, build, draw_plans(build, mesh, **sizes), sizes)

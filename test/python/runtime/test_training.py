@@ -100,6 +100,42 @@ def test_backward_from_some_of_several_outputs(ranks, recipe, whole_outputs):
     ranks(2)(check_outputs, recipe, whole_outputs)
 
 
+class Tempered(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.squash, self.temperature, self.note = nn.Linear(6, 5), nn.Tanh(), 1.0, 0
+
+    def forward(self, x, y):
+        logits = self.squash(self.layer(x)) / self.temperature
+        return {"logits": logits, "loss": nn.functional.cross_entropy(logits, y)}
+
+
+def check_changes():
+    one, inputs = models.make(lambda: (Tempered(), models.perceptron()[1]))
+    many = models.spread(one, inputs)
+    assert [action.kind for action in sw.get_step(many.plan).actions].count("load_gradient") == 1
+    assert swt.plan(many, inputs, models.make_cluster()).graph == many.plan.graph
+    for change, captures in (
+        (lambda model: None, 1),
+        (lambda model: setattr(model, "note", dist.get_rank()), 1),
+        (lambda model: setattr(model, "temperature", 0.5), 2),
+        (lambda model: setattr(model, "temperature", float("1")), 2),
+        (lambda model: setattr(model, "squash", nn.Sigmoid()), 3),
+        (lambda model: model.layer.register_forward_hook(lambda module, x, y: 2 * y), 4),
+    ):
+        for model in (many, one):
+            change(model)
+            model(*inputs)["logits"].square().sum().backward()
+        (wanted := one(*inputs)["loss"]).backward()
+        models.assert_close(many.step(*inputs), wanted.detach())
+        models.assert_same_gradients(many, one)
+        assert len(many._variants) == captures
+
+
+def test_a_model_whose_settings_change_between_steps(ranks):
+    ranks(2)(check_changes)
+
+
 def check_dtensor_inputs(recipe):
     one, inputs = models.make(models.language, batch=8)
     many = models.spread(one, inputs, recipe)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
@@ -28,9 +29,18 @@ def capture(
 
     Only shapes and types are read, so parameters and inputs may be on the meta device, or be DTensors.
     """
+    with contextlib.suppress(Exception):
+        return _capture(module, args, kwargs, precision, hurries=True)
+    # Only this way can an error name the line of the model.
+    return _capture(module, args, kwargs, precision, hurries=False)
+
+
+def _capture(
+    module: nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any] | None, precision: str | None, hurries: bool
+) -> Captured:
     signature = inspect.signature(module.forward)
     arguments = get_argument_tree(signature, args, kwargs or {})
-    exported = export(module, arguments)
+    exported = export(module, arguments, hurries)
     results = exported.results
     taken = {name for name, _ in (*module.named_parameters(), *module.named_buffers())}
     input_names, result_names = _name_tensors(arguments, taken), _name_tensors(results, taken)
@@ -62,7 +72,8 @@ def capture(
         loss=_find_loss(outputs),
         updates=updates,
         functions=walk.translator.functions,
-        key=get_key(module, args, kwargs),
+        _key=get_key(module, args, kwargs),
+        _settings=exported.settings,
         _signature=signature,
         _input_names=tuple(name if name in read else None for name in input_names),
         _results=results,

@@ -9,7 +9,7 @@ from torch import Tensor
 import shardwise as sw
 
 from .errors import CaptureError
-from .values import Content, Origin, Unknown, Value, replace_slice
+from .values import Content, Origin, Unknown, Value, replace_slice, where
 
 
 class Variable:
@@ -50,7 +50,11 @@ def keep_history(old: Content, new: Content) -> Content:
     """A write that autograd does not see: the result has the new elements, and passes its gradient to the old."""
     if not isinstance(old, Value) or not isinstance(new, Value):
         return new
-    return new.detach() + (old - old.detach()) if old.has_gradient else new.detach()
+    if not old.has_gradient:
+        return new.detach()
+    # Where the old element is infinite, this difference is NaN.
+    zeros = old - old.detach()
+    return new.detach() + where(zeros.unary("is_nan"), 0, zeros)
 
 
 def _put_back(base: Content, derive: Callable[[Content], Content], new: Content) -> Content:

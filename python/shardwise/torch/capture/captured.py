@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import itertools
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +15,10 @@ from torch import Tensor, nn
 import shardwise as sw
 
 from .opaque import Functions, get_function, pack
+from .settings import Settings
 from .trees import Tree
+
+_get_hooks = operator.attrgetter("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 
 
 def get_argument_tree(signature: inspect.Signature, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Tree:
@@ -21,19 +26,21 @@ def get_argument_tree(signature: inspect.Signature, args: Sequence[Any], kwargs:
     return Tree(dict(signature.bind(*args, **dict(sorted(kwargs.items()))).arguments))
 
 
-def get_key(module: nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Hashable:
-    """Calls with equal keys have one graph. It follows shapes, types, other arguments, modes and what is frozen."""
-    flags: list[bool] = []
+def get_key(module: nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> object:
+    """Follows shapes, types, other arguments, the submodules with their modes and hooks, and what is frozen."""
     # Every step asks, and `modules()` and `parameters()` spend most of their time on names.
-    pending, seen = [module], {module}
-    for part in pending:
-        flags.append(part.training)
-        flags += [weight.requires_grad for weight in part._parameters.values() if weight is not None]
-        for child in part._modules.values():
-            if child is not None and child not in seen:
-                seen.add(child)
-                pending.append(child)
-    return Tree((tuple(args), dict(kwargs or {}))).describe(), tuple(flags)
+    parts, parents = [module], set()
+    for part in parts:
+        if part._modules and part not in parents:
+            parents.add(part)
+            parts += [child for child in part._modules.values() if child is not None]
+    return (
+        Tree((tuple(args), dict(kwargs or {}))).describe(),
+        parts,
+        [part.training for part in parts],
+        [weight.requires_grad for part in parts for weight in part._parameters.values() if weight is not None],
+        list(map(dict, filter(None, itertools.chain.from_iterable(map(_get_hooks, parts))))),
+    )
 
 
 @dataclass(frozen=True)
@@ -50,8 +57,9 @@ class Captured:
     updates: dict[str, str]
     #: What the opaque nodes run, by their `name` and `arguments`.
     functions: Functions
-    key: Hashable
 
+    _key: object
+    _settings: Settings
     _signature: inspect.Signature
     #: For each leaf of the arguments, the graph's input that it is.
     _input_names: tuple[str | None, ...]
@@ -61,6 +69,15 @@ class Captured:
     _result_names: tuple[str | None, ...]
     _stored: dict[str, Callable[[], Tensor]]
 
+    @property
+    def planned_loss(self) -> str | None:
+        """The only output whose gradient a plan counts. Any number but one named `loss` may be a mere part of it."""
+        return self.loss if self.loss and self.loss.endswith(".loss") else None
+
+    def serves(self, key: object) -> bool:
+        """Whether a call for which `get_key` gave this has the same graph."""
+        return key == self._key and self._settings.are_unchanged()
+
     def flatten_inputs(self, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> dict[str, Tensor]:
         """The tensors among a call's arguments that the graph reads, by the names of its inputs."""
         leaves = get_argument_tree(self._signature, args, kwargs or {}).leaves
@@ -69,16 +86,13 @@ class Captured:
     def unflatten_outputs(self, values: Sequence[Tensor]) -> Any:
         """What the module would return, from a tensor for each of `outputs`."""
         computed = dict(zip(self.outputs, values, strict=True))
-        device = values[0].device
-        leaves = [
-            computed[name]
-            if name is not None
-            else torch.empty(leaf.shape, dtype=leaf.dtype, device=device)
-            if isinstance(leaf, Tensor)
-            else leaf
-            for name, leaf in zip(self._result_names, self._results.leaves, strict=True)
-        ]
-        return self._results.rebuild(iter(leaves))
+
+        def fill(name: str | None, leaf: Any) -> Any:
+            if name is not None:
+                return computed[name]
+            return torch.empty(leaf.shape, dtype=leaf.dtype, device=values[0].device) if torch.is_tensor(leaf) else leaf
+
+        return self._results.rebuild(map(fill, self._result_names, self._results.leaves))
 
     def get_stored(self, key: str) -> Tensor:
         """The present value of a `stored` constant."""

@@ -15,7 +15,7 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
@@ -23,6 +23,7 @@ from torch.utils.checkpoint import CheckpointFunction
 
 from .custom_functions import CustomFunctions
 from .errors import CaptureError
+from .settings import Attribute, Settings, watch_settings
 from .trees import Tree, is_plain
 
 #: Export's names for the module's parts start with this.
@@ -35,6 +36,7 @@ class Export:
     program: torch.export.ExportedProgram
     results: Tree
     custom_functions: CustomFunctions
+    settings: Settings
 
 
 class _Guard(TorchFunctionMode):
@@ -77,23 +79,32 @@ def _write_assigned(buffers: list[tuple[nn.Module, str, Tensor | None]]) -> None
 class _Flat(nn.Module):
     """Takes and gives plain tensors, as export refuses containers that it does not know."""
 
-    def __init__(self, module: nn.Module, arguments: Tree, results: list[Tree]) -> None:
+    def __init__(self, module: nn.Module, call: _Caller) -> None:
         super().__init__()
-        self.module = module
-        self.call = lambda tensors: self._call(arguments, results, tensors)
-
-    def _call(self, arguments: Tree, results: list[Tree], tensors: Iterator[Tensor]) -> tuple[Tensor, ...]:
-        named = arguments.rebuild(next(tensors) if isinstance(leaf, Tensor) else leaf for leaf in arguments.leaves)
-        bound = inspect.BoundArguments(inspect.signature(self.module.forward), named)
-        buffers = [(part, *item) for part in self.module.modules() for item in part._buffers.items()]
-        with _Guard():
-            results.append(Tree(self.module(*bound.args, **bound.kwargs), "output"))
-        outputs = tuple(leaf.clone() for leaf in results[-1].leaves if isinstance(leaf, Tensor))
-        _write_assigned(buffers)
-        return outputs
+        self.module, self.call = module, call
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        return self.call(iter(tensors))
+        return self.call(self.module, iter(tensors))
+
+
+class _Caller:
+    """Calls a module on the tensors of a trace, and keeps what the program will not tell."""
+
+    def __init__(self, arguments: Tree) -> None:
+        self._arguments = arguments
+        self.results, self.has_returned = Tree(None), False
+        self.read: dict[tuple[int, str], Attribute] = {}
+
+    def __call__(self, module: nn.Module, tensors: Iterator[Tensor]) -> tuple[Tensor, ...]:
+        leaves = (next(tensors) if isinstance(leaf, Tensor) else leaf for leaf in self._arguments.leaves)
+        bound = inspect.BoundArguments(inspect.signature(module.forward), self._arguments.rebuild(leaves))
+        buffers = [(part, *item) for part in module.modules() for item in part._buffers.items()]
+        with watch_settings(module, self.read), _Guard():
+            self.results = Tree(module(*bound.args, **bound.kwargs), "output")
+        outputs = tuple(leaf.clone() for leaf in self.results.leaves if isinstance(leaf, Tensor))
+        _write_assigned(buffers)
+        self.has_returned = True
+        return outputs
 
 
 def _make_stand_in(tensor: Tensor, mode: FakeTensorMode, device: torch.device) -> Tensor:
@@ -144,6 +155,23 @@ def _check(module: nn.Module, arguments: Tree) -> None:
             raise CaptureError(f"{name or 'the module'} has a backward hook, which cannot be captured")
 
 
+def _is_models_code(frame: traceback.FrameSummary) -> bool:
+    machinery = (os.path.dirname(__file__), os.path.dirname(torch.__file__), "<")
+    is_layer = frame.name == "forward" and frame.filename.startswith(os.path.dirname(nn.__file__))
+    return is_layer or not frame.filename.startswith(machinery)
+
+
+@contextlib.contextmanager
+def _hurrying(caller: _Caller) -> Iterator[None]:
+    """Export spends a third of its time on each node's stack trace, and on code for graphs that nothing here runs."""
+    recompile = fx.GraphModule.recompile
+    with (
+        mock.patch.object(fx.config, "do_not_emit_stack_traces", True),
+        mock.patch.object(fx.GraphModule, "recompile", lambda self: None if caller.has_returned else recompile(self)),
+    ):
+        yield
+
+
 def _export_quietly(module: nn.Module, inputs: tuple[Tensor, ...]) -> torch.export.ExportedProgram:
     """Where a branch depends on data, export prints all of the graph so far. The model's line says more."""
     printed = io.StringIO()
@@ -152,8 +180,7 @@ def _export_quietly(module: nn.Module, inputs: tuple[Tensor, ...]) -> torch.expo
             return torch.export.export(module, inputs, strict=False)
     except GuardOnDataDependentSymNode as error:
         printed.truncate(0)
-        ours = (os.path.dirname(__file__), os.path.dirname(torch.__file__))
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_models_code(frame)]
         raise CaptureError(
             "the module's control flow or shapes depend on a tensor's values, but a plan needs one graph with fixed "
             "shapes. Choose with torch.where instead.\n" + "".join(traceback.format_list(frames[-1:]))
@@ -162,12 +189,12 @@ def _export_quietly(module: nn.Module, inputs: tuple[Tensor, ...]) -> torch.expo
         sys.stderr.write(printed.getvalue())
 
 
-def export(module: nn.Module, arguments: Tree) -> Export:
+def export(module: nn.Module, arguments: Tree, hurries: bool) -> Export:
     _check(module, arguments)
     # A model on the meta device would lose the values of the tensors that it makes while it runs.
     device = next((weight.device for weight in module.parameters() if not weight.is_meta), torch.device("cpu"))
     mode, custom_functions = FakeTensorMode(allow_non_fake_inputs=True), CustomFunctions()
-    results: list[Tree] = []
+    caller = _Caller(arguments)
     with (
         torch.inference_mode(False),
         torch.enable_grad(),
@@ -177,10 +204,11 @@ def export(module: nn.Module, arguments: Tree) -> Export:
         mock.patch.object(nn.SyncBatchNorm, "forward", nn.BatchNorm1d.forward),
         _stand_in_for_state(module, mode, device),
         custom_functions.recording(),
+        _hurrying(caller) if hurries else contextlib.nullcontext(),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", r"The tensor attributes? \S*\._flat_weights")
         # One tensor that is passed twice must still be two inputs.
         inputs = tuple(_make_stand_in(leaf, mode, device) for leaf in arguments.leaves if isinstance(leaf, Tensor))
-        program = _export_quietly(_Flat(module, arguments, results), inputs)
-    return Export(program, results[-1], custom_functions)
+        program = _export_quietly(_Flat(module, caller), inputs)
+    return Export(program, caller.results, custom_functions, Settings(caller.read.values()))

@@ -7,7 +7,7 @@ import operator
 import os
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
@@ -56,12 +56,13 @@ class Walk:
         self._modules = dict(module.named_modules(remove_duplicate=False))
 
         program, names = export.program, iter(input_names)
-        examples = [node.meta["val"] for node in program.graph.find_nodes(op="placeholder")]
         sources = [
-            self._add_source("input", next(names), example)
+            self._add_source("input", next(names), node.meta["val"])
             if spec.kind == InputKind.USER_INPUT
-            else self._add_state(str(spec.target), example)
-            for spec, example in zip(program.graph_signature.input_specs, examples, strict=True)
+            else self._add_state(str(spec.target), node)
+            for spec, node in zip(
+                program.graph_signature.input_specs, program.graph.find_nodes(op="placeholder"), strict=True
+            )
         ]
         self.results: list[Variable] = self._run(program.graph_module, sources)
 
@@ -91,8 +92,8 @@ class Walk:
         held = self.builder.make_stored(shape.pack().to_graph(), key)
         return Variable(unpack(Value.wrap(self.builder, held), shape), example)
 
-    def _add_state(self, target: str, example: Tensor) -> Variable:
-        name = target.removeprefix(PREFIX)
+    def _add_state(self, target: str, node: fx.Node) -> Variable:
+        name, example = target.removeprefix(PREFIX), node.meta["val"]
         tensor = _find_attribute(self._module, name) if target.startswith(PREFIX) else None
         is_attribute = isinstance(tensor, Tensor)
         tensor = tensor if is_attribute else self._export.program.constants[target]
@@ -101,7 +102,7 @@ class Walk:
         if name in self.state:
             return self.state[name]
         if not is_own:
-            variable = self._add_lifted(name, example, cast(Tensor, tensor))
+            variable = self._add_lifted(name, node, tensor)
         elif isinstance(tensor, nn.Parameter) and tensor.requires_grad:
             variable = self._add_source("weight", name, example)
         elif isinstance(tensor, nn.Parameter) or name in self._changing:
@@ -110,14 +111,18 @@ class Walk:
             variable = self._add_stored(name, example, functools.partial(_find_attribute, self._module, name))
         return self.state.setdefault(name, variable)
 
-    def _add_lifted(self, key: str, example: Tensor, tensor: Tensor) -> Variable:
+    def _add_lifted(self, key: str, node: fx.Node, tensor: object) -> Variable:
         """A tensor that the forward pass spells out, or finds outside the module."""
-        reads = f"the forward pass reads a tensor of shape {list(tensor.shape)}"
+        if not isinstance(tensor, Tensor):
+            return Variable(Unknown(f"an operator gets a {type(tensor).__name__}, which is not supported"), None)
+        example, reads = node.meta["val"], f"the forward pass reads a tensor of shape {list(tensor.shape)}"
         if tensor.requires_grad:
             return Variable(Unknown(f"{reads} that needs a gradient, but is no parameter of the module"), example)
         if isinstance(tensor, FakeTensor):
             return Variable(Unknown(f"{reads} that torch.export could not trace"), example)
-        if _can_list(tensor):
+        # One that was found may change in place between steps.
+        is_spelled_out = all(user.target is torch.ops.aten.lift_fresh_copy.default for user in node.users)
+        if is_spelled_out and _can_list(tensor):
             return Variable(make_listed(self.builder, tensor), example)
         return self._add_stored(key, example, lambda: tensor)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import enum
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -58,7 +58,7 @@ class Tree:
         parts = [next(leaves) if b is None else _refill(b[0], b[1].rebuild(leaves)) for b in self._branches]
         return pytree.tree_unflatten(parts, self._spec)
 
-    def describe(self) -> tuple[Hashable, ...]:
+    def describe(self) -> tuple[object, ...]:
         """All that a trace can depend on: each leaf's place, and its shape and type or else its value."""
         return tuple(zip(self.paths, map(_describe_leaf, self.leaves), strict=True))
 
@@ -66,7 +66,10 @@ class Tree:
 def _describe_leaf(leaf: Any) -> tuple[Any, Any]:
     if isinstance(leaf, torch.Tensor):
         return leaf.shape, leaf.dtype
-    return type(leaf), repr(leaf) if is_plain(leaf) else id(leaf)
+    if is_plain(leaf):
+        return type(leaf), repr(leaf)
+    # The object is kept, or else another could get its address.
+    return type(leaf) if callable(leaf) else id(leaf), leaf
 
 
 def _refill(container: Any, members: dict[Any, Any]) -> Any:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -19,102 +18,129 @@ from .job import enumerate_runs, list_chunks
 from .registry import make_kernel
 
 Box = Sequence[tuple[int, int]]
+GetStored = Callable[[str], Tensor]
+GetFunction = Callable[[Any], Callable[..., Any]]
+#: Values by their steps' numbers.
+Made = dict[int, Tensor]
+_Make = Callable[[GetStored, Made], Tensor]
 
 
-def _crop(tensor: Tensor, held: Box, wanted: Box) -> Tensor:
-    return tensor[
-        tuple(slice(begin - first, end - first) for (first, _), (begin, end) in zip(held, wanted, strict=True))
-    ]
+def _locate(held: Box, wanted: Box) -> tuple[slice, ...]:
+    """Where one box lies in a tensor that holds another. Indexing costs time for each slice, even a whole one."""
+    if list(map(tuple, held)) == list(map(tuple, wanted)):
+        return ()
+    return tuple(slice(begin - first, end - first) for (first, _), (begin, end) in zip(held, wanted, strict=True))
 
 
-def _get_box(region: sw.Region) -> Box:
-    return [region[dim] for dim in range(len(region))]
+def _prepare_source(step: sw.ConstantStep, box: Box, device: torch.device) -> _Make:
+    dtype, dims = to_torch_dtype(step.shape.dtype), tuple(step.shape.dims)
+    index = _locate([(0, size) for size in dims], box)
+
+    def read_stored(get_stored: GetStored, _: Made) -> Tensor:
+        whole = get_stored(step.key).detach()
+        if whole.shape != dims:
+            raise sw.Error(f"the constant '{step.key}' has the sizes {tuple(whole.shape)}, but the graph has {dims}")
+        return whole[index].to(device, dtype)
+
+    if step.kind == "stored":
+        return read_stored
+    # Doubles cannot hold the ends of the 64-bit types, and stand for them by the next powers of two.
+    limit = math.inf if dtype.is_floating_point or dtype == torch.bool else torch.iinfo(dtype).max
+    values = [value if dtype.is_floating_point else min(int(value), limit) for value in step.values]
+    if step.kind == "range":
+        exact = torch.float64 if dtype.is_floating_point else torch.int64
+        return lambda *_: torch.arange(*box[0], dtype=exact, device=device).mul_(values[1]).add_(values[0]).to(dtype)
+    exact = torch.float64 if dtype.is_floating_point else dtype
+    given = torch.tensor(values, dtype=exact, device="cpu").to(dtype)
+    if step.kind == "fill":
+        number, sizes = given.item(), [end - begin for begin, end in box]
+        return lambda *_: torch.full((), number, dtype=dtype, device=device).expand(sizes)
+    return lambda *_: given.view(dims)[index].to(device)
 
 
-class _Maker:
+class _Chunk:
+    """The steps that make one box of a constant."""
+
+    def __init__(
+        self, graph: sw.Graph, tensor: int, box: Box, device: torch.device, get_function: GetFunction | None
+    ) -> None:
+        self._steps, self._device, self._get_function = graph.constant_steps, device, get_function
+        parts = sw.list_constant_parts(graph, tensor, box)
+        self._boxes = {part.step: part.box for part in parts}
+        last_readers = {source: part.step for part in parts for source in self._steps[part.step].inputs}
+        #: Each step with the earlier ones whose values are no longer needed after it.
+        self._makers = [
+            (part.step, self._prepare(part), {s for s in self._steps[part.step].inputs if last_readers[s] == part.step})
+            for part in parts
+        ]
+        self.reads_stored = any(self._steps[part.step].kind == "stored" for part in parts)
+
+    def _prepare(self, part: sw.ConstantPart) -> _Make:
+        step, task = self._steps[part.step], part.task
+        if task is None or (op := step.op) is None:
+            return _prepare_source(step, part.box, self._device)
+        shapes = [self._steps[source].shape for source in step.inputs]
+        function = self._get_function(op) if op.type == "opaque" and self._get_function else None
+        kernel = make_kernel(op, task, Context(shapes, [False] * len(shapes), self._device, function=function))
+        pairs = zip(step.inputs, task.reads, strict=True)
+        reads = [(source, _locate(self._boxes[source], list(read))) for source, read in pairs]
+        output, wanted = step.output, _locate(list(task.outputs[step.output].box), part.box)
+        return lambda _, made: kernel.forward(*[made[source][index] for source, index in reads])[0][output][wanted]
+
+    def make(self, get_stored: GetStored) -> Tensor:
+        made: Made = {}
+        for step, make, finished in self._makers:
+            made[step] = make(get_stored, made)
+            for source in finished:
+                del made[source]
+        return made[step]
+
+
+class Constant:
+    """The elements in `region` of the constant `graph.tensors[tensor]`. `get_function` gives what an opaque step runs.
+
+    Each step makes only what a chunk of them needs, so the whole may be far larger than memory.
+    """
+
     def __init__(
         self,
         graph: sw.Graph,
-        get_stored: Callable[[str], Tensor],
-        get_function: Callable[[Any], Callable[..., Any]] | None,
-        device: torch.device,
+        tensor: int,
+        region: sw.Region,
+        device: torch.device | str,
+        get_function: GetFunction | None = None,
     ) -> None:
-        self.graph, self.get_stored, self.get_function, self.device = graph, get_stored, get_function, device
-
-    def _make_source(self, step: sw.ConstantStep, box: Box) -> Tensor:
-        dtype, dims = to_torch_dtype(step.shape.dtype), tuple(step.shape.dims)
-        if step.kind == "stored":
-            whole = self.get_stored(step.key).detach()
-            if tuple(whole.shape) != dims:
-                raise sw.Error(
-                    f"the constant '{step.key}' has the sizes {tuple(whole.shape)}, but the graph has {dims}"
-                )
-            return _crop(whole, [(0, size) for size in dims], box).to(self.device, dtype)
-        # Doubles cannot hold the ends of the 64-bit types, and stand for them by the next powers of two.
-        limit = math.inf if dtype.is_floating_point or dtype == torch.bool else torch.iinfo(dtype).max
-        values = [value if dtype.is_floating_point else min(int(value), limit) for value in step.values]
-        if step.kind == "range":
-            places = torch.arange(*box[0], dtype=torch.float64 if dtype.is_floating_point else torch.int64)
-            return places.mul_(values[1]).add_(values[0]).to(self.device, dtype)
-        given = torch.tensor(values, dtype=torch.float64 if dtype.is_floating_point else dtype).to(self.device, dtype)
-        return _crop(
-            given[0].expand(dims) if step.kind == "fill" else given.view(dims), [(0, size) for size in dims], box
-        )
-
-    def _apply(self, step: sw.ConstantStep, part: sw.ConstantPart, made: dict[int, tuple[Tensor, Box]]) -> Tensor:
-        op, task = step.op, part.task
-        assert op is not None and task is not None
-        shapes = [self.graph.constant_steps[source].shape for source in step.inputs]
-        function = self.get_function(op) if op.type == "opaque" and self.get_function else None
-        kernel = make_kernel(op, task, Context(shapes, [False] * len(shapes), self.device, function=function))
-        reads = [_crop(*made[source], _get_box(read)) for source, read in zip(step.inputs, task.reads, strict=True)]
-        return _crop(kernel.forward(*reads)[0][step.output], _get_box(task.outputs[step.output].box), part.box)
-
-    def make_box(self, constant: int, box: Box) -> Tensor:
-        parts, steps = sw.list_constant_parts(self.graph, constant, box), self.graph.constant_steps
-        readers = Counter(source for part in parts for source in steps[part.step].inputs)
-        made: dict[int, tuple[Tensor, Box]] = {}
-        for part in parts:
-            step = steps[part.step]
-            made[part.step] = (
-                self._apply(step, part, made) if part.task else self._make_source(step, part.box),
-                part.box,
+        self._dims, self._device = tuple(region.dims), torch.device(device)
+        self._dtype = to_torch_dtype(graph.tensors[tensor].shape.dtype)
+        self._chunks = [
+            (
+                tuple(slice(first, first + end - begin) for first, begin, end in block),
+                _Chunk(graph, tensor, [(begin, end) for _, begin, end in block], self._device, get_function),
             )
-            for source in step.inputs:
-                readers[source] -= 1
-                if readers[source] == 0:
-                    del made[source]
-        return made[parts[-1].step][0]
+            for block in _list_blocks(region)
+        ]
+        self.reads_stored = any(chunk.reads_stored for _, chunk in self._chunks)
 
-
-@torch.no_grad()
-def make_constant(
-    graph: sw.Graph,
-    tensor: int,
-    region: sw.Region,
-    get_stored: Callable[[str], Tensor],
-    device: torch.device | str,
-    get_function: Callable[[Any], Callable[..., Any]] | None = None,
-) -> Tensor:
-    """The elements in `region` of the constant `graph.tensors[tensor]`, as a new contiguous tensor.
-
-    Each step makes only what a chunk of them needs, so the whole may be far larger than memory. `get_stored` gives the
-    whole of a stored constant by its key, and `get_function` what an opaque operator runs.
-    """
-    maker = _Maker(graph, get_stored, get_function, torch.device(device))
-    dims = tuple(region.dims)
-    piece = torch.empty(dims, dtype=to_torch_dtype(graph.tensors[tensor].shape.dtype), device=device)
-    if piece.numel() == 0:
+    @torch.no_grad()
+    def make(self, get_stored: GetStored) -> Tensor:
+        """A new contiguous tensor. `get_stored` gives the whole of a stored constant by its key."""
+        piece = torch.empty(self._dims, dtype=self._dtype, device=self._device)
+        for index, chunk in self._chunks:
+            piece[index].copy_(chunk.make(get_stored))
         return piece
+
+
+def _list_blocks(region: sw.Region) -> Iterable[tuple[tuple[int, int, int], ...]]:
+    """Boxes of a chunk's size at most. For each dimension they have their first local index, and their range."""
+    dims, count = region.dims, math.prod(region.dims)
+    if count == 0:
+        return []
     axes = [list(enumerate_runs(region.runs(dim))) for dim in range(len(dims))]
     if dims:
         longest = dims.index(max(dims))
         axes[longest] = [
             (first + chunk.start, begin + chunk.start, begin + chunk.stop)
             for first, begin, end in axes[longest]
-            for chunk in list_chunks(end - begin, piece.numel() // dims[longest])
+            for chunk in list_chunks(end - begin, count // dims[longest])
         ]
-    for block in itertools.product(*axes):
-        index = tuple(slice(first, first + end - begin) for first, begin, end in block)
-        piece[index].copy_(maker.make_box(tensor, [(begin, end) for _, begin, end in block]))
-    return piece
+    return itertools.product(*axes)

@@ -27,13 +27,14 @@ RANKS_DIFFER = "the ranks make different calls, but each must call the model ali
 Seeded = tuple[int, ...]
 
 
-def _sample(tensor: Tensor) -> int:
-    """Enough of a tensor's values to tell it from another batch."""
-    count = min(tensor.numel(), 4096)
-    places = torch.arange(count, device=tensor.device) * tensor.numel() // max(count, 1)
-    return get_fingerprint(
-        repr(tensor[torch.unravel_index(places, tensor.shape)].tolist() if tensor.ndim else tensor.item())
-    )
+def _sample(tensor: Tensor, count: float) -> int:
+    """A fingerprint of about that many values, on a grid, to tell a tensor from another batch."""
+    index = [slice(None)] * tensor.ndim
+    for done, dim in enumerate(sorted(range(tensor.ndim), key=tensor.size)):
+        size = tensor.size(dim)
+        step = max(int(size / count ** (1 / (tensor.ndim - done))), 1)
+        index[dim], count = slice(step // 2, None, step), max(count * step / max(size, 1), 1)
+    return get_fingerprint(repr(tensor[tuple(index)].tolist()))
 
 
 class Variant:
@@ -77,7 +78,8 @@ class Variant:
 
     @functools.cached_property
     def differentiable(self) -> Seeded:
-        loaded = {action.node for action in sw.get_step(self.plan).actions if action.kind == "load_gradient"}
+        step = sw.get_step(self.plan, sw.StepOptions(differentiated=self.results))
+        loaded = {action.node for action in step.actions if action.kind == "load_gradient"}
         return tuple(node for node in self.results if node in loaded)
 
     def get_program(self, seeded: Seeded) -> Program:
@@ -112,7 +114,7 @@ class Variant:
     def _check_values(self, inputs: Mapping[str, Tensor]) -> None:
         """Under DDP each rank passes a batch of its own. Here that would silently train on a mixture of their parts."""
         stored = {key: self.captured.get_stored(key) for key in self.stored_keys if key not in self.split_keys}
-        samples = self.world.run_alone(lambda: {name: _sample(tensor) for name, tensor in {**inputs, **stored}.items()})
+        samples = self.world.run_alone(lambda: {name: _sample(x, 4096) for name, x in {**inputs, **stored}.items()})
         for rank, others in enumerate(by_rank := self.world.gather(samples)):
             for name in (name for name in others if others[name] != by_rank[0][name]):
                 way_out = "Pass the whole batch on every rank, or each rank's part as a DTensor"
@@ -131,7 +133,11 @@ class Call:
 
     def __init__(self, variant: Variant, inputs: Mapping[str, Tensor]) -> None:
         self.variant, self.inputs = variant, inputs
-        self._loaders, self._held_as = variant.get_loaders(inputs)
+        self._loaders, self._input_words = variant.get_loaders(inputs)
+        # Ranks' generators can drift apart at any time. Reading an accelerator's tensors would wait for it.
+        for name, tensor in inputs.items():
+            if tensor.is_cpu and not isinstance(tensor, DTensor):
+                self._input_words += f", values {_sample(tensor, 64):010x} in {name}"
         self.parameters: dict[int, Any] = {node: weight.get() for node, weight in variant.weights.items()}
         self._weights = {node: get_local(tensor) for node, tensor in self.parameters.items()}
         self._seed = int(torch.randint(1 << 60, (), device="cpu")) if variant.is_random else 0
@@ -188,7 +194,7 @@ class Call:
 
     def _make_run(self, action: str, outputs: Iterable[int]) -> Run:
         variant = self.variant
-        words = f"{action}: {variant.name}{self._held_as}"
+        words = f"{action}: {variant.name}{self._input_words}"
         agree = functools.cache(variant.world.start_agreement(RANKS_DIFFER, words, self._seed))
         self._pieces = {node: [] for node in outputs}
         if variant.split_keys or any(loader.communicates for loader in self._loaders.values()):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 import itertools
 import math
-from collections import OrderedDict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -21,6 +21,7 @@ from ..capture import Captured, capture, get_key
 from .boundary import InputPart
 from .calls import RANKS_DIFFER, Call, Variant, call_with_autograd
 from .dtensors import get_box_layout, get_placements
+from .host_memory import keep_free_memory
 from .materializing import Checkpoint, Initializer, Materializer
 from .storage import Storage, check_weights, find_entries
 from .world import Grid, World, choose_device, get_fingerprint
@@ -67,12 +68,13 @@ class ParallelModule(nn.Module):
     def __init__(self, module: nn.Module, plan: sw.Plan, storage: Storage, whole_outputs: bool) -> None:
         super().__init__()
         shared = "_parameters", "_buffers", "_modules", "_non_persistent_buffers_set", "_load_state_dict_post_hooks"
-        self.__dict__.update({name: module.__dict__[name] for name in shared}, _original=module, plan=plan)
-        self.training = module.training
+        self.__dict__.update({name: module.__dict__[name] for name in (*shared, "training")}, plan=plan)
         self._storage, self._whole_outputs = storage, whole_outputs
-        self._variants: OrderedDict[Hashable, Variant] = OrderedDict()
+        #: Each with whether it is for calls with gradients. The latest is first.
+        self._variants: list[tuple[bool, Variant]] = []
         self._variant_numbers = itertools.count(1)
         self._fits_plan = False
+        self.__dict__["_original"] = module
 
     _original: nn.Module
     plan: sw.Plan
@@ -97,20 +99,32 @@ class ParallelModule(nn.Module):
         return call.variant.captured.unflatten_outputs(call_with_autograd(call))
 
     def _make_call(self, args: Sequence[Any], kwargs: Mapping[str, Any], trains: bool) -> Call:
-        key, last = (get_key(self._original, args, kwargs), trains), next(reversed(self._variants.values()), None)
-        if key not in self._variants:
-            self._variants[key] = self._make_variant(args, kwargs, trains)
-            if len(self._variants) > MAX_VARIANTS:
-                self._variants.popitem(last=False)
-        self._variants.move_to_end(key)
-        variant = self._variants[key]
-        if last and last is not variant:
-            last.drop_constants()
+        variant = self._get_variant(args, kwargs, trains)
         inputs = variant.captured.flatten_inputs(args, kwargs)
-        for name in (name for name, tensor in inputs.items() if trains and tensor.requires_grad):
-            message = f"the input {name} requires a gradient, and only parameters get one: detach it, or move what "
-            raise sw.Error(message + "makes it into the model", code="failed", node=name)
+        for name, tensor in inputs.items():
+            if tensor.is_meta:
+                raise sw.Error(f"the input {name} is on the meta device, which serves only for planning", node=name)
+            if trains and tensor.requires_grad:
+                message = f"the input {name} requires a gradient, and only parameters get one: detach it, or move "
+                raise sw.Error(message + "what makes it into the model", node=name)
         return Call(variant, inputs)
+
+    def _get_variant(self, args: Sequence[Any], kwargs: Mapping[str, Any], trains: bool) -> Variant:
+        key, known = get_key(self._original, args, kwargs), self._variants
+        found = next((each for each in known if each[0] == trains and each[1].captured.serves(key)), None)
+        found = found or (trains, self._make_variant(args, kwargs, trains))
+        if not known or known[0] is not found:
+            if known:
+                known[0][1].drop_constants()
+            known[:] = [found, *(each for each in known if each is not found)]
+        if len(known) > MAX_VARIANTS:
+            known.pop()
+            warnings.warn(
+                f"the model has had over {MAX_VARIANTS} kinds of call, and each new one is captured and planned. "
+                "Pad inputs to a few shapes, and keep numbers that change often in tensors.",
+                stacklevel=1,
+            )
+        return found[1]
 
     def _make_variant(self, args: Sequence[Any], kwargs: Mapping[str, Any], trains: bool) -> Variant:
         world = self._storage.world
@@ -118,6 +132,8 @@ class ParallelModule(nn.Module):
         name = f"inputs {shapes} in {'train' if self._original.training else 'eval'} mode"
         world.agree(RANKS_DIFFER, f"a first call {'with' if trains else 'without'} gradients: {name}")
         name += f" (call of kind {next(self._variant_numbers)})"
+        if torch.is_autocast_enabled(world.device.type) and self.plan.graph.precision is None:
+            warnings.warn('autocast around a parallel model has no effect: plan with precision="bf16"', stacklevel=1)
 
         def make() -> Variant:
             captured = capture(self._original, args, kwargs, self.plan.graph.precision)
@@ -145,7 +161,7 @@ class ParallelModule(nn.Module):
                 code="failed",
             )
         has_gradients = trains and any(node.role == "weight" for node in graph.nodes)
-        return sw.replan(self.plan, graph, forward_only=not has_gradients)
+        return sw.replan(self.plan, graph, forward_only=not has_gradients, loss=captured.planned_loss)
 
     def train(self, mode: bool = True) -> ParallelModule:
         self._original.train(mode)
@@ -169,8 +185,19 @@ class ParallelModule(nn.Module):
             raise AttributeError(name)
         return getattr(self._original, name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The original's `forward` is what reads a setting."""
+        if "_original" in self.__dict__ and name not in self.__dict__ and not hasattr(ParallelModule, name):
+            setattr(self._original, name, value)
+        else:
+            super().__setattr__(name, value)
+
     def __deepcopy__(self, memo: dict[int, Any]) -> ParallelModule:
         return ParallelModule(copy.deepcopy(self._original, memo), self.plan, self._storage, self._whole_outputs)
+
+
+def unwrap(model: nn.Module) -> nn.Module:
+    return model._original if isinstance(model, ParallelModule) else model
 
 
 def parallelize(
@@ -189,9 +216,7 @@ def parallelize(
     each module as by `model.apply`. `device` is by default this rank's accelerator, if the process group has a backend
     for it other than gloo, and else the CPU. Without `whole_outputs`, results other than single numbers are DTensors.
     """
-    if isinstance(model, ParallelModule):
-        model = model._original
-    world = World.get(choose_device(device))
+    model, world = unwrap(model), World.get(choose_device(device))
 
     def check() -> str:
         if not isinstance(model, nn.Module) or not isinstance(plan, sw.Plan):
@@ -213,6 +238,8 @@ def parallelize(
     mesh = [axis.size for axis in plan.cluster.mesh]
     storage = Storage(Grid(world, mesh, [sw.get_rank(plan, device) for device in range(world.size)]), plan)
     materializer.run(storage)
+    if world.device.type == "cpu":
+        keep_free_memory(int(plan.peak_bytes))
     return ParallelModule(model, plan, storage, whole_outputs)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +15,7 @@ from torch import Tensor
 import shardwise as sw
 
 from ..capture import Captured
-from ..operators import Clock, Context, Kernel, make_constant, make_kernel, to_torch_dtype
+from ..operators import Clock, Constant, Context, Kernel, make_kernel, to_torch_dtype
 from .halos import ExchangeGroup, Halo
 from .regions import count_elements
 from .transfers import Flight, Transfer
@@ -46,6 +47,8 @@ class Run:
 #: Of the slots, the last is always None, so that `NO_SLOT` reads as that, and the one before takes what is dropped.
 Closure = Callable[[list[Any], Run], None]
 _DROPPED = -2
+#: The forward or the backward pass. Each closure has the slots that are emptied after it.
+_Half = list[tuple[Closure, list[int]]]
 
 
 def _get_targets(slots: Sequence[int]) -> list[int]:
@@ -56,21 +59,39 @@ def _is_due(action: sw.Action, is_first: bool, is_last: bool) -> bool:
     return {"every": True, "first": is_first, "last": is_last}[action.occasion]
 
 
+def _make_reader(slots: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    if len(slots) > 1:
+        return operator.itemgetter(*slots)
+    return operator.itemgetter(slice(slots[0], slots[0] + 1 or None) if slots else slice(0))
+
+
 class Program:
     def __init__(self, grid: Grid, plan: sw.Plan, step: sw.Step, captured: Captured) -> None:
         self.count, self._slot_count = step.micro_batches, len(step.slots) + 2
         compiler = _Compiler(grid, plan, step, captured)
         self._clock, self._constants = compiler.clock, compiler.constants
-        closures = [compiler.compile(action) for action in step.actions]
-        self._halves: dict[tuple[bool, bool], tuple[list[Closure], list[Closure]]] = {}
-        for is_first, is_last in {(run == 0, run == self.count - 1) for run in (0, self.count // 2, self.count - 1)}:
-            due = [index for index, action in enumerate(step.actions) if _is_due(action, is_first, is_last)]
-            forward = [closures[index] for index in due if index < step.backward_begin]
+        # Half of all actions load a weight or free a slot, and get no closure of their own.
+        self._weights = [(action.outputs[0], action.node) for action in step.actions if action.kind == "load_weight"]
+        closures = [None if a.kind in ("load_weight", "free") else compiler.compile(a) for a in step.actions]
+
+        def list_due(indices: range, is_first: bool, is_last: bool) -> _Half:
+            half: _Half = [(lambda slots, run: None, [])]
+            for index in indices:
+                if _is_due(action := step.actions[index], is_first, is_last):
+                    if closure := closures[index]:
+                        half.append((closure, []))
+                    elif action.kind == "free":
+                        half[-1][1].extend(action.inputs)
+            return half
+
+        self._halves: dict[tuple[bool, bool], tuple[_Half, _Half]] = {}
+        for occasion in {(run == 0, run == self.count - 1) for run in (0, self.count // 2, self.count - 1)}:
+            forward = list_due(range(step.backward_begin), *occasion)
             # The ranks' agreement overlaps with the work before the first that depends on another rank.
-            waits = (place for place, closure in enumerate(forward) if closure in compiler.needing_agreement)
-            forward.insert(next(waits, len(forward)), self._set_clock)
-            backward = [closures[index] for index in due if index >= step.backward_begin]
-            self._halves[is_first, is_last] = forward, [self._set_clock, *backward]
+            waits = (place for place, (closure, _) in enumerate(forward) if closure in compiler.needing_agreement)
+            forward.insert(next(waits, len(forward)), (self._set_clock, []))
+            backward = list_due(range(step.backward_begin, len(closures)), *occasion)
+            self._halves[occasion] = forward, [(self._set_clock, []), *backward]
 
     def _set_clock(self, slots: list[Any], run: Run) -> None:
         self._clock.step = run.agree() + run.micro_batch
@@ -78,6 +99,8 @@ class Program:
     def run_forward(self, run: Run, micro_batch: int) -> None:
         if micro_batch == 0:
             run.slots = [None] * self._slot_count
+            for slot, node in self._weights:
+                run.slots[slot] = run.weights[node]
         self._run(run, micro_batch, 0)
 
     def run_backward(self, run: Run, micro_batch: int) -> None:
@@ -85,15 +108,17 @@ class Program:
 
     def _run(self, run: Run, micro_batch: int, half: int) -> None:
         run.micro_batch, slots = micro_batch, run.slots
-        for closure in self._halves[micro_batch == 0, micro_batch == self.count - 1][half]:
+        for closure, freed in self._halves[micro_batch == 0, micro_batch == self.count - 1][half]:
             closure(slots, run)
+            for slot in freed:
+                slots[slot] = None
 
     def drop_constants(self) -> None:
         self._constants.clear()
 
 
 class _Compiler:
-    """Has a method for each kind of action."""
+    """Has a method for each kind of action that gets a closure."""
 
     def __init__(self, grid: Grid, plan: sw.Plan, step: sw.Step, captured: Captured) -> None:
         self._grid, self._plan, self._graph, self._step, self._captured = grid, plan, plan.graph, step, captured
@@ -119,14 +144,6 @@ class _Compiler:
     def _get_layout(self, slot: int) -> sw.MeshLayout:
         return self._step.layouts[self._step.slots[slot].layout]
 
-    def _compile_load_weight(self, action: sw.Action) -> Closure:
-        node, [target] = action.node, action.outputs
-
-        def load_weight(slots: list[Any], run: Run) -> None:
-            slots[target] = run.weights[node]
-
-        return load_weight
-
     def _compile_load_input(self, action: sw.Action) -> Closure:
         node, [target] = action.node, action.outputs
 
@@ -148,25 +165,19 @@ class _Compiler:
         return lambda slots, run: run.keep_output(node, slots[source])
 
     def _compile_make_constant(self, action: sw.Action) -> Closure:
-        [target], graph, constants, captured = action.outputs, self._graph, self.constants, self._captured
-        tensor, device = self._step.slots[target].tensor, self._grid.world.device
+        [target], constants = action.outputs, self.constants
         piece = sw.get_device_piece(self._get_layout(target), self._grid.device)
+        tensor, device = self._step.slots[target].tensor, self._grid.world.device
+        constant = Constant(self._graph, tensor, piece.box, device, self._captured.get_function)
 
         def make(slots: list[Any], run: Run) -> None:
             slots[target] = constants.get(target)
-            if slots[target] is not None:
-                return
-            keys = []
-
-            def get_stored(key: str) -> Tensor:
-                keys.append(key)
-                return run.get_stored(key)
-
-            value = make_constant(graph, tensor, piece.box, get_stored, device, captured.get_function)
-            slots[target] = torch.zeros_like(value) if piece.term else value
-            # What is made from a buffer is made anew, since the buffer may change between steps.
-            if not keys:
-                constants[target] = slots[target]
+            if slots[target] is None:
+                value = constant.make(run.get_stored)
+                slots[target] = value.zero_() if piece.term else value
+                # What is made from a buffer is made anew, since the buffer may change between steps.
+                if not constant.reads_stored:
+                    constants[target] = value
 
         return make
 
@@ -187,30 +198,33 @@ class _Compiler:
 
     def _compile_forward(self, action: sw.Action) -> Closure:
         run_kernel = self._get_kernel(action.node).forward
-        inputs, outputs, [kept] = action.inputs, _get_targets(action.outputs), _get_targets([action.kept])
+        read, outputs, [kept] = _make_reader(action.inputs), _get_targets(action.outputs), _get_targets([action.kept])
+        first = outputs[0]
+
+        def forward_one(slots: list[Any], run: Run) -> None:
+            [slots[first]], slots[kept] = run_kernel(*read(slots))
+            slots[_DROPPED] = None
 
         def forward(slots: list[Any], run: Run) -> None:
-            results, slots[kept] = run_kernel(*[slots[slot] for slot in inputs])
-            for slot, result in zip(outputs, results):  # noqa: B905
+            results, slots[kept] = run_kernel(*read(slots))
+            for slot, result in zip(outputs, results, strict=True):
                 slots[slot] = result
             slots[_DROPPED] = None
 
         op = self._graph.nodes[action.node].op
         exchanges = self._get_task(op, self._plan.nodes[action.node].layout).exchanges
-        return self._after_agreement(forward, sw.get_seed(op) is not None or bool(exchanges))
+        return self._after_agreement(
+            forward if outputs[1:] else forward_one, sw.get_seed(op) is not None or bool(exchanges)
+        )
 
     def _compile_backward(self, action: sw.Action) -> Closure:
         run_kernel = self._get_kernel(action.node).backward
-        inputs, outputs, kept, gradients = action.saved_inputs, action.saved_outputs, action.kept, action.inputs
+        inputs, outputs, gradients = map(_make_reader, (action.saved_inputs, action.saved_outputs, action.inputs))
+        kept = action.kept
         targets = [(index, slot) for index, slot in enumerate(action.outputs) if slot != NO_SLOT]
 
         def backward(slots: list[Any], run: Run) -> None:
-            results = run_kernel(
-                [slots[slot] for slot in inputs],
-                [slots[slot] for slot in outputs],
-                slots[kept],
-                [slots[slot] for slot in gradients],
-            )
+            results = run_kernel(inputs(slots), outputs(slots), slots[kept], gradients(slots))
             for index, slot in targets:
                 slots[slot] = results[index]
 
@@ -292,15 +306,6 @@ class _Compiler:
                 slots[slot] = result
 
         return finish
-
-    def _compile_free(self, action: sw.Action) -> Closure:
-        freed = action.inputs
-
-        def free(slots: list[Any], run: Run) -> None:
-            for slot in freed:
-                slots[slot] = None
-
-        return free
 
 
 def _find_unshared_gradients(step: sw.Step, device: int) -> set[int]:

@@ -39,6 +39,16 @@ class _ReplacedParameter(nn.Parameter):
     grad = property(_get_stale_gradient, _GRAD.__set__)
 
 
+class _ReplacedDTensor(DTensor):
+    """The same, from a model that is parallelized again."""
+
+    __slots__ = ()
+    grad = _ReplacedParameter.grad
+
+
+_REPLACED: dict[type, type[Tensor]] = {nn.Parameter: _ReplacedParameter, DTensor: _ReplacedDTensor}
+
+
 @dataclass
 class Entry:
     """A parameter or a buffer, with each place where a module holds it. Tied weights are one entry."""
@@ -60,8 +70,8 @@ class Entry:
         if self.is_parameter:
             value = nn.Parameter(value, old.requires_grad)
             value.__dict__.update(old.__dict__)
-            if type(old) is nn.Parameter:
-                old.__class__ = _ReplacedParameter
+            if type(old) in _REPLACED:
+                old.__class__ = _REPLACED[type(old)]
         for holder, key in self.places:
             holder[key] = value
 

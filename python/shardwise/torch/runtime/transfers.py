@@ -107,13 +107,16 @@ class _Local:
 
 
 class _AllReduce:
-    #: A tensor of this many elements is reduced where it lies. Another call takes far less time than its copy would.
-    LARGE = 1 << 22
+    #: From this many elements, a tensor is reduced where it lies: another call takes less time than its copy would.
+    LARGE_ON_HOST, LARGE = 1 << 19, 1 << 22
 
-    def __init__(self, channel: Channel, changes: Sequence[Change], background: bool, spare: Container[int]) -> None:
+    def __init__(
+        self, channel: Channel, changes: Sequence[Change], background: bool, spare: Container[int], is_on_host: bool
+    ) -> None:
         regions = [change.after[channel.member].box for change in changes]
-        self._large = [index for index, region in enumerate(regions) if count_elements(region) >= self.LARGE]
-        small = [region for region in regions if count_elements(region) < self.LARGE]
+        least = self.LARGE_ON_HOST if is_on_host else self.LARGE
+        self._large = [index for index, region in enumerate(regions) if count_elements(region) >= least]
+        small = [region for region in regions if count_elements(region) < least]
         offsets, self._size = _lay_end_to_end([count_elements(region) for region in small])
         self._channel, self._views, self._spare = channel, _Views(small, offsets), spare
         self._is_immediate = len(changes) == 1 and not background
@@ -238,7 +241,7 @@ def _make_stage(
     changes = get_changes(devices)
     match step.collective:
         case "all_reduce":
-            return _AllReduce(channel, changes, background, spare)
+            return _AllReduce(channel, changes, background, spare, grid.world.device.type == "cpu")
         case "all_gather":
             return _AllGather(channel, changes)
         case "reduce_scatter":

@@ -10,6 +10,7 @@ import torch
 
 import shardwise as sw
 
+from ..errors import require
 from ..table import Call, rule
 from ..values import Number, Operand, Shape, Value, binary, make_full
 
@@ -54,6 +55,8 @@ def _bernoulli(call: Call, x: Value, probability: Operand | None = None) -> Valu
 
 @rule("randint.low randint.low_generator")
 def _integers(call: Call, low: int, high: int, dims: Any) -> Value:
+    # A draw has 24 bits, so in a wider range some values would be noticeably likelier, or never come.
+    require(high - low <= 1 << 16)
     return (_draw_finely(call, call.dims, torch.float64) * (high - low)).to(torch.int64) + low
 
 
