@@ -113,6 +113,16 @@ TEST_CASE("spelled-out attention becomes one operator") {
   CHECK(list_work(recognize(finish_covered(m, y))) == Work{to_string(Operator{wanted})});
 }
 
+TEST_CASE("attention on widened 8-bit floats stays wide") {
+  Spelling m;
+  auto const widened = [&](std::string const& name) {
+    return m.cast(m.input(name, "f8_e4m3[1, 2, 4, 4]"), DataType::F32);
+  };
+  GraphValue const weights = m.softmax(m.matmul(widened("q"), widened("k")));
+  Graph const graph = require_value(recognize_operators(m.finish(m.matmul(weights, widened("v")))));
+  CHECK(graph.get_operand_shapes(get_attention(graph))[0].dtype == DataType::F32);
+}
+
 TEST_CASE("what only resembles attention stays") {
   Heads m;
   GraphValue y;

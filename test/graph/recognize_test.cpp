@@ -41,6 +41,40 @@ TEST_CASE("spelled-out activations are recognised") {
   }
 }
 
+TEST_CASE("an instance norm between two reshapes is a group norm") {
+  Spelling m;
+  auto const normalise = [&](double scale, Dims const& dims) {
+    GraphValues const inputs{m.reshape(m.mul(m.input("x", "f64[2, 4, 3]"), 2), {2, 2, 6}),
+                             m.expand(m.number(scale), {2}), m.expand(m.number(0), {2})};
+    return m.reshape(m.apply(GroupNormAttrs{2, true}, inputs), dims);
+  };
+  auto const find_norm = [&](GraphValue const& y) {
+    Graph const graph = recognize(finish_covered(m, y));
+    std::vector<GraphNode> const norms = find_nodes<GroupNormAttrs>(graph);
+    REQUIRE(norms.size() == 1);
+    return fmt::format("{} of {}", norms[0].inputs.size(), graph.get_operand_shapes(norms[0])[0]);
+  };
+  auto const scale_and_shift = [&](GraphValue const& y, std::string_view shape) {
+    return m.add(m.weight("shift", shape), m.mul(m.weight("scale", shape), y));
+  };
+  SUBCASE("with a weight for each channel") {
+    CHECK(find_norm(scale_and_shift(normalise(1, {2, 4, 3}), "f64[4, 1]")) == "3 of f64[2, 4, 3]");
+  }
+  SUBCASE("with other weights, which stay apart") {
+    CHECK(find_norm(scale_and_shift(normalise(1, {2, 4, 3}), "f64[3]")) == "1 of f64[2, 4, 3]");
+  }
+  SUBCASE("once, if its unscaled result is read too") {
+    GraphValue const y = normalise(1, {2, 4, 3});
+    CHECK(find_norm(m.sub(scale_and_shift(y, "f64[4, 1]"), y)) == "1 of f64[2, 4, 3]");
+  }
+  SUBCASE("not if it scales") {
+    CHECK(find_norm(normalise(2, {2, 4, 3})) == "3 of f64[2, 2, 6]");
+  }
+  SUBCASE("not if a channel lies in two groups") {
+    CHECK(find_norm(normalise(1, {2, 3, 4})) == "3 of f64[2, 2, 6]");
+  }
+}
+
 TEST_CASE("spelled-out norms are recognised") {
   using enum UnaryOp;
   Spelling m;

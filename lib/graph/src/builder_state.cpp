@@ -137,6 +137,7 @@ Parsed<GraphValue> BuilderState::label(GraphValue const& value, std::string cons
 }
 
 Parsed<void> BuilderState::add_output(GraphValue const& value, std::string const& name) {
+  SHARDWISE_TRY(count_operands(2));
   SHARDWISE_ASSIGN(TensorId const tensor, materialize(value));
   if (!name.empty()) {
     SHARDWISE_TRY(claim_exact_name(name));

@@ -25,7 +25,7 @@ Parsed<void> check_new(graphs::NameSet const& taken, std::vector<std::string> co
                        std::string_view kind) {
   std::unordered_set<std::string_view> given;
   for (std::string const& name : names) {
-    if (taken.contains(name) || !given.insert(name).second) {
+    if (taken.contains(name) || (names.size() > 1 && !given.insert(name).second)) {
       return fail_at(name, ErrorCode::INVALID_ATTRS, fmt::format("another {} has this name", kind));
     }
   }

@@ -235,7 +235,7 @@ class AttentionTrimmer {
 
 }  // namespace
 
-Parsed<Graph> trim_attention_inputs(Graph const& graph, ConstantSources const& sources) {
+Parsed<Graph> trim_attention_inputs(Graph graph, ConstantSources const& sources) {
   if (std::none_of(graph.nodes().begin(), graph.nodes().end(),
                    [](GraphNode const& node) { return std::holds_alternative<AttentionAttrs>(node.op); })) {
     return graph;

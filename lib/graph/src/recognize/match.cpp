@@ -86,8 +86,9 @@ std::optional<ScalarUse> GraphReader::as_multiple(TensorId id) const {
 }
 
 std::optional<TensorId> GraphReader::as_harmless_cast(TensorId id, DataType kept) const {
-  bool const is_harmless = get<CastAttrs>(id) != nullptr && is_floating(dtype(id)) &&
-                           is_floating(dtype(input(id))) &&
+  auto const is_wide_float = [](DataType type) { return is_floating(type) && size_of(type) > 1; };
+  bool const is_harmless = get<CastAttrs>(id) != nullptr && is_wide_float(dtype(id)) &&
+                           is_wide_float(dtype(input(id))) &&
                            (dtype(id) == kept || is_lossless_cast(DataType::F32, dtype(id)));
   return is_harmless ? std::optional{input(id)} : std::nullopt;
 }

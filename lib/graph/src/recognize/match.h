@@ -46,6 +46,7 @@ class GraphReader {
   std::optional<ScalarUse> as_multiple(TensorId id) const;
 
   /// The input of a cast between floating-point types that rounds to nothing narrower than f32 or `kept`.
+  /// Neither has 8 bits, in which the operator that replaces a pattern would round far too coarsely.
   std::optional<TensorId> as_harmless_cast(TensorId id, DataType kept) const;
   TensorId skip_casts(TensorId id, DataType kept) const;
   /// Goes back through reshapes that keep the last `kept_rank` dimensions, and through harmless casts.

@@ -24,7 +24,8 @@ std::optional<TensorId> find_unchanged_input(GraphReader const& reader, GraphNod
                                                                         : std::nullopt;
 }
 
-Parsed<Graph> remove_identities(Graph const& graph, ConstantSources const& sources) {
+/// Empty if the graph has none.
+Parsed<std::optional<Graph>> remove_identities(Graph const& graph, ConstantSources const& sources) {
   GraphReader const reader{graph, sources};
   auto const find_stand_in = [&](GraphNode const& node) {
     std::optional<TensorId> const x = find_unchanged_input(reader, node);
@@ -34,7 +35,7 @@ Parsed<Graph> remove_identities(Graph const& graph, ConstantSources const& sourc
     return can_go ? x : std::nullopt;
   };
   if (std::none_of(graph.nodes().begin(), graph.nodes().end(), find_stand_in)) {
-    return graph;
+    return std::optional<Graph>{};
   }
   return rewrite(graph, [&](GraphBuilder& /*builder*/, GraphNode const& node, GraphValues const& values) {
     std::optional<TensorId> const x = find_stand_in(node);
@@ -45,7 +46,7 @@ Parsed<Graph> remove_identities(Graph const& graph, ConstantSources const& sourc
 Parsed<Graph> fuse_patterns(Graph const& graph, ConstantSources const& sources) {
   GraphReader const reader{graph, sources};
   return rewrite(graph, [&](GraphBuilder& builder, GraphNode const& node, GraphValues const& values) {
-    for (auto const rule : {fuse_activation, fuse_norm, fuse_loss, fuse_attention}) {
+    for (auto const rule : {fuse_activation, fuse_norm, fuse_group_norm, fuse_loss, fuse_attention}) {
       bool const may_end_pattern = is_floating(reader.dtype(node.outputs[0])) && node.outputs.size() == 1;
       if (MaybeReplacement found = may_end_pattern ? rule({reader, builder, node, values}) : keep_node();
           !found || *found) {
@@ -60,9 +61,9 @@ Parsed<Graph> fuse_patterns(Graph const& graph, ConstantSources const& sources) 
 }  // namespace graphs
 
 Parsed<Graph> recognize_operators(Graph const& graph, ConstantSources const& sources) {
-  SHARDWISE_ASSIGN(Graph const plain, graphs::remove_identities(graph, sources));
-  SHARDWISE_ASSIGN(Graph const fused, graphs::fuse_patterns(plain, sources));
-  return graphs::trim_attention_inputs(fused, sources);
+  SHARDWISE_ASSIGN(std::optional<Graph> const plain, graphs::remove_identities(graph, sources));
+  SHARDWISE_ASSIGN(Graph fused, graphs::fuse_patterns(plain ? *plain : graph, sources));
+  return graphs::trim_attention_inputs(std::move(fused), sources);
 }
 
 }  // namespace shardwise
