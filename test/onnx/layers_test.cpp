@@ -31,6 +31,9 @@ TEST_CASE("Attention") {
                {6, 19.5, 30});
   check_result("r = Attention<is_causal = 1>(z, z, v, _, _, _, length)", a, shape, {0, 3, 6});
   check_result("r = Attention(z, z, v, seen)", a, shape, {0, 9, 6});
+  std::string const column = a + ", bool[3, 1] rows = {1, 0, 1}";
+  check_result("r = Attention(z, z, v, rows)", column, shape, {14, 0, 14}, 23);
+  check_result("r = Attention(z, z, v, rows)", column, shape, {3, 0, 3}, 24);
   check_result("r = Attention<softcap = 2.0>(z, z, v, seen)", a, shape, {0, 9, 6});
   check_result("o, k, u, r = Attention<softcap = 2.0, scale = 0.5, qk_matmul_output_mode = 1>(q, q, q)",
                "float[1, 1, 1, 1] q = {2}", "f32[1, 1, 1, 1]", {2 * std::tanh(1)});

@@ -45,6 +45,16 @@ TEST_CASE("ReduceLogSumExp does not overflow") {
                {1000 + std::log(2), 0});
 }
 
+TEST_CASE("a sum that overflows f16 does not spoil a result that fits") {
+  std::string const a = "float[2] a = {300, 400}";
+  check_result("h = Cast<to = 10>(a) r = ReduceL2(h)", a, "f16[1]", {500});
+  check_result("h = Cast<to = 10>(a) r = LpNormalization(h)", "float[2] a = {0, -400}", "f16[2]", {0, -1});
+  check_result("h = Cast<to = 10>(a) s = ReduceLogSum(h) r = Floor(s)", "float[2] a = {60000, 60000}",
+               "f16[1]", {11});
+  check_result("h = Cast<to = 10>(a) r = NegativeLogLikelihoodLoss(h, labels)",
+               "float[2, 1] a = {-40000, -40000}, int64[2] labels = {0, 0}", "f16[]", {40000});
+}
+
 TEST_CASE("nothing that a node is given is ignored") {
   std::string const x = "float[1, 1, 4] x";
   check_refused(read(x, "y = Relu(x, x)"), "takes no input 1, but got 'x'");
@@ -136,6 +146,8 @@ TEST_CASE("Pad") {
   check_result(pad("reflect"), a, "i64[5]", {3, 2, 1, 2, 3});
   check_result(pad("edge"), a, "i64[5]", {1, 1, 1, 2, 3});
   check_result(pad("wrap"), a, "i64[5]", {2, 3, 1, 2, 3});
+  check_result("e = Pad(a, p, v) r = Concat<axis = 0>(a, e)",
+               "int64[2] a = {1, 2}, int64[2] p = {-3, 2}, int64 v = {9}", "i64[3]", {1, 2, 9});
   CHECK(list_nodes(read("float[4, 4] a", pad("reflect") + " y = Identity(r)", "int64[4] p = {1, 2, 3, 0}")) ==
         "pad ");
 }
@@ -332,6 +344,13 @@ TEST_CASE("ConvTranspose with SAME padding or a given size") {
   check_cropped("output_shape = [2]", {102, 20});
   check_cropped("output_shape = [6]", {1, 10, 102, 20, 200, 0});
   check_cropped("output_shape = [5], output_padding = [1]", {10, 102, 20, 200, 0});
+}
+
+TEST_CASE("count_include_pad does not count what ceil_mode adds") {
+  check_result(
+      "r = AveragePool<kernel_shape = [2], dilations = [2], strides = [2], ceil_mode = 1, count_include_pad "
+      "= 1>(a)",
+      "float[1, 1, 4] a = {1, 2, 3, 4}", "f32[1, 1, 2]", {2, 3});
 }
 
 TEST_CASE("pooling by a norm") {

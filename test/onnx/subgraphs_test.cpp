@@ -130,6 +130,25 @@ TEST_CASE("a Scan is unrolled") {
       "i64[2, 2]", {12, 13, 24, 27});
 }
 
+TEST_CASE("scanned indices count from the end") {
+  check_result(
+      "r = Scan(a) <num_scan_inputs = 1, body = b (int64[] i) => (int64[] t) {t = Gather(table, i)}>",
+      "int64[2] a = {-1, 0}, int64[3] table = {5, 6, 7}", "i64[2]", {7, 5});
+}
+
+TEST_CASE("what a loop or a call would multiply is bounded") {
+  SUBCASE("an attribute") {
+    check_refused(read("float[2] x", "y = Einsum<equation = \"i" + std::string(2000, ' ') + "\">(x)"),
+                  "Einsum with more than 1024 values or bytes in equation");
+  }
+  SUBCASE("a name") {
+    ONNX_NAMESPACE::ModelProto model = parse("float[2] x", "y = local.F(x)");
+    add_function(model, "F", "float x", "y = Relu(x)").mutable_node(0)->set_name(std::string(1000, 'a'));
+    model.mutable_graph()->mutable_node(0)->set_name(std::string(1000, 'b'));
+    CHECK(require_value(read(model)).graph.nodes()[1].name.size() == MAX_ONNX_NAME_BYTES);
+  }
+}
+
 TEST_CASE("sequences of known length") {
   std::string const a = "int64[5] a = {1, 2, 3, 4, 5}, int64 two = {2}, int64 back = {-1}, int64 zero = {0}";
   check_result("s = SplitToSequence(a, two) r = SequenceAt(s, back)", a, "i64[1]", {5});

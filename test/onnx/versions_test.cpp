@@ -46,6 +46,12 @@ TEST_CASE("operators that were replaced, or changed their defaults") {
   check_result(R"(r = Resize<mode = "linear">(a, s))", a, "f32[1, 1, 4]", {0, 4, 8, 8}, 10);
   check_result(R"(r = Resize<mode = "linear">(a, _, s))", a, "f32[1, 1, 4]", {0, 2, 6, 8}, 11);
   CHECK(list_nodes(read(parse("float[1, 1, 2] x", "y = Upsample(x, s)", a, 9))) == "resize ");
+  std::string const row =
+      "float[1, 1, 4] a = {1, 2, 3, 4}, float[3] s = {1, 1, 0.6}, float[3] half = {1, 1, 0.5}";
+  check_result("r = Resize(a, s)", row, "f32[1, 1, 2]", {1, 3}, 10);
+  CHECK(list_nodes(read(parse("float[1, 1, 4] x", "y = Resize(x, half)", row, 10))) == "resize ");
+  check_result("r = Resize(a, s)", "float[7] a = {0, 1, 2, 3, 4, 5, 6}, float[1] s = {1.2}", "f32[8]",
+               {0, 0, 1, 2, 3, 4, 5, 5}, 10);
   check_result("r = Scatter(a, i, u)", "int64[3] a = {1, 2, 3}, int64[1] i = {1}, int64[1] u = {9}", "i64[3]",
                {1, 9, 3}, 9);
   std::string const hot = "int64[1] i = {-1}, int64 depth = {2}, int64[2] values = {0, 1}";

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "call.h"
+#include "rules.h"
 
 namespace shardwise::onnx_reader {
 namespace {
@@ -42,7 +42,7 @@ class Mask {
         keys_(builder_.make_range(k.size(2), DataType::I64)),
         offset_(make_scalar(builder_, static_cast<double>(past), DataType::I64)) {
     if (call.has_input(3)) {
-      add_given(get_input_of_rank(call, 3, 1, 4), q.dtype());
+      add_given(get_input_of_rank(call, 3, 1, 4), q.dtype(), call.opset());
     }
     if (call.has_input(6)) {
       Value const lengths = builder_.reshape(call.input(6), {q.size(0), 1, 1, 1});
@@ -76,11 +76,12 @@ class Mask {
   std::optional<Value> const& value() const { return value_; }
 
  private:
-  void add_given(Value const& given, DataType dtype) {
+  void add_given(Value const& given, DataType dtype, std::int64_t opset) {
     bool const is_bias = given.dtype() != DataType::BOOL;
     value_ = is_bias ? apply_cast(builder_, given, dtype) : given;
-    // Keys past the mask's end are hidden.
-    if (std::int64_t const missing = keys_.size(0) - given.shape().dims.back(); missing > 0) {
+    // From opset 24 on, keys past the mask's end are hidden. Before, a mask of one column is broadcast.
+    std::int64_t const columns = given.shape().dims.back();
+    if (std::int64_t const missing = keys_.size(0) - columns; missing > 0 && (columns > 1 || opset >= 24)) {
       PadAttrs attrs{.value = is_bias ? -HUGE_VAL : 0};
       attrs.padding.assign(given.rank(), {});
       attrs.padding.back().after = missing;

@@ -39,6 +39,7 @@ struct Builder {
   /// By the side output that stands for each.
   std::unordered_map<Value, Values> sequences;
   std::int64_t sequence_entries = 0;
+  std::int64_t resize_table_elements = 0;
 
   // What some results were made from, by result, for the rules that undo or finish that work.
   std::unordered_map<Value, PoolPositions> pool_positions;

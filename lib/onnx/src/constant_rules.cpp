@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "call.h"
+#include "rules.h"
 
 namespace shardwise::onnx_reader {
 namespace {

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "call.h"
+#include "rules.h"
 
 namespace shardwise::onnx_reader {
 namespace {

@@ -45,6 +45,28 @@ std::vector<double> read_values(FileTensor const& tensor, std::int64_t limit);
 /// Also true if the file does not hold the values.
 bool may_hold_negatives(FileTensor const& tensor);
 
+/// Remembers what `find` says of a tensor's values, since copies and calls of a function share them.
+template <typename Fact>
+class ValueMemo {
+ public:
+  explicit ValueMemo(Fact (*find)(FileTensor const&)) : find_(find) {}
+
+  Fact get(FileTensor const& tensor) {
+    if (tensor.message.empty()) {
+      return find_(tensor);
+    }
+    auto const [entry, is_new] = known_.try_emplace(tensor.message.data());
+    if (is_new) {
+      entry->second = find_(tensor);
+    }
+    return entry->second;
+  }
+
+ private:
+  Fact (*find_)(FileTensor const&);
+  std::map<void const*, Fact> known_;
+};
+
 struct FileGraph;
 
 struct Attribute {

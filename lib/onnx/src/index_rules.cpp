@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "call.h"
+#include "rules.h"
 
 namespace shardwise::onnx_reader {
 namespace {

@@ -58,7 +58,7 @@ class Inliner {
     node.guard = scope.guard;
     node.loop = scope.loop;
     if (scope.call != nullptr) {
-      node.name = scope.call->name + '/' + node.name;
+      node.name = (scope.call->name + '/' + node.name).substr(0, MAX_ONNX_NAME_BYTES);
       node.scopes = node.scopes.empty() ? scope.call->scopes : node.scopes;
       node.torch_call = scope.call->torch_call;
     }

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "call.h"
+#include "rules.h"
 
 namespace shardwise::onnx_reader {
 namespace {
@@ -89,10 +89,12 @@ Values negative_log_likelihood(Call const& call) {
     return {losses};
   }
   ReduceAttrs const add_up{ReduceOp::SUM, get_dims_from(0, losses.rank()), false};
-  Value const sum = builder.apply(add_up, {losses});
-  return {get_reduction(call) == LossReduction::SUM
-              ? sum
-              : apply_binary(builder, BinaryOp::DIV, sum, builder.apply(add_up, {zero_ignored(weights)}))};
+  if (get_reduction(call) == LossReduction::SUM) {
+    return {builder.apply(add_up, {losses})};
+  }
+  Value const sum = builder.apply(add_up, {widen_f16(builder, losses)});
+  Value const count = builder.apply(add_up, {widen_f16(builder, zero_ignored(weights))});
+  return {apply_cast(builder, apply_binary(builder, BinaryOp::DIV, sum, count), losses.dtype())};
 }
 
 constexpr std::string_view LOSS = "ignore_index reduction=none|sum|mean";

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "call.h"
+#include "rules.h"
 
 namespace shardwise::onnx_reader {
 namespace {
@@ -145,6 +145,7 @@ Value pad_axes(Builder& builder, Value x, PadAttrs attrs, Integers const& axes, 
   }
   resolve_axes(axes, x.rank());
   attrs.padding.assign(x.rank(), {});
+  Integers padded = to_integers(x.shape().dims);
   bool grows = false;
   for (std::size_t index = 0; index < axes.size(); ++index) {
     int const dim = resolve_axis(axes[index], x.rank());
@@ -152,8 +153,13 @@ Value pad_axes(Builder& builder, Value x, PadAttrs attrs, Integers const& axes, 
     Padding const added{std::max<std::int64_t>(given.before, 0), std::max<std::int64_t>(given.after, 0)};
     x = slice_dim(builder, x, dim, added.before - given.before,
                   std::max<std::int64_t>(0, x.size(dim) + given.after - added.after));
+    padded[dim] =
+        to_integer(static_cast<double>(padded[dim] + given.before) + static_cast<double>(given.after));
     attrs.padding[dim] = added;
     grows = grows || added != Padding{};
+  }
+  if (x.is_empty() && attrs.mode == PadMode::CONSTANT) {
+    return builder.make_filled(make_shape(padded, x.dtype()), attrs.value);
   }
   return grows ? builder.apply(attrs, {x}) : x;
 }

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "call.h"
+#include "rules.h"
 
 namespace shardwise::onnx_reader {
 namespace {
@@ -140,13 +140,13 @@ Values standardise(Call const& call) {
 /// A vector of zeros stays so.
 Values normalise_length(Call const& call) {
   Builder& builder = call.builder;
-  Value const& x = call.input(0);
+  Value const x = widen_f16(builder, call.input(0));
   bool const is_euclidean = call.integer("p", 2) == 2;
   Value const sum = builder.apply(ReduceAttrs{ReduceOp::SUM, {call.integer("axis", -1)}, true},
                                   {apply_unary(builder, is_euclidean ? UnaryOp::SQUARE : UnaryOp::ABS, x)});
   Value const divisor = apply_where(builder, apply_scalar(builder, BinaryOp::NOT_EQUAL, sum, 0), sum, 1);
-  return {apply_binary(builder, BinaryOp::DIV, x,
-                       is_euclidean ? apply_unary(builder, UnaryOp::SQRT, divisor) : divisor)};
+  Value const length = is_euclidean ? apply_unary(builder, UnaryOp::SQRT, divisor) : divisor;
+  return {apply_cast(builder, apply_binary(builder, BinaryOp::DIV, x, length), call.input(0).dtype())};
 }
 
 constexpr std::array NORM_RULES{

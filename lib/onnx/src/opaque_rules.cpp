@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "call.h"
+#include "rules.h"
 
 // Operators that the library's cannot spell. A plan knows their shapes and which dimensions can be split.
 

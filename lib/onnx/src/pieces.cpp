@@ -3,7 +3,7 @@
 #include <numeric>
 #include <utility>
 
-#include "call.h"
+#include "rules.h"
 
 namespace shardwise::onnx_reader {
 

@@ -1,6 +1,6 @@
 #include <bit>
 
-#include "call.h"
+#include "rules.h"
 
 namespace shardwise::onnx_reader {
 namespace {

@@ -2,8 +2,7 @@
 
 #include <shardwise/graph/recognize.h>
 
-#include "call.h"
-#include "group_norms.h"
+#include "rules.h"
 #include "training.h"
 
 namespace shardwise::onnx_reader {
@@ -30,6 +29,8 @@ class Reader {
       TensorShape const shape = get_source_shape("input", input.name, input.tensor);
       values_[input.name] =
           shape.dims.contains(0) ? builder_.make_empty(shape) : add_source(input.name, shape);
+      // Tokens and labels are never negative, and to allow for it would add a node to every lookup.
+      builder_.signs.trust(values_[input.name]);
     }
   }
 
@@ -39,7 +40,9 @@ class Reader {
     for (std::string const& name : file_.outputs) {
       Value const& output = look_up(name);
       auto const sequence = builder_.sequences.find(output);
-      for (Value const& tensor : sequence != builder_.sequences.end() ? sequence->second : Values{output}) {
+      Values const tensors = sequence != builder_.sequences.end() ? sequence->second : Values{output};
+      count_sequence_entries(builder_, tensors);
+      for (Value const& tensor : tensors) {
         if (!tensor.is_constant()) {
           unwrap(builder_.graph.add_output(tensor));
         }
@@ -153,8 +156,8 @@ class Reader {
     Value const value = add_source(
         name, get_source_shape(stored->second.is_in_node ? "constant" : "initializer", name, tensor));
     if (!value.is_constant() && get_format(value.dtype()).kind == NumberKind::SIGNED &&
-        may_hold_negatives(tensor)) {
-      builder_.signs.add_signed(value);
+        !holds_negatives_.get(tensor)) {
+      builder_.signs.trust(value);
     }
     return values_[name] = value;
   }
@@ -164,6 +167,7 @@ class Reader {
   std::map<int, std::vector<FileNode const*>> bodies_;
   std::unordered_set<std::string_view> read_names_;
   Builder builder_;
+  ValueMemo<bool> holds_negatives_{may_hold_negatives};
   std::unordered_map<std::string, Value> values_;
   std::unordered_set<std::string_view> skipped_;
   std::vector<NamedShape> tensors_;
@@ -199,8 +203,7 @@ OnnxModel read_model(std::string_view bytes, OnnxOptions const& options) {
   auto const load = [&](std::string const& key, Box const& piece) {
     return load_piece(file.stored.at(key).tensor, piece);
   };
-  model.graph =
-      unwrap(recognize_operators(unwrap(restore_group_norms(std::move(model.graph))), {.load = load}));
+  model.graph = unwrap(recognize_operators(model.graph, {.load = load}));
   model.graph.set_untrained(std::move(untrained));
   return model;
 }

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "call.h"
+#include "rules.h"
 
 // A recurrence is unrolled, so that a plan prices each step's products and what the backward pass keeps.
 

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "call.h"
+#include "rules.h"
 
 namespace shardwise::onnx_reader {
 namespace {
@@ -47,7 +47,11 @@ Values reduce(Call const& call) {
   auto const map = [&](UnaryOp function, Value const& x) {
     return function == UnaryOp::IDENTITY ? x : apply_unary(call.builder, function, x);
   };
-  return {map(After, reduce_axes(call, Function, map(Before, call.input(0)), keeps_dims(call)))};
+  Value const& given = call.input(0);
+  // A sum may overflow f16 although its root or its logarithm does not.
+  Value const x = After == UnaryOp::IDENTITY ? given : widen_f16(call.builder, given);
+  Value const y = map(After, reduce_axes(call, Function, map(Before, x), keeps_dims(call)));
+  return {apply_cast(call.builder, y, given.dtype())};
 }
 
 /// ONNX truncates a mean of integers, where the library's rounds.

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "call.h"
+#include "rules.h"
 
 namespace shardwise::onnx_reader {
 namespace {
@@ -17,14 +17,20 @@ struct ResizedAxis {
   double denominator;
 
   double scale() const { return numerator / denominator; }
+  /// A scale that the model gives is an f32. In that type, as runtimes do it, 6 over 1.2 is 5.
+  double unscale(double position) const {
+    return denominator == 1 ? round_float(position / numerator, DataType::F32)
+                            : position * denominator / numerator;
+  }
 };
 
 /// Makes each element from its row-major index.
 template <typename Element>
 Value generate(Builder& builder, TensorShape const& shape, Element const& element) {
   std::int64_t const count = get_num_elements(shape);
-  if (count > MAX_LISTED_CONSTANT_ELEMENTS) {
-    reject_size(fmt::format("it needs a table of more than {} elements", MAX_LISTED_CONSTANT_ELEMENTS));
+  if ((builder.resize_table_elements += count) > MAX_LISTED_CONSTANT_ELEMENTS) {
+    reject_size(fmt::format("the model's resizes need tables of more than {} elements in all",
+                            MAX_LISTED_CONSTANT_ELEMENTS));
   }
   std::vector<double> values(count);
   for (std::int64_t index = 0; index < count; ++index) {
@@ -82,7 +88,11 @@ std::string get_coordinates(Call const& call) {
   return call.text("coordinate_transformation_mode", "half_pixel");
 }
 
-std::string get_rounding(Call const& call) {
+std::string get_rounding(Call const& call, ResizedAxis const& axis) {
+  // Opset 10 does not say. ONNX Runtime rounds up where an axis shrinks, which matters only between elements.
+  if (call.opset() < 11) {
+    return axis.scale() < 1 && std::fmod(axis.denominator, axis.numerator) != 0 ? "ceil" : "floor";
+  }
   return call.text("nearest_mode", "round_prefer_floor");
 }
 
@@ -91,10 +101,10 @@ double locate(std::string const& coordinates, ResizedAxis const& axis, std::int6
   auto const [at, from, to] =
       std::array{static_cast<double>(index), static_cast<double>(axis.from), static_cast<double>(axis.to)};
   if (coordinates == "asymmetric") {
-    return at * axis.denominator / axis.numerator;
+    return axis.unscale(at);
   }
   if (coordinates == "tf_half_pixel_for_nn") {
-    return (at + 0.5) * axis.denominator / axis.numerator;
+    return axis.unscale(at + 0.5);
   }
   if (axis.to == 1 && (coordinates == "align_corners" || coordinates == "pytorch_half_pixel")) {
     return 0;
@@ -102,9 +112,8 @@ double locate(std::string const& coordinates, ResizedAxis const& axis, std::int6
   if (coordinates == "align_corners") {
     return at * (from - 1) / (to - 1);
   }
-  double const offset =
-      coordinates == "half_pixel_symmetric" ? (from - to * axis.denominator / axis.numerator) / 2 : 0;
-  return offset + (at + 0.5) * axis.denominator / axis.numerator - 0.5;
+  double const offset = coordinates == "half_pixel_symmetric" ? (from - axis.unscale(to)) / 2 : 0;
+  return offset + axis.unscale(at + 0.5) - 0.5;
 }
 
 double clamp_position(double position, ResizedAxis const& axis) {
@@ -113,7 +122,7 @@ double clamp_position(double position, ResizedAxis const& axis) {
 
 Value pick_nearest(Call const& call, Value const& x, ResizedAxis const& axis) {
   std::string const coordinates = get_coordinates(call);
-  std::string const rounding = get_rounding(call);
+  std::string const rounding = get_rounding(call, axis);
   Value const indices = generate(call.builder, make_shape({axis.to}, DataType::I64), [&](std::int64_t index) {
     double const position = locate(coordinates, axis, index);
     double const reach = rounding.starts_with("round") ? 0.5 : 0;
@@ -175,7 +184,7 @@ bool has_ties(ResizedAxis const& axis) {
 std::optional<ResizeAttrs> find_equivalent(Call const& call, ResizedAxis const& axis) {
   std::string const mode = call.text("mode", "nearest");
   std::string const coordinates = get_coordinates(call);
-  std::string const rounding = get_rounding(call);
+  std::string const rounding = get_rounding(call, axis);
   // The library's scale is always the ratio of the sizes.
   bool const has_exact_scale =
       axis.numerator * static_cast<double>(axis.from) == static_cast<double>(axis.to) * axis.denominator;

@@ -55,24 +55,29 @@ Obstacle judge_use(Use use) {
   return std::nullopt;
 }
 
+/// Of its first values. Empty if the file does not hold them.
+std::optional<Interval> find_extremes(FileTensor const& tensor) {
+  std::vector<double> const values = read_values(tensor, MAX_ONNX_CONSTANT_ELEMENTS);
+  auto const [lowest, highest] = std::minmax_element(values.begin(), values.end());
+  return values.empty() ? std::nullopt : std::optional{Interval{*lowest, *highest}};
+}
+
 /// Neither random nor trained values reach these bounds exactly.
-Obstacle judge_values(FileTensor const& tensor, Use use) {
-  constexpr std::int64_t SAMPLE = 1 << 18;
+Obstacle judge_values(FileTensor const& tensor, std::optional<Interval> extremes, Use use) {
   // What masks hold in the place of minus infinity, as bf16 rounds it.
   constexpr double HIDDEN = -9984;
-  std::vector<double> const values = read_values(tensor, SAMPLE);
-  if (values.empty()) {
+  if (!extremes) {
     // A learned bias of attention differs from head to head.
     std::size_t const rank = tensor.dims.size();
     bool const is_one_square = tensor.is_matrix() && tensor.dims[rank - 1] == tensor.dims[rank - 2] &&
                                tensor.count() == std::pow(static_cast<double>(tensor.dims[rank - 1]), 2);
     return use == Use::SCORE_BIAS && is_one_square ? Obstacle{A_MASK} : std::nullopt;
   }
-  auto const [lowest, highest] = std::minmax_element(values.begin(), values.end());
-  if (*lowest <= HIDDEN || (tensor.is_matrix() && *highest == 0 && *lowest < 0)) {
+  auto const [lowest, highest] = *extremes;
+  if (lowest <= HIDDEN || (tensor.is_matrix() && highest == 0 && lowest < 0)) {
     return A_MASK;
   }
-  if (tensor.is_matrix() && *highest == 1 && *lowest >= -1 && *lowest < 1) {
+  if (tensor.is_matrix() && highest == 1 && lowest >= -1 && lowest < 1) {
     return "a table of flags or of sines";
   }
   return std::nullopt;
@@ -187,7 +192,8 @@ class RoleFinder {
     if (!is_of_module && (tensor.dims.empty() || (use != Use::PARAMETER && tensor.count() == 1))) {
       return A_SETTING;
     }
-    if (Obstacle const obstacle = use != Use::PARAMETER ? judge_values(tensor, use) : std::nullopt) {
+    if (Obstacle const obstacle =
+            use != Use::PARAMETER ? judge_values(tensor, extremes_.get(tensor), use) : std::nullopt) {
       return obstacle;
     }
     if (stored.is_in_node && has_initializer_weights_ && use != Use::PARAMETER) {
@@ -258,6 +264,7 @@ class RoleFinder {
 
   File const& file_;
   std::unordered_map<std::string_view, Use> uses_;
+  ValueMemo<std::optional<Interval>> extremes_{find_extremes};
   Patterns frozen_;
   Patterns trainable_;
   std::size_t matched_inputs_ = 0;

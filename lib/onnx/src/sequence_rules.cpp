@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "call.h"
+#include "rules.h"
 
 // A sequence's length and positions are constants, so it is only a list of tensors, and makes no nodes.
 
@@ -9,9 +9,7 @@ namespace {
 
 Values make_sequence(Builder& builder, Values entries) {
   // Each insertion copies its sequence.
-  if ((builder.sequence_entries += std::ssize(entries)) > 2 * MAX_ONNX_OPERANDS) {
-    reject_size(fmt::format("the model's sequences have more than {} entries in all", 2 * MAX_ONNX_OPERANDS));
-  }
+  count_sequence_entries(builder, entries);
   Value const handle = builder.make_side_output({{}, DataType::F32});
   builder.sequences.emplace(handle, std::move(entries));
   return {handle};
@@ -81,6 +79,7 @@ Values concat_sequence(Call const& call) {
   if (entries.empty()) {
     reject_shape("the sequence is empty");
   }
+  count_sequence_entries(call.builder, entries);
   std::int64_t const axis = call.integer("axis");
   return {call.integer("new_axis", 0) != 0
               ? stack(call.builder, entries, axis)
@@ -99,6 +98,12 @@ constexpr std::array SEQUENCE_RULES{
 };
 
 }  // namespace
+
+void count_sequence_entries(Builder& builder, Values const& entries) {
+  if ((builder.sequence_entries += std::ssize(entries)) > 2 * MAX_ONNX_OPERANDS) {
+    reject_size(fmt::format("the model's sequences have more than {} entries in all", 2 * MAX_ONNX_OPERANDS));
+  }
+}
 
 std::span<Rule const> get_sequence_rules() {
   return SEQUENCE_RULES;

@@ -9,17 +9,18 @@
 namespace shardwise::onnx_reader {
 
 /// Which integers may be negative. ONNX counts such indices from the end, and the library's operators take
-/// none. Only what a model is fed, such as tokens, is trusted not to be.
+/// none. Any may be, unless it is known not to be.
 class Signs {
  public:
   bool may_be_negative(GraphValue const& value) const;
 
-  void add_signed(GraphValue const& value) { signed_.insert(value); }
+  /// Notes that it holds nothing below 0.
+  void trust(GraphValue const& value);
   /// `inputs` has a null for each that the node leaves out.
   void follow(FileNode const& node, std::span<GraphValue const* const> inputs, GraphValues const& outputs);
 
  private:
-  std::unordered_set<GraphValue> signed_;
+  std::unordered_set<GraphValue> trusted_;
 };
 
 }  // namespace shardwise::onnx_reader

@@ -1,12 +1,25 @@
 #include <fmt/format.h>
 
-#include "call.h"
+#include "rules.h"
 
 namespace shardwise::onnx_reader {
 namespace {
 
+/// Only a Constant's may be long, since a loop reads the attributes of its nodes in every round.
+bool is_too_long(Attribute const& attribute) {
+  auto const is_long_list = [](auto const& list) { return list && list->size() > MAX_NODE_OPERANDS; };
+  auto const is_long_text = [](std::string_view text) { return text.size() > MAX_ONNX_NAME_BYTES; };
+  return is_long_list(attribute.integers) || is_long_list(attribute.floats) ||
+         is_long_list(attribute.texts) ||
+         (attribute.texts && std::any_of(attribute.texts->begin(), attribute.texts->end(), is_long_text)) ||
+         (attribute.tensor && attribute.tensor->dims.size() > MAX_NODE_OPERANDS);
+}
+
 /// Empty if the rule understands the attribute, or else how to name it.
 std::string find_unsupported(Rule const& rule, Attribute const& attribute) {
+  if (rule.type != "Constant" && is_too_long(attribute)) {
+    return fmt::format("more than {} values or bytes in {}", MAX_NODE_OPERANDS, attribute.name);
+  }
   std::string const known = fmt::format(" {} ", rule.attributes);
   if (known.find(' ' + attribute.name + ' ') != std::string::npos) {
     return {};

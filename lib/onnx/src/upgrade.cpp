@@ -51,7 +51,6 @@ std::vector<OldDefault> get_old_defaults() {
           {"Hardmax", 13, second_axis},
           {"LogSoftmax", 13, second_axis},
           {"Resize", 11, text("coordinate_transformation_mode", "asymmetric")},
-          {"Resize", 11, text("nearest_mode", "floor")},
           {"RoiAlign", 16, text("coordinate_transformation_mode", "output_half_pixel")},
           {"Softmax", 13, second_axis}};
 }

@@ -2,7 +2,7 @@
 
 #include <shardwise/op-attrs/infer.h>
 
-#include "call.h"
+#include "rules.h"
 
 namespace shardwise::onnx_reader {
 namespace {
