@@ -1,32 +1,46 @@
 #include <shardwise/op-attrs/operator.h>
 
+#include "visit_operator.h"
+
 namespace shardwise {
 namespace {
 
-template <std::size_t Index>
-using Alternative = std::variant_alternative_t<Index, OperatorVariant>;
-
-template <std::size_t... Index>
+/// Through a copy that is then moved: each way to construct the variant compiles two thousand functions.
+template <typename... Attrs>
 OperatorVariant copy_alternative(std::size_t index, void const* attrs,
-                                 std::index_sequence<Index...> /*indices*/) {
-  constexpr std::array COPIERS{+[](void const* from) {
-    return OperatorVariant{std::in_place_index<Index>, *static_cast<Alternative<Index> const*>(from)};
+                                 std::variant<Attrs...> const* /*tag*/) {
+  static constexpr std::array COPIERS{+[](void const* from) {
+    return OperatorVariant{std::in_place_index<detail::OPERATOR_INDEX<Attrs>>,
+                           Attrs(*static_cast<Attrs const*>(from))};
   }...};
   return COPIERS[index](attrs);
 }
 
+template <std::size_t Index>
+Operator make_prototype() {
+  return std::variant_alternative_t<Index, OperatorVariant>{};
+}
+
 template <std::size_t... Index>
 std::vector<Operator> make_prototypes(std::index_sequence<Index...> /*indices*/) {
-  return {Operator{Alternative<Index>{}}...};
+  std::vector<Operator> prototypes;
+  prototypes.reserve(sizeof...(Index));
+  for (auto const make : {&make_prototype<Index>...}) {
+    prototypes.push_back(make());
+  }
+  return prototypes;
 }
 
 }  // namespace
 
+void const* get_attrs_address(Operator const& op) {
+  return std::visit([](auto const& attrs) -> void const* { return &attrs; }, op);
+}
+
 Operator::Operator() = default;
 Operator::Operator(std::size_t index, void const* attrs)
-    : OperatorVariant(
-          copy_alternative(index, attrs, std::make_index_sequence<std::variant_size_v<OperatorVariant>>{})) {}
-Operator::Operator(Operator const& other) = default;
+    : OperatorVariant(copy_alternative(index, attrs, OPERATOR_TYPES)) {}
+Operator::Operator(Operator const& other) : Operator(other.index(), get_attrs_address(other)) {}
 Operator::Operator(Operator&& other) noexcept = default;
 Operator::~Operator() = default;
 
@@ -54,66 +68,61 @@ std::weak_ordering Operator::operator<=>(Operator const& other) const {
   if (index() != other.index()) {
     return index() <=> other.index();
   }
-  return std::visit(
-      [&]<typename Attrs>(Attrs const& attrs) { return compare_values(attrs, *std::get_if<Attrs>(&other)); },
-      *this);
+  void const* const others = get_attrs_address(other);
+  return visit_operator(*this, [&]<typename Attrs>(Attrs const& attrs) {
+    return compare_values(attrs, *static_cast<Attrs const*>(others));
+  });
 }
 
 Label get_type_name(Operator const& op) {
-  return std::visit([](auto const& attrs) { return get_type_name(attrs); }, op);
+  return visit_operator(op, [](auto const& attrs) { return get_type_name(attrs); });
 }
 
 Status describe(Operator const& op, InputShapes inputs, Signature& signature) {
-  return std::visit([&](auto const& attrs) { return describe(attrs, inputs, signature); }, op);
+  return visit_operator(op, [&](auto const& attrs) { return describe(attrs, inputs, signature); });
 }
 
 Result<ParallelTensorShape> get_output_shape(Operator const& op, ParallelShapes inputs,
                                              Allowances allowances) {
-  return std::visit(
-      [&]<typename Attrs>(Attrs const& attrs) {
-        // One copy of the general path serves all that have none of their own.
-        if constexpr (detail::Tuned<Attrs>) {
-          return get_output_shape(attrs, inputs, allowances);
-        } else {
-          return get_output_shape(op, inputs, allowances, 0);
-        }
-      },
-      op);
+  return visit_operator(op, [&]<typename Attrs>(Attrs const& attrs) {
+    // One copy of the general path serves all that have none of their own.
+    if constexpr (detail::Tuned<Attrs>) {
+      return get_output_shape(attrs, inputs, allowances);
+    } else {
+      return get_output_shape(op, inputs, allowances, 0);
+    }
+  });
 }
 
 Operator get_local_operator(Operator const& op, InputShapes whole, TaskPieces const& task) {
-  return std::visit([&](auto const& attrs) -> Operator { return get_local_operator(attrs, whole, task); },
-                    op);
+  return visit_operator(
+      op, [&](auto const& attrs) -> Operator { return get_local_operator(attrs, whole, task); });
 }
 
 std::optional<std::int64_t> get_seed(Operator const& op) {
-  return std::visit(
-      []<typename Attrs>(Attrs const& attrs) {
-        if constexpr (std::is_same_v<Attrs, CustomOperator>) {
-          return attrs.seed();
-        } else {
-          return detail::find_seed(attrs);
-        }
-      },
-      op);
+  return visit_operator(op, []<typename Attrs>(Attrs const& attrs) {
+    if constexpr (std::is_same_v<Attrs, CustomOperator>) {
+      return attrs.seed();
+    } else {
+      return detail::find_seed(attrs);
+    }
+  });
 }
 
 Operator with_seed(Operator const& op, std::int64_t seed) {
   Operator seeded = op;
-  std::visit(
-      [&]<typename Attrs>(Attrs& attrs) {
-        if constexpr (std::is_same_v<Attrs, CustomOperator>) {
-          attrs = with_seed(attrs, seed);
-        } else if constexpr (requires { attrs.seed; }) {
-          attrs.seed = seed;
-        }
-      },
-      seeded);
+  visit_operator(seeded, [&]<typename Attrs>(Attrs& attrs) {
+    if constexpr (std::is_same_v<Attrs, CustomOperator>) {
+      attrs = with_seed(attrs, seed);
+    } else if constexpr (requires { attrs.seed; }) {
+      attrs.seed = seed;
+    }
+  });
   return seeded;
 }
 
 std::string to_string(Operator const& op) {
-  return std::visit([](auto const& attrs) { return to_string(attrs); }, op);
+  return visit_operator(op, [](auto const& attrs) { return to_string(attrs); });
 }
 
 std::string to_string(AnyPoolAttrs const& pool) {
@@ -142,5 +151,6 @@ std::vector<Operator> const& get_operator_prototypes() {
 }  // namespace shardwise
 
 std::size_t std::hash<shardwise::Operator>::operator()(shardwise::Operator const& op) const {
-  return std::visit([&](auto const& attrs) { return shardwise::hash_value(attrs, op.index()); }, op);
+  return shardwise::visit_operator(
+      op, [&](auto const& attrs) { return shardwise::hash_value(attrs, op.index()); });
 }

@@ -14,7 +14,8 @@ Parsed<T> from_text(std::string_view text) {
 
 template <typename T>
 bool round_trips(T const& value) {
-  return from_text<T>(dump_json(write_json(value))) == value;
+  std::string const text = write_json_text(value);
+  return text == dump_json(write_json(value)) && from_text<T>(text) == value;
 }
 
 std::string pool_error(std::string const& fields) {
@@ -49,6 +50,21 @@ TEST_CASE("JSON is written as the interface spells it") {
           R"({"dims": [64, 3], "dtype": "f32", "shard_degrees": [4, 1], "sum_degree": 2, "discard_copy_degree": 1})"));
   CHECK(write_json(ActivationAttrs{Activation::clip(0, 6)}) ==
         Json::parse(R"({"type": "activation", "activation": {"clip": [0, 6]}})"));
+}
+
+TEST_CASE("text that is written directly is what nlohmann_json writes") {
+  for (std::string const text :
+       {"", "a,", "\"", "a\\b\n\x01\x7f c", "\xc3\xa9t\xc3\xa9", "a\xc3", "\xe2\x82x\xff y"}) {
+    std::map<std::string, std::vector<std::string>> const map{{text, {text, std::string(600, 'x') + text}},
+                                                              {"z", {}}};
+    CHECK(write_json_text(map) == dump_json(Json(map)));
+  }
+  CHECK(write_json_text(std::vector<std::optional<std::int64_t>>{INT64_MIN, {}, INT64_MAX}) ==
+        "[-9223372036854775808,null,9223372036854775807]");
+  CHECK(write_json_text([](JsonOutput& output) {
+          write_object(output, {{"b", 1}, {"ab", 0.5}, {"a", 3}, {"c", 4, false}},
+                       {{"b", true}, {"a", 0, false}});
+        }) == R"({"ab":0.5,"b":true})");
 }
 
 TEST_CASE("JSON that release 0.1 wrote opens whole") {
@@ -89,6 +105,9 @@ TEST_CASE("JSON that is ambiguous names the place and the cause") {
   CHECK(pool_error("\n\"kernel\": 2,\n") == "line 2, column 12: a trailing comma before '}'");
   CHECK(pool_error(R"("kernel": 2, "ceilmode": true)")
             .starts_with(R"(unknown field "ceilmode"; the fields are pool_type, kernel,)"));
+  CHECK(pool_error(R"("kernel": 2.5, "zz": 1)").starts_with(R"(unknown field "zz")"));
+  CHECK(parse_json(R"({"a": [{"b": {"c": 1, "c": 1}}]})").error().message ==
+        R"(line 1: the key "c" appears twice in a.b)");
   CHECK(pool_error(R"("ceil_mode": true)") == R"(the field "kernel" is missing)");
   CHECK(pool_error(R"("kernel": 2, "ceil_mode": 1)") == "ceil_mode: expected true or false, but got 1");
   CHECK(pool_error(R"("kernel": 2, "padding": [0, 1])")

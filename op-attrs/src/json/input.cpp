@@ -16,8 +16,13 @@ std::string sketch(Json const& json) {
 }  // namespace
 
 std::optional<JsonInput> JsonInput::field(std::string_view key) const {
-  auto const found = json_.find(key);
-  return found == json_.end() ? std::nullopt : std::optional{JsonInput{*found, this, found.key(), 0}};
+  auto const* const object = json_.get_ptr<Json::object_t const*>();
+  if (object == nullptr) {
+    return std::nullopt;
+  }
+  auto const found = object->find(key);
+  return found == object->end() ? std::nullopt
+                                : std::optional{JsonInput{found->second, this, found->first, 0}};
 }
 
 Parsed<void> JsonInput::check_keys(std::span<std::string_view const> known) const {

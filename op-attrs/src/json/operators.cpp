@@ -3,6 +3,8 @@
 #include <map>
 #include <mutex>
 
+#include "visit_operator.h"
+
 namespace shardwise {
 namespace {
 
@@ -44,13 +46,12 @@ class Registry {
 // A custom operator's attributes lie in an object of their own, where none can clash with `type`.
 constexpr std::string_view CUSTOM_ATTRIBUTES = "attributes";
 
-Json write_custom(CustomOperator const& op) {
-  Json object = Json::object();
-  std::optional<detail::CustomCodec> const codec = Registry::get().find(to_string(get_type_name(op)));
-  if (codec && codec->type == op.attrs_type()) {
-    object[CUSTOM_ATTRIBUTES] = codec->write(op);
-  }
-  return object;
+void write_custom(JsonOutput& output, CustomOperator const& op) {
+  Label const name = get_type_name(op);
+  std::optional<detail::CustomCodec> const codec = Registry::get().find(to_string(name));
+  auto const attributes = [&](JsonOutput& inner) { inner.add(codec->write(op)); };
+  write_object(output,
+               {{CUSTOM_ATTRIBUTES, attributes, codec && codec->type == op.attrs_type()}, {"type", name}});
 }
 
 Parsed<CustomOperator> read_custom(JsonInput const& input, std::string const& name,
@@ -76,18 +77,14 @@ Parsed<void> detail::register_codec(Label const& name, CustomCodec const& codec)
   return {};
 }
 
-Json JsonCodec<Operator>::write(Operator const& value) {
-  Json object = std::visit(
-      []<typename Attrs>(Attrs const& attrs) {
-        if constexpr (Record<Attrs>) {
-          return write_fields(attrs);
-        } else {
-          return write_custom(attrs);
-        }
-      },
-      value);
-  object["type"] = write_json(get_type_name(value));
-  return object;
+void JsonCodec<Operator>::write(JsonOutput& output, Operator const& value) {
+  visit_operator(value, [&]<typename Attrs>(Attrs const& attrs) {
+    if constexpr (Record<Attrs>) {
+      write_fields(output, attrs, {{"type", Attrs::TYPE}});
+    } else {
+      write_custom(output, attrs);
+    }
+  });
 }
 
 Parsed<void> JsonCodec<Operator>::read(JsonInput const& input, Operator& value) {
@@ -101,15 +98,13 @@ Parsed<void> JsonCodec<Operator>::read(JsonInput const& input, Operator& value) 
   std::string const name = type->json().is_string() ? type->json().get<std::string>() : "";
   if (std::optional<std::size_t> const index = find_name(get_built_in_names(), name)) {
     value = get_operator_prototypes()[*index];
-    return std::visit(
-        [&]<typename Attrs>(Attrs& attrs) -> Parsed<void> {
-          if constexpr (Record<Attrs>) {
-            return read_fields(input, attrs, "type");
-          } else {
-            return {};
-          }
-        },
-        value);
+    return visit_operator(value, [&]<typename Attrs>(Attrs& attrs) -> Parsed<void> {
+      if constexpr (Record<Attrs>) {
+        return read_fields(input, attrs, "type");
+      } else {
+        return {};
+      }
+    });
   }
   if (std::optional<detail::CustomCodec> const codec = Registry::get().find(name)) {
     SHARDWISE_ASSIGN(value, read_custom(input, name, *codec));
@@ -118,8 +113,8 @@ Parsed<void> JsonCodec<Operator>::read(JsonInput const& input, Operator& value) 
   return type->expected_one_of(get_built_in_names());
 }
 
-Json JsonCodec<AnyPoolAttrs>::write(AnyPoolAttrs const& value) {
-  return std::visit([](auto const& attrs) { return write_json(attrs); }, value);
+void JsonCodec<AnyPoolAttrs>::write(JsonOutput& output, AnyPoolAttrs const& value) {
+  std::visit([&](auto const& attrs) { write_json(output, attrs); }, value);
 }
 
 Parsed<void> JsonCodec<AnyPoolAttrs>::read(JsonInput const& input, AnyPoolAttrs& value) {
@@ -133,17 +128,11 @@ Parsed<void> JsonCodec<AnyPoolAttrs>::read(JsonInput const& input, AnyPoolAttrs&
   return {};
 }
 
-Json JsonCodec<Query>::write(Query const& value) {
-  Json object = write_fields(value);
-  if (value.name.empty()) {
-    object.erase("name");
-  }
-  for (char const* const allowance : {"exchange", "any_cut"}) {
-    if (object[allowance] == false) {
-      object.erase(allowance);
-    }
-  }
-  return object;
+void JsonCodec<Query>::write(JsonOutput& output, Query const& value) {
+  write_fields(output, value,
+               {{"name", value.name, !value.name.empty()},
+                {"exchange", value.exchange, value.exchange},
+                {"any_cut", value.any_cut, value.any_cut}});
 }
 
 Parsed<void> JsonCodec<Query>::read(JsonInput const& input, Query& value) {

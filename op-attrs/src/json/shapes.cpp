@@ -1,5 +1,7 @@
 #include <shardwise/op-attrs/json.h>
 
+#include "json/success.h"
+
 namespace shardwise {
 namespace {
 
@@ -27,13 +29,18 @@ struct ShapeObject {
   }
 };
 
+Blocks get_outer_blocks(Cut const& cut) {
+  return cut.empty() ? Blocks{} : cut[0].blocks;
+}
+
 Parsed<void> read_cuts(JsonInput const& input, ShapeObject const& object, ParallelTensorShape& shape) {
   std::size_t const rank = input.field("dims")->json().size();
-  for (auto const& [key, entry] : {std::pair{"shard_degrees", "a degree"},
-                                   {"shard_blocks", "blocks"},
-                                   {"shard_levels", "a list of levels"}}) {
-    if (std::optional<JsonInput> const list = input.field(key);
-        list && !list->json().is_null() && list->json().size() != rank) {
+  for (auto const& [is_given, key, entry] :
+       {std::tuple{object.shard_degrees.has_value(), "shard_degrees", "a degree"},
+        {object.shard_blocks.has_value(), "shard_blocks", "blocks"},
+        {object.shard_levels.has_value(), "shard_levels", "a list of levels"}}) {
+    if (std::optional<JsonInput> const list = is_given ? input.field(key) : std::nullopt;
+        list && list->json().size() != rank) {
       return list->expected(fmt::format("{} for each of the {} dims", entry, rank));
     }
   }
@@ -42,14 +49,14 @@ Parsed<void> read_cuts(JsonInput const& input, ShapeObject const& object, Parall
     Blocks const blocks = object.shard_blocks ? (*object.shard_blocks)[dim] : Blocks{};
     Cut const cut = object.shard_levels ? (*object.shard_levels)[dim] : Cut{{degree, blocks}};
     if ((object.shard_degrees && get_degree(cut) != degree) ||
-        (object.shard_blocks && blocks != (cut.empty() ? Blocks{} : cut[0].blocks))) {
+        (object.shard_blocks && blocks != get_outer_blocks(cut))) {
       return input.field("shard_levels")
           ->element(dim)
           .fail("it disagrees with shard_degrees or shard_blocks");
     }
     set_cut(shape, dim, cut);
   }
-  return {};
+  return success();
 }
 
 Parsed<Runs> read_runs(JsonInput const& input) {
@@ -87,47 +94,43 @@ Parsed<void> JsonCodec<Blocks>::read(JsonInput const& input, Blocks& value) {
     return input.expected("a count, or 1 to 6 positive sizes in ratios below 2^16");
   }
   value = *blocks;
-  return {};
+  return success();
 }
 
-Json JsonCodec<Region>::write(Region const& value) {
-  return detail::write_list(value.size(), [&](std::size_t index) {
-    int const dim = static_cast<int>(index);
-    return value.is_broken(dim) ? write_json(value.runs(dim)) : write_json(value[dim]);
-  });
+void JsonCodec<Region>::write(JsonOutput& output, Region const& value) {
+  output.open_list();
+  for (int dim = 0; dim < value.size(); ++dim) {
+    value.is_broken(dim) ? write_json(output, value.runs(dim)) : write_json(output, value[dim]);
+  }
+  output.close_list();
 }
 
 Parsed<void> JsonCodec<Region>::read(JsonInput const& input, Region& value) {
   value = Region{};
-  return detail::read_list(input, [&](JsonInput const& element) -> Parsed<void> {
+  return detail::read_list(input, &value, [](JsonInput const& element, void* target) -> Parsed<void> {
+    auto& region = *static_cast<Region*>(target);
     SHARDWISE_ASSIGN(Runs const runs, read_runs(element));
-    value.push_back({});
-    value.set_runs(value.size() - 1, runs);
-    return {};
+    region.push_back({});
+    region.set_runs(region.size() - 1, runs);
+    return success();
   });
 }
 
-Json JsonCodec<ParallelTensorShape>::write(ParallelTensorShape const& value) {
-  Json object{{"dims", write_json(get_reduced_shape(value).dims)},
-              {"dtype", write_json(value.dtype)},
-              {"shard_degrees", write_json(get_shard_degrees(value))},
-              {"sum_degree", value.sum_degree.value},
-              {"discard_copy_degree", value.discard_copy_degree.value}};
-  if (value.levels.empty()) {
-    return object;
-  }
+void JsonCodec<ParallelTensorShape>::write(JsonOutput& output, ParallelTensorShape const& value) {
   InlineVector<Cut, MAX_RANK> cuts;
-  for (int dim = 0; dim < value.rank(); ++dim) {
+  for (int dim = 0; !value.levels.empty() && dim < value.rank(); ++dim) {
     cuts.push_back(get_cut(value, dim));
   }
-  if (std::any_of(cuts.begin(), cuts.end(), [](Cut const& cut) { return has_blocks(cut); })) {
-    object["shard_blocks"] =
-        write_json(cuts.map([](Cut const& cut) { return cut.empty() ? Blocks{} : cut[0].blocks; }));
-  }
-  if (std::any_of(cuts.begin(), cuts.end(), [](Cut const& cut) { return cut.size() > 1; })) {
-    object["shard_levels"] = write_json(cuts);
-  }
-  return object;
+  bool const is_in_blocks =
+      std::any_of(cuts.begin(), cuts.end(), [](Cut const& cut) { return has_blocks(cut); });
+  bool const is_nested = std::any_of(cuts.begin(), cuts.end(), [](Cut const& cut) { return cut.size() > 1; });
+  write_object(output, {{"dims", get_reduced_shape(value).dims},
+                        {"discard_copy_degree", value.discard_copy_degree.value},
+                        {"dtype", value.dtype},
+                        {"shard_blocks", cuts.map(get_outer_blocks), is_in_blocks},
+                        {"shard_degrees", get_shard_degrees(value)},
+                        {"shard_levels", cuts, is_nested},
+                        {"sum_degree", value.sum_degree.value}});
 }
 
 Parsed<void> JsonCodec<ParallelTensorShape>::read(JsonInput const& input, ParallelTensorShape& value) {
@@ -137,7 +140,7 @@ Parsed<void> JsonCodec<ParallelTensorShape>::read(JsonInput const& input, Parall
       return input.fail(shape.error().message);
     }
     value = *shape;
-    return {};
+    return success();
   }
   if (!input.json().is_object()) {
     return input.expected(R"(a shape such as "f32[64/4, 3, 224, 224]")");
@@ -150,15 +153,15 @@ Parsed<void> JsonCodec<ParallelTensorShape>::read(JsonInput const& input, Parall
   return read_cuts(input, object, value);
 }
 
-Json JsonCodec<TensorShape>::write(TensorShape const& value) {
-  return write_fields(value);
+void JsonCodec<TensorShape>::write(JsonOutput& output, TensorShape const& value) {
+  write_fields(output, value);
 }
 
 Parsed<void> JsonCodec<TensorShape>::read(JsonInput const& input, TensorShape& value) {
   ParallelTensorShape shape;
   SHARDWISE_TRY(read_json(input, shape));
   value = get_reduced_shape(shape);
-  return shape == lift_to_parallel(value) ? Parsed<void>{} : input.fail("this shape takes no degrees");
+  return shape == lift_to_parallel(value) ? success() : input.fail("this shape takes no degrees");
 }
 
 }  // namespace shardwise

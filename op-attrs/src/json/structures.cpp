@@ -1,5 +1,7 @@
 #include <shardwise/op-attrs/json.h>
 
+#include "json/success.h"
+
 namespace shardwise::detail {
 namespace {
 
@@ -13,7 +15,7 @@ Parsed<void> read_axis(JsonInput const& input, Padding& value) {
   }
   SHARDWISE_TRY(read_json(input, value.before));
   value.after = value.before;
-  return {};
+  return success();
 }
 
 template <typename T>
@@ -24,21 +26,12 @@ Parsed<void> read_axes(JsonInput const& input, std::span<T> values, bool is_one_
   for (std::size_t axis = 0; axis < values.size(); ++axis) {
     SHARDWISE_TRY(read_axis(is_one_for_all ? input : input.element(axis), values[axis]));
   }
-  return {};
+  return success();
 }
 
-}  // namespace
-
-Json write_members(std::initializer_list<MemberToWrite> members) {
-  Json object = Json::object();
-  for (MemberToWrite const& member : members) {
-    object[member.name] = member.write(member.value);
-  }
-  return object;
-}
-
-Parsed<void> read_members(JsonInput const& input, std::initializer_list<MemberToRead> members,
-                          std::string_view ignored) {
+/// `check_keys` for the members of a record.
+Parsed<void> check_member_names(JsonInput const& input, std::initializer_list<MemberToRead> members,
+                                std::string_view ignored) {
   std::vector<std::string_view> known;
   known.reserve(members.size() + 1);
   for (MemberToRead const& member : members) {
@@ -47,35 +40,54 @@ Parsed<void> read_members(JsonInput const& input, std::initializer_list<MemberTo
   if (!ignored.empty()) {
     known.push_back(ignored);
   }
-  SHARDWISE_TRY(input.check_keys(known));
+  return input.check_keys(known);
+}
+
+}  // namespace
+
+Parsed<void> read_members(JsonInput const& input, std::initializer_list<MemberToRead> members,
+                          std::string_view ignored) {
+  if (!input.json().is_object()) {
+    return input.expected("an object");
+  }
+  // An unknown key is reported before any other fault, which it often explains.
+  auto const fail = [&](Parsed<void> const& fault) {
+    Parsed<void> const known = check_member_names(input, members, ignored);
+    return known ? fault : known;
+  };
+  std::size_t unread = input.json().size() - (!ignored.empty() && input.field(ignored) ? 1 : 0);
   for (MemberToRead const& member : members) {
-    if (std::optional<JsonInput> const given = input.field(member.name)) {
-      SHARDWISE_TRY(member.read(*given, member.value));
+    if (std::optional<JsonInput> const given = unread > 0 ? input.field(member.name) : std::nullopt) {
+      --unread;
+      if (Parsed<void> const read = member.read(*given, member.value); !read) {
+        return fail(read);
+      }
     } else if (member.is_required) {
-      return input.missing(member.name);
+      return fail(input.missing(member.name));
     }
   }
-  return {};
+  return unread == 0 ? success() : check_member_names(input, members, ignored);
 }
 
-Json write_list(std::size_t size, std::function<Json(std::size_t)> const& write_element) {
-  Json::array_t array;
-  array.reserve(size);
-  for (std::size_t index = 0; index < size; ++index) {
-    array.push_back(write_element(index));
-  }
-  return array;
-}
-
-Parsed<void> read_list(JsonInput const& input,
-                       std::function<Parsed<void>(JsonInput const&)> const& read_element) {
+Parsed<void> read_list(JsonInput const& input, void* list, ErasedReader append) {
   if (!input.json().is_array()) {
     return input.expected("a list");
   }
-  for (std::size_t index = 0; index < input.json().size(); ++index) {
-    SHARDWISE_TRY(read_element(input.element(index)));
+  for (std::size_t index = 0, size = input.json().size(); index < size; ++index) {
+    SHARDWISE_TRY(append(input.element(index), list));
   }
-  return {};
+  return success();
+}
+
+Parsed<void> read_name(JsonInput const& input, std::span<std::string_view const> names, void* value,
+                       void (*assign)(void*, std::size_t)) {
+  auto const* const text = input.json().get_ptr<std::string const*>();
+  std::optional<std::size_t> const index = text != nullptr ? find_name(names, *text) : std::nullopt;
+  if (!index) {
+    return input.expected_one_of(names);
+  }
+  assign(value, *index);
+  return success();
 }
 
 Parsed<void> read_per_axis(JsonInput const& input, std::span<std::int64_t> values) {

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "json/success.h"
+
 namespace shardwise {
 namespace {
 
@@ -22,7 +24,7 @@ Parsed<void> read_narrow(JsonInput const& input, Integer& value) {
     return input.expected(fmt::format("a number below 2^{}", std::numeric_limits<Integer>::digits));
   }
   value = static_cast<Integer>(wide);
-  return {};
+  return success();
 }
 
 }  // namespace
@@ -36,57 +38,62 @@ Parsed<void> JsonCodec<bool>::read(JsonInput const& input, bool& value) {
     return input.expected("true or false");
   }
   value = input.json().get<bool>();
-  return {};
+  return success();
 }
 
-Json JsonCodec<std::int64_t>::write(std::int64_t const& value) {
-  return value;
+void JsonCodec<std::int64_t>::write(JsonOutput& output, std::int64_t const& value) {
+  output.add_integer(value);
 }
 
 Parsed<void> JsonCodec<std::int64_t>::read(JsonInput const& input, std::int64_t& value) {
   Json const& json = input.json();
+  if (auto const* const plain = json.get_ptr<std::uint64_t const*>();
+      plain != nullptr && std::in_range<std::int64_t>(*plain)) {
+    value = static_cast<std::int64_t>(*plain);
+    return success();
+  }
   if (!json.is_number() || json.get<double>() != std::floor(json.get<double>())) {
     return input.expected("a whole number");
   }
   double const rounded_size = json.is_number_float() ? std::abs(json.get<double>()) : 0;
-  if (rounded_size >= 0x1p63 ||
-      (json.is_number_unsigned() && json.get<std::uint64_t>() > std::numeric_limits<std::int64_t>::max())) {
+  if (rounded_size >= 0x1p63 || json.is_number_unsigned()) {
     return input.expected("a number below 2^63");
   }
   if (rounded_size >= 0x1p53) {
     return input.expected("plain digits, since a point or an exponent may have rounded a number this large");
   }
   value = json.get<std::int64_t>();
-  return {};
+  return success();
 }
 
-Json JsonCodec<int>::write(int const& value) {
-  return value;
+void JsonCodec<int>::write(JsonOutput& output, int const& value) {
+  output.add_integer(value);
 }
 
 Parsed<void> JsonCodec<int>::read(JsonInput const& input, int& value) {
   return read_narrow(input, value);
 }
 
-Json JsonCodec<std::int8_t>::write(std::int8_t const& value) {
-  return value;
+void JsonCodec<std::int8_t>::write(JsonOutput& output, std::int8_t const& value) {
+  output.add_integer(value);
 }
 
 Parsed<void> JsonCodec<std::int8_t>::read(JsonInput const& input, std::int8_t& value) {
   return read_narrow(input, value);
 }
 
-Json JsonCodec<IndexSet>::write(IndexSet const& value) {
-  return write_json(value.list());
+void JsonCodec<IndexSet>::write(JsonOutput& output, IndexSet const& value) {
+  write_json(output, value.list());
 }
 
 Parsed<void> JsonCodec<IndexSet>::read(JsonInput const& input, IndexSet& value) {
   value = {};
-  return detail::read_list(input, [&](JsonInput const& element) -> Parsed<void> {
+  return detail::read_list(input, &value, [](JsonInput const& element, void* target) -> Parsed<void> {
+    auto& set = *static_cast<IndexSet*>(target);
     int index = 0;
     SHARDWISE_TRY(read_json(element, index));
-    value.insert(index);
-    return value.contains(index) ? Parsed<void>{} : element.expected("a number from 0 to 31");
+    set.insert(index);
+    return set.contains(index) ? success() : element.expected("a number from 0 to 31");
   });
 }
 
@@ -101,7 +108,7 @@ Parsed<void> JsonCodec<double>::read(JsonInput const& input, double& value) {
   using Limits = std::numeric_limits<double>;
   if (input.json().is_number()) {
     value = input.json().get<double>();
-    return {};
+    return success();
   }
   auto const* const text = input.json().get_ptr<std::string const*>();
   std::optional<std::size_t> const special =
@@ -110,11 +117,11 @@ Parsed<void> JsonCodec<double>::read(JsonInput const& input, double& value) {
     return input.expected(R"(a number, "inf" or "-inf")");
   }
   value = std::array{Limits::infinity(), -Limits::infinity(), Limits::quiet_NaN()}[*special];
-  return {};
+  return success();
 }
 
-Json JsonCodec<std::string>::write(std::string const& value) {
-  return value;
+void JsonCodec<std::string>::write(JsonOutput& output, std::string const& value) {
+  output.add_string(value);
 }
 
 Parsed<void> JsonCodec<std::string>::read(JsonInput const& input, std::string& value) {
@@ -122,30 +129,30 @@ Parsed<void> JsonCodec<std::string>::read(JsonInput const& input, std::string& v
     return input.expected("a string");
   }
   value = input.json().get<std::string>();
-  return {};
+  return success();
 }
 
-Json JsonCodec<Label>::write(Label const& value) {
-  return value.view();
+void JsonCodec<Label>::write(JsonOutput& output, Label const& value) {
+  output.add_string(value.view());
 }
 
 Parsed<void> JsonCodec<Label>::read(JsonInput const& input, Label& value) {
   std::string text;
   SHARDWISE_TRY(read_json(input, text));
   value = Label{text};
-  return value.view() == text ? Parsed<void>{} : input.expected("at most 23 characters");
+  return value.view() == text ? success() : input.expected("at most 23 characters");
 }
 
-Json JsonCodec<Range>::write(Range const& value) {
-  return Json::array({value.begin, value.end});
+void JsonCodec<Range>::write(JsonOutput& output, Range const& value) {
+  write_json(output, std::array{value.begin, value.end});
 }
 
 Parsed<void> JsonCodec<Range>::read(JsonInput const& input, Range& value) {
   return read_pair(input, "[begin, end]", value.begin, value.end);
 }
 
-Json JsonCodec<Padding>::write(Padding const& value) {
-  return Json::array({value.before, value.after});
+void JsonCodec<Padding>::write(JsonOutput& output, Padding const& value) {
+  write_json(output, std::array{value.before, value.after});
 }
 
 Parsed<void> JsonCodec<Padding>::read(JsonInput const& input, Padding& value) {
@@ -163,7 +170,7 @@ Parsed<void> JsonCodec<Activation>::read(JsonInput const& input, Activation& val
   Json const& json = input.json();
   value = {};
   if (read_json(input, value.kind) && value.kind != ActivationKind::CLIP) {
-    return {};
+    return success();
   }
   if (json.is_object() && json.size() == 1 &&
       parse_enum<ActivationKind>(json.begin().key()) == ActivationKind::CLIP) {
@@ -173,8 +180,8 @@ Parsed<void> JsonCodec<Activation>::read(JsonInput const& input, Activation& val
   return input.expected(R"(relu, sigmoid, tanh, gelu or {"clip": [low, high]})");
 }
 
-Json JsonCodec<Problem>::write(Problem const& value) {
-  return to_string(value);
+void JsonCodec<Problem>::write(JsonOutput& output, Problem const& value) {
+  output.add_string(to_string(value));
 }
 
 Parsed<void> JsonCodec<Problem>::read(JsonInput const& input, Problem& value) {
@@ -185,21 +192,19 @@ Parsed<void> JsonCodec<Problem>::read(JsonInput const& input, Problem& value) {
     return input.expected("the name of a problem");
   }
   value = *problem;
-  return {};
+  return success();
 }
 
-Json JsonCodec<ShapeError>::write(ShapeError const& value) {
-  Json object = write_fields(value);
-  object["message"] = value.message();
-  return object;
+void JsonCodec<ShapeError>::write(JsonOutput& output, ShapeError const& value) {
+  write_fields(output, value, {{"message", value.message()}});
 }
 
 Parsed<void> JsonCodec<ShapeError>::read(JsonInput const& input, ShapeError& value) {
   return read_fields(input, value, "message");
 }
 
-Json JsonCodec<HaloPlan>::write(HaloPlan const& value) {
-  return write_fields(value);
+void JsonCodec<HaloPlan>::write(JsonOutput& output, HaloPlan const& value) {
+  write_fields(output, value);
 }
 
 Parsed<void> JsonCodec<HaloPlan>::read(JsonInput const& input, HaloPlan& value) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <typeindex>
@@ -67,14 +66,103 @@ class JsonInput {
   std::size_t index_ = 0;
 };
 
-/// Specialise this for a type whose JSON does not follow from its fields.
+/// Takes a value piece by piece, and makes text or a `Json` of it.
+class JsonOutput {
+ public:
+  virtual void add(Json value) = 0;
+  virtual void add_integer(std::int64_t number) = 0;
+  virtual void add_string(std::string_view text) = 0;
+
+  virtual void open_list() = 0;
+  virtual void close_list() = 0;
+
+  /// `write_object` calls these three, with the keys in order.
+  virtual void open_object() = 0;
+  virtual void add_key(std::string_view key) = 0;
+  virtual void close_object() = 0;
+
+ protected:
+  ~JsonOutput() = default;
+};
+
+/// Specialise this for a type whose JSON does not follow from its fields. Its `write` either returns a `Json`
+/// or takes a `JsonOutput`, which saves building one.
 template <typename T>
 struct JsonCodec;
 
+namespace detail {
+
+template <typename T>
+concept ReturnsJson = requires(T const& value) {
+  JsonCodec<T>::write(value);
+};
+
+template <typename T>
+concept WritesJson = requires(JsonOutput& output, T const& value) {
+  JsonCodec<T>::write(output, value);
+};
+
+}  // namespace detail
+
+/// Wherever a value is written, a function that takes the output may stand for it.
+template <typename T>
+void write_json(JsonOutput& output, T const& value) {
+  if constexpr (requires { value(output); }) {
+    value(output);
+  } else if constexpr (detail::ReturnsJson<T>) {
+    output.add(JsonCodec<T>::write(value));
+  } else {
+    JsonCodec<T>::write(output, value);
+  }
+}
+
+namespace detail {
+
+// Types are erased, so that objects and lists are written and read by compiled code.
+
+using ErasedWriter = void (*)(JsonOutput&, void const*);
+using ErasedReader = Parsed<void> (*)(JsonInput const&, void*);
+
+template <typename T>
+void write_erased(JsonOutput& output, void const* value) {
+  write_json(output, *static_cast<T const*>(value));
+}
+
+Json build_tree(void const* value, ErasedWriter write);
+std::string build_text(void const* value, ErasedWriter write);
+
+}  // namespace detail
+
 template <typename T>
 Json write_json(T const& value) {
-  return JsonCodec<T>::write(value);
+  if constexpr (detail::ReturnsJson<T>) {
+    return JsonCodec<T>::write(value);
+  } else {
+    return detail::build_tree(&value, detail::write_erased<T>);
+  }
 }
+
+/// The text of `dump_json(write_json(value))`, several times as quickly.
+template <typename T>
+std::string write_json_text(T const& value) {
+  return detail::build_text(&value, detail::write_erased<T>);
+}
+
+/// A key and its value, to which it only refers.
+struct JsonMember {
+  template <typename T>
+  JsonMember(std::string_view key, T const& held, bool is_present = true)
+      : name(key), value(is_present ? &held : nullptr), write(detail::write_erased<T>) {}
+
+  std::string_view name;
+  void const* value;
+  detail::ErasedWriter write;
+};
+
+using JsonMembers = std::initializer_list<JsonMember>;
+
+/// Each of `changes` takes the place of the member of its name, or is added.
+void write_object(JsonOutput& output, JsonMembers members, JsonMembers changes = {});
 
 template <typename T>
 Parsed<void> read_json(JsonInput const& input, T& value) {
@@ -91,37 +179,27 @@ Parsed<T> read_json(Json const& json) {
 
 namespace detail {
 
-/// A member of a record with its type erased, so that objects are written and read by compiled code.
-struct MemberToWrite {
-  std::string_view name;
-  void const* value;
-  Json (*write)(void const*);
-};
-
 struct MemberToRead {
   std::string_view name;
   bool is_required;
   void* value;
-  Parsed<void> (*read)(JsonInput const&, void*);
+  ErasedReader read;
 };
 
-template <typename Value>
-Json write_erased(void const* value) {
-  return write_json(*static_cast<Value const*>(value));
-}
-
-template <typename Value>
+template <typename T>
 Parsed<void> read_erased(JsonInput const& input, void* value) {
-  return read_json(input, *static_cast<Value*>(value));
+  return read_json(input, *static_cast<T*>(value));
 }
 
-Json write_members(std::initializer_list<MemberToWrite> members);
 Parsed<void> read_members(JsonInput const& input, std::initializer_list<MemberToRead> members,
                           std::string_view ignored);
 
-Json write_list(std::size_t size, std::function<Json(std::size_t)> const& write_element);
-Parsed<void> read_list(JsonInput const& input,
-                       std::function<Parsed<void>(JsonInput const&)> const& read_element);
+/// Calls `append` with each element and `list`.
+Parsed<void> read_list(JsonInput const& input, void* list, ErasedReader append);
+
+/// Calls `assign` with `value` and the place of the input among the names.
+Parsed<void> read_name(JsonInput const& input, std::span<std::string_view const> names, void* value,
+                       void (*assign)(void*, std::size_t));
 
 /// A value for each axis, or one for all.
 Parsed<void> read_per_axis(JsonInput const& input, std::span<std::int64_t> values);
@@ -133,12 +211,17 @@ void throw_if_failed(Parsed<void> const& status);
 }  // namespace detail
 
 template <Record T>
-Json write_fields(T const& value) {
-  return std::apply(
-      [&]<typename... Owners, typename... Values>(Field<Owners, Values>... field) {
-        return detail::write_members({{field.name, &(value.*field.member), detail::write_erased<Values>}...});
+void write_fields(JsonOutput& output, T const& value, JsonMembers changes = {}) {
+  std::apply(
+      [&](auto... field) {
+        write_object(output, {{field.name, value.*field.member}...}, changes);
       },
       T::fields());
+}
+
+template <Record T>
+Json write_fields(T const& value) {
+  return write_json([&](JsonOutput& output) { write_fields(output, value); });
 }
 
 /// `ignored` names one more key that the object may have.
@@ -155,7 +238,7 @@ Parsed<void> read_fields(JsonInput const& input, T& value, std::string_view igno
 
 template <Record T>
 struct JsonCodec<T> {
-  static Json write(T const& value) { return write_fields(value); }
+  static void write(JsonOutput& output, T const& value) { write_fields(output, value); }
   static Parsed<void> read(JsonInput const& input, T& value) { return read_fields(input, value); }
 };
 
@@ -167,27 +250,35 @@ struct JsonCodec<T> {
     static Parsed<void> read(JsonInput const& input, __VA_ARGS__& value); \
   }
 
+/// The same, where `write` takes a `JsonOutput`.
+#define SHARDWISE_DECLARE_DIRECT_JSON_CODEC(...)                          \
+  template <>                                                             \
+  struct JsonCodec<__VA_ARGS__> {                                         \
+    static void write(JsonOutput& output, __VA_ARGS__ const& value);      \
+    static Parsed<void> read(JsonInput const& input, __VA_ARGS__& value); \
+  }
+
 SHARDWISE_DECLARE_JSON_CODEC(bool);
-SHARDWISE_DECLARE_JSON_CODEC(std::int8_t);
-SHARDWISE_DECLARE_JSON_CODEC(int);
-SHARDWISE_DECLARE_JSON_CODEC(std::int64_t);
 SHARDWISE_DECLARE_JSON_CODEC(double);
-SHARDWISE_DECLARE_JSON_CODEC(std::string);
-SHARDWISE_DECLARE_JSON_CODEC(Label);
-SHARDWISE_DECLARE_JSON_CODEC(Range);
-SHARDWISE_DECLARE_JSON_CODEC(Region);
 SHARDWISE_DECLARE_JSON_CODEC(Blocks);
-SHARDWISE_DECLARE_JSON_CODEC(Padding);
 SHARDWISE_DECLARE_JSON_CODEC(Activation);
-SHARDWISE_DECLARE_JSON_CODEC(TensorShape);
-SHARDWISE_DECLARE_JSON_CODEC(ParallelTensorShape);
-SHARDWISE_DECLARE_JSON_CODEC(Problem);
-SHARDWISE_DECLARE_JSON_CODEC(ShapeError);
-SHARDWISE_DECLARE_JSON_CODEC(HaloPlan);
-SHARDWISE_DECLARE_JSON_CODEC(Operator);
-SHARDWISE_DECLARE_JSON_CODEC(AnyPoolAttrs);
-SHARDWISE_DECLARE_JSON_CODEC(Query);
-SHARDWISE_DECLARE_JSON_CODEC(IndexSet);
+SHARDWISE_DECLARE_DIRECT_JSON_CODEC(std::int8_t);
+SHARDWISE_DECLARE_DIRECT_JSON_CODEC(int);
+SHARDWISE_DECLARE_DIRECT_JSON_CODEC(std::int64_t);
+SHARDWISE_DECLARE_DIRECT_JSON_CODEC(std::string);
+SHARDWISE_DECLARE_DIRECT_JSON_CODEC(Label);
+SHARDWISE_DECLARE_DIRECT_JSON_CODEC(Range);
+SHARDWISE_DECLARE_DIRECT_JSON_CODEC(Region);
+SHARDWISE_DECLARE_DIRECT_JSON_CODEC(Padding);
+SHARDWISE_DECLARE_DIRECT_JSON_CODEC(TensorShape);
+SHARDWISE_DECLARE_DIRECT_JSON_CODEC(ParallelTensorShape);
+SHARDWISE_DECLARE_DIRECT_JSON_CODEC(Problem);
+SHARDWISE_DECLARE_DIRECT_JSON_CODEC(ShapeError);
+SHARDWISE_DECLARE_DIRECT_JSON_CODEC(HaloPlan);
+SHARDWISE_DECLARE_DIRECT_JSON_CODEC(Operator);
+SHARDWISE_DECLARE_DIRECT_JSON_CODEC(AnyPoolAttrs);
+SHARDWISE_DECLARE_DIRECT_JSON_CODEC(Query);
+SHARDWISE_DECLARE_DIRECT_JSON_CODEC(IndexSet);
 
 struct Placement;
 SHARDWISE_DECLARE_JSON_CODEC(Placement);
@@ -196,7 +287,7 @@ SHARDWISE_DECLARE_JSON_CODEC(Placement);
 template <Record Attrs>
 requires OperatorAttrs<Attrs> && OperatorAlternative<Attrs>
 struct JsonCodec<Attrs> {
-  static Json write(Attrs const& attrs) { return write_json(Operator{attrs}); }
+  static void write(JsonOutput& output, Attrs const& attrs) { write_json(output, Operator{attrs}); }
   static Parsed<void> read(JsonInput const& input, Attrs& attrs) {
     Operator op;
     SHARDWISE_TRY(read_json(input, op));
@@ -210,21 +301,19 @@ struct JsonCodec<Attrs> {
 
 template <NamedEnum E>
 struct JsonCodec<E> {
-  static Json write(E value) { return to_string(value); }
+  static void write(JsonOutput& output, E value) { output.add_string(to_string(value)); }
   static Parsed<void> read(JsonInput const& input, E& value) {
-    auto const* const text = input.json().get_ptr<std::string const*>();
-    std::optional<E> const parsed = text != nullptr ? parse_enum<E>(*text) : std::nullopt;
-    if (!parsed) {
-      return input.expected_one_of(ENUM_NAMES<E>);
-    }
-    value = *parsed;
-    return {};
+    return detail::read_name(input, ENUM_NAMES<E>, &value, [](void* target, std::size_t index) {
+      *static_cast<E*>(target) = static_cast<E>(index);
+    });
   }
 };
 
 template <typename T>
 struct JsonCodec<std::optional<T>> {
-  static Json write(std::optional<T> const& value) { return value ? write_json(*value) : Json{}; }
+  static void write(JsonOutput& output, std::optional<T> const& value) {
+    value ? write_json(output, *value) : output.add(nullptr);
+  }
   static Parsed<void> read(JsonInput const& input, std::optional<T>& value) {
     value.reset();
     return input.json().is_null() ? Parsed<void>{} : read_json(input, value.emplace());
@@ -233,13 +322,18 @@ struct JsonCodec<std::optional<T>> {
 
 template <typename List>
 struct JsonListCodec {
-  static Json write(List const& list) {
-    return detail::write_list(list.size(), [&](std::size_t index) { return write_json(list.data()[index]); });
+  static void write(JsonOutput& output, List const& list) {
+    output.open_list();
+    for (auto const& element : list) {
+      write_json(output, element);
+    }
+    output.close_list();
   }
   static Parsed<void> read(JsonInput const& input, List& list) {
     list = List{};
-    return detail::read_list(
-        input, [&](JsonInput const& element) { return read_json(element, list.emplace_back()); });
+    return detail::read_list(input, &list, [](JsonInput const& element, void* target) {
+      return read_json(element, static_cast<List*>(target)->emplace_back());
+    });
   }
 };
 
@@ -251,12 +345,13 @@ struct JsonCodec<InlineVector<T, Capacity>> : JsonListCodec<InlineVector<T, Capa
 
 template <typename T>
 struct JsonCodec<std::map<std::string, T>> {
-  static Json write(std::map<std::string, T> const& map) {
-    Json object = Json::object();
+  static void write(JsonOutput& output, std::map<std::string, T> const& map) {
+    output.open_object();
     for (auto const& [key, value] : map) {
-      object[key] = write_json(value);
+      output.add_key(key);
+      write_json(output, value);
     }
-    return object;
+    output.close_object();
   }
   static Parsed<void> read(JsonInput const& input, std::map<std::string, T>& map) {
     if (!input.json().is_object()) {
@@ -324,9 +419,7 @@ Parsed<void> register_operator(Label const& name) {
 
 /// Named enumerations convert without this header.
 template <typename T>
-concept JsonValue = Printable<T> && !NamedEnum<T> && requires(T const& value) {
-  JsonCodec<T>::write(value);
-};
+concept JsonValue = Printable<T> && !NamedEnum<T> && (detail::ReturnsJson<T> || detail::WritesJson<T>);
 
 }  // namespace shardwise
 
