@@ -9,14 +9,14 @@ namespace {
 /// `24`, `3*8` or `16+4+4`, as the size and its blocks. With `is_count`, one number counts equal blocks.
 Parsed<std::pair<std::int64_t, Blocks>> parse_blocks(Scanner& scanner, bool is_count) {
   SHARDWISE_ASSIGN(std::int64_t total, scanner.number());
-  std::vector<std::int64_t> sizes{total};
-  while (scanner.accept("+")) {
-    SHARDWISE_ASSIGN(sizes.emplace_back(), scanner.number());
-    if (__builtin_add_overflow(total, sizes.back(), &total)) {
-      return scanner.expected("sizes that add up to less than 2^63");
-    }
-  }
-  if (sizes.size() > 1) {
+  if (scanner.accept("+")) {
+    std::vector<std::int64_t> sizes{total};
+    do {
+      SHARDWISE_ASSIGN(sizes.emplace_back(), scanner.number());
+      if (__builtin_add_overflow(total, sizes.back(), &total)) {
+        return scanner.expected("sizes that add up to less than 2^63");
+      }
+    } while (scanner.accept("+"));
     Result<Blocks> const blocks = make_blocks(sizes);
     if (!blocks) {
       return scanner.expected("at most 6 positive sizes, in ratios below 2^16,");

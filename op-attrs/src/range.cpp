@@ -1,5 +1,7 @@
 #include <shardwise/op-attrs/range.h>
 
+#include <shardwise/op-attrs/region.h>
+
 namespace shardwise {
 
 Box intersect(Box const& a, Box const& b) {
@@ -28,8 +30,8 @@ Dims get_dims(Box const& box) {
 
 std::int64_t get_num_elements(Box const& box) {
   std::int64_t count = 1;
-  for (std::int64_t const size : get_dims(box)) {
-    count *= size;
+  for (Range const range : box) {
+    count *= std::max<std::int64_t>(range.size(), 0);
   }
   return count;
 }
@@ -39,11 +41,7 @@ std::string to_string(Range range) {
 }
 
 std::string to_string(Box const& box) {
-  std::string text;
-  for (Range const range : box) {
-    text += (text.empty() ? "" : ", ") + std::to_string(range.begin) + ':' + std::to_string(range.end);
-  }
-  return '[' + text + ']';
+  return to_string(Region{box});
 }
 
 }  // namespace shardwise

@@ -47,6 +47,9 @@ void Region::set_runs(int dim, Runs const& runs) {
   }
   std::int64_t const first = !joined.empty() ? joined[0].begin : (runs.empty() ? 0 : runs.back().begin);
   (*this)[dim] = {first, first + total};
+  if (is_box() && joined.size() <= 1) {
+    return;
+  }
   broken_.resize(MAX_RANK);
   broken_[dim] = joined.size() > 1 ? std::move(joined) : Runs{};
   if (std::all_of(broken_.begin(), broken_.end(), [](Runs const& listed) { return listed.empty(); })) {

@@ -197,6 +197,57 @@ std::string_view type_name(std::int64_t value) {
   return to_string(static_cast<DataType>(static_cast<std::uint8_t>(value)));
 }
 
+/// What stands for `{key}` in the error's sentence.
+std::string get_words(ShapeError const& error, Sentence const& sentence, std::string_view key) {
+  if (key.size() == 1) {
+    return std::to_string(error.values[key[0] - 'a']);
+  }
+  std::string name{error.subject.view()};
+  if (key == "subject") {
+    return name;
+  }
+  if (key == "place") {
+    return describe_place(error, sentence.format.find("subject}") == std::string_view::npos);
+  }
+  if (key == "allow") {
+    return offer(error.way_out);
+  }
+  if (key == "for_subject" || key == "because") {
+    return name.empty() ? "" : (key == "because" ? ", because of " : " for ") + name;
+  }
+  if (key == "axis") {
+    return error.operand_name.empty() ? "" : " on " + to_string(error.operand_name);
+  }
+  auto const [a, b, c, d, e, f, g] = error.values;
+  if (key == "type_a" || key == "type_b") {
+    return std::string{type_name(key == "type_a" ? a : b)};
+  }
+  if (key == "step" || key == "filled") {
+    std::int64_t const step = a > 0 && b > 0 ? (a - 1) / b + 1 : 1;
+    return std::to_string(key == "step" ? step : (a > 0 ? (a - 1) / step + 1 : 1));
+  }
+  if (key == "plural_b") {
+    return b == 1 ? "" : "s";
+  }
+  if (key == "without_weights") {
+    return c == b ? "" : fmt::format(", or {} without its weights", c);
+  }
+  if (key == "without_buffers") {
+    return d > c && d < b ? fmt::format(", or {} without its statistics", d) : "";
+  }
+  if (key == "elements") {
+    return name == "height" ? "rows" : (name == "width" ? "columns" : "elements");
+  }
+  bool const is_spatial = name == "height" || name == "width" || name == "depth" || name == "length";
+  if (key == "sized") {
+    return is_spatial ? fmt::format("{} {}", name, a) : fmt::format("dimension {} of size {}", error.dim, a);
+  }
+  if (key == "alternative") {
+    return is_spatial ? "batch or channels" : "another dimension";
+  }
+  return fmt::format("{{{}}}", key);
+}
+
 }  // namespace
 
 std::string ShapeError::message() const {
@@ -204,36 +255,24 @@ std::string ShapeError::message() const {
   if (sentence == nullptr) {
     return "unknown problem";
   }
-  auto const [a, b, c, d, e, f, g] = values;
-  std::string_view const name = subject.view();
-  bool const subject_names_dim = sentence->format.find("subject}") == std::string_view::npos;
-  bool const is_spatial = name == "height" || name == "width" || name == "depth" || name == "length";
-  std::int64_t const step = a > 0 && b > 0 ? (a - 1) / b + 1 : 1;
-  auto const unless_unnamed = [&](char const* prefix) {
-    return name.empty() ? "" : prefix + std::string{name};
-  };
-
-  std::string text = fmt::format(
-      fmt::runtime(sentence->format), fmt::arg("a", a), fmt::arg("b", b), fmt::arg("c", c), fmt::arg("d", d),
-      fmt::arg("e", e), fmt::arg("f", f), fmt::arg("g", g), fmt::arg("subject", name),
-      fmt::arg("place", describe_place(*this, subject_names_dim)), fmt::arg("type_a", type_name(a)),
-      fmt::arg("type_b", type_name(b)), fmt::arg("step", step), fmt::arg("allow", offer(way_out)),
-      fmt::arg("filled", a > 0 ? (a - 1) / step + 1 : 1),
-      fmt::arg("axis", operand_name.empty() ? "" : fmt::format(" on {}", operand_name.view())),
-      fmt::arg("sized",
-               is_spatial ? fmt::format("{} {}", name, a) : fmt::format("dimension {} of size {}", dim, a)),
-      fmt::arg("without_buffers", d > c && d < b ? fmt::format(", or {} without its statistics", d) : ""),
-      fmt::arg("plural_b", b == 1 ? "" : "s"),
-      fmt::arg("without_weights", c == b ? "" : fmt::format(", or {} without its weights", c)),
-      fmt::arg("for_subject", unless_unnamed(" for ")), fmt::arg("because", unless_unnamed(", because of ")),
-      fmt::arg("elements", name == "height"  ? "rows"
-                           : name == "width" ? "columns"
-                                             : "elements"),
-      fmt::arg("alternative", is_spatial ? "batch or channels" : "another dimension"));
+  std::string text;
+  text.reserve(2 * sentence->format.size());
+  if (!op.empty()) {
+    text.append(op.view()).append(": ");
+  }
+  // Only the words that the sentence has are made, which is several times quicker than passing all to fmt.
+  std::string_view rest = sentence->format;
+  for (std::size_t open = rest.find('{'); open != std::string_view::npos; open = rest.find('{')) {
+    std::size_t const close = rest.find('}', open);
+    text.append(rest.substr(0, open))
+        .append(get_words(*this, *sentence, rest.substr(open + 1, close - open - 1)));
+    rest.remove_prefix(close + 1);
+  }
+  text += rest;
   if (std::size_t const advice = text.find('\n') + 1; advice > 0 && advice < text.size()) {
     text[advice] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[advice])));
   }
-  return op.empty() ? text : fmt::format("{}: {}", op.view(), text);
+  return text;
 }
 
 constinit ShapeError const detail::NEW_ERROR{};

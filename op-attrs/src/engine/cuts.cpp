@@ -162,8 +162,8 @@ bool check_cut_spreads(Signature const& signature, TaskGrid const& grid, int fac
   Factor const& about = signature.factors[factor];
   Cut const cut = grid.get_cut(factor);
   std::int64_t const degree = grid.degrees[factor];
-  if (has_blocks(cut) && about.kind != FactorKind::PARTED &&
-      (about.window >= 0 || signature.unbroken.contains(factor))) {
+  // Parts get a message of their own, below.
+  if (has_blocks(cut) && takes_no_blocks(signature, factor) && about.kind != FactorKind::PARTED) {
     return refuse_into(error, find_place(signature, factor), Problem::NEEDED_UNBROKEN, about.name);
   }
   if (about.kind == FactorKind::FLATTENED) {

@@ -2,6 +2,7 @@
 
 #include <shardwise/op-attrs/tasks.h>
 
+#include "engine/reads.h"
 #include "engine/roles.h"
 #include "shape_checks.h"
 
@@ -10,6 +11,7 @@ namespace {
 
 HaloDim get_halo_dim(SlidingWindow const& sliding, int dim, Cut const& cut) {
   HaloDim halo{.dim = dim};
+  halo.pieces.reserve(get_degree(cut));
   for (std::int64_t piece = 0, degree = get_degree(cut); piece < degree; ++piece) {
     Range const owns = get_piece_range(sliding.axes.input.size, cut, piece);
     Range const outputs = get_piece_range(sliding.axes.output.size, cut, piece);
@@ -20,10 +22,15 @@ HaloDim get_halo_dim(SlidingWindow const& sliding, int dim, Cut const& cut) {
 }
 
 /// Each needed element once, in ascending order.
-Runs get_distinct_runs(Range needs, std::int64_t size) {
-  Runs runs = needs.size() >= size ? Runs{{0, size}} : wrap_around(needs, size);
-  std::sort(runs.begin(), runs.end());
-  return runs;
+InlineVector<Range, 2> get_distinct_runs(Range needs, std::int64_t size) {
+  if (needs.size() >= size) {
+    return {Range{0, size}};
+  }
+  if (!needs.empty() && Range{0, size}.contains(needs)) {
+    return {needs};
+  }
+  Runs const wrapped = wrap_around(needs, size);
+  return {wrapped.rbegin(), wrapped.rend()};
 }
 
 /// Adds the transfers that one task receives of one input.
@@ -36,26 +43,32 @@ class TransferFinder {
         plan_(plan),
         receiver_(receiver),
         input_(input),
-        position_(unravel(receiver, grid.degrees)) {}
+        position_(unravel(receiver, grid.degrees)),
+        sender_(position_),
+        region_(get_reads(signature, grid, position_, input)) {}
 
-  /// From every other task that owns part of `region`.
-  Status add_all(Region const& region) {
+  /// From every other task that owns part of what it reads.
+  Status add_all() {
     std::ptrdiff_t const first = std::ssize(plan_.transfers);
-    SHARDWISE_TRY(add(region, position_, 0));
+    SHARDWISE_TRY(add(0));
     std::sort(plan_.transfers.begin() + first, plan_.transfers.end());
     return {};
   }
 
  private:
-  Status add(Region region, GridPosition sender, std::size_t halo_index) {
+  /// Tries each owner along this dimension of the halo, and along those after it.
+  Status add(std::size_t halo_index) {
     if (halo_index == plan_.dims.size()) {
-      return add_transfer(ravel(sender, grid_.degrees), region);
+      return add_transfer(ravel(sender_, grid_.degrees), region_);
     }
     std::vector<HaloPiece> const& pieces = plan_.dims[halo_index].pieces;
     Axis const axis = signature_.inputs[0].axes[plan_.dims[halo_index].dim];
     int const dim = find_dim(signature_.input_at(input_).axes, axis.factor);
     if (dim < 0) {
-      return add(region, sender, halo_index + 1);
+      return add(halo_index + 1);
+    }
+    if (region_.is_broken(dim)) {
+      region_.set_runs(dim, {});
     }
     for (Range const needs : get_distinct_runs(pieces[position_[axis.factor]].needs, axis.size)) {
       auto owner = std::partition_point(pieces.begin(), pieces.end(), [&](HaloPiece const& piece) {
@@ -63,9 +76,9 @@ class TransferFinder {
       });
       for (; owner != pieces.end() && owner->owns.begin < needs.end; ++owner) {
         if (!owner->owns.empty()) {
-          region.set_runs(dim, {intersect(needs, owner->owns)});
-          sender[axis.factor] = owner - pieces.begin();
-          SHARDWISE_TRY(add(region, sender, halo_index + 1));
+          region_[dim] = intersect(needs, owner->owns);
+          sender_[axis.factor] = owner - pieces.begin();
+          SHARDWISE_TRY(add(halo_index + 1));
         }
       }
     }
@@ -73,8 +86,8 @@ class TransferFinder {
   }
 
   Status add_transfer(std::int64_t sender, Region const& region) {
-    std::int64_t bytes = get_num_elements(region);
-    if (sender == receiver_ || bytes == 0) {
+    std::int64_t bytes = sender == receiver_ ? 0 : get_num_elements(region);
+    if (bytes == 0) {
       return {};
     }
     if (plan_.transfers.size() == MAX_HALO_TRANSFERS) {
@@ -94,6 +107,8 @@ class TransferFinder {
   std::int64_t receiver_;
   int input_;
   GridPosition position_;
+  GridPosition sender_;
+  Region region_;
 };
 
 }  // namespace
@@ -117,12 +132,19 @@ Result<HaloPlan> get_halo_plan(Signature const& signature, TaskGrid const& grid)
   }
   SHARDWISE_TRY(check_tasks_can_be_listed(signature, grid));
   plan.dims = get_halo_dims(signature, grid);
+  plan.transfers.reserve(grid.task_count);
 
+  bool const may_be_idle = has_empty_piece(plan.output);
   for (std::int64_t task = 0; task < grid.task_count; ++task) {
-    SHARDWISE_ASSIGN(TaskPieces const pieces, get_task_pieces(signature, grid, task));
-    for (int input = 0; input < signature.input_count() && !pieces.is_idle(); ++input) {
+    if (may_be_idle) {
+      SHARDWISE_ASSIGN(TaskPieces const pieces, get_task_pieces(signature, grid, task));
+      if (pieces.is_idle()) {
+        continue;
+      }
+    }
+    for (int input = 0; input < signature.input_count(); ++input) {
       if (!(get_factors(signature.input_at(input).axes) & grid.halo_factors).empty()) {
-        SHARDWISE_TRY(TransferFinder{signature, grid, plan, task, input}.add_all(pieces.reads[input]));
+        SHARDWISE_TRY(TransferFinder{signature, grid, plan, task, input}.add_all());
       }
     }
   }

@@ -72,6 +72,12 @@ constexpr bool has_one_cut(FactorKind kind) {
          kind != FactorKind::PARTED;
 }
 
+/// Whether the factor's own cut must be without blocks.
+inline bool takes_no_blocks(Signature const& signature, int factor) {
+  Factor const& about = signature.factors[factor];
+  return about.window >= 0 || about.kind == FactorKind::PARTED || signature.unbroken.contains(factor);
+}
+
 /// Before any change of degree by a parallel operator.
 ParallelTensorShape get_operand_shape(Signature const& signature, TaskGrid const& grid, OperandRef ref);
 

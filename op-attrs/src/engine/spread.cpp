@@ -70,8 +70,7 @@ bool spread_cut_into(Signature const& signature, OperandRef operand, int factor,
   }
   Factor const& about = signature.factors[factor];
   std::int64_t const size = axes[dim].size;
-  if ((about.window >= 0 || about.kind == FactorKind::PARTED || signature.unbroken.contains(factor)) &&
-      has_blocks(cut)) {
+  if (has_blocks(cut) && takes_no_blocks(signature, factor)) {
     return false;
   }
   if (about.kind == FactorKind::FLATTENED) {

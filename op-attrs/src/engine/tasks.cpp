@@ -1,6 +1,7 @@
 #include <shardwise/op-attrs/tasks.h>
 
 #include "engine/cuts.h"
+#include "engine/reads.h"
 #include "engine/roles.h"
 
 namespace shardwise {
@@ -16,7 +17,8 @@ Piece get_piece(Signature const& signature, TaskGrid const& grid, GridPosition c
     if (grid.degrees[axis] == 1) {
       continue;
     }
-    SpreadLevels const levels = *spread_cut(signature, ref, axis, grid.get_cut(axis));
+    SpreadLevels levels;
+    spread_cut_into(signature, ref, axis, grid.get_cut(axis), levels);
     std::int64_t& uncut = is_partial_along(signature, ref, axis) ? piece.term : piece.copy;
     std::int64_t inner = grid.degrees[axis];
     for (auto const& [dim, level] : levels) {
@@ -80,6 +82,12 @@ double count_blocks(TaskGrid const& grid) {
 
 }  // namespace
 
+Region get_reads(Signature const& signature, TaskGrid const& grid, GridPosition const& position, int input) {
+  Region reads = get_piece(signature, grid, position, {false, input}).box;
+  follow_windows(signature, grid, position, signature.input_at(input).axes, reads);
+  return reads;
+}
+
 bool TaskPieces::is_idle() const {
   return std::all_of(outputs.begin(), outputs.end(),
                      [](Piece const& piece) { return get_num_elements(piece.box) == 0; });
@@ -92,6 +100,8 @@ Result<TaskPieces> get_task_pieces(Signature const& signature, TaskGrid const& g
   }
   GridPosition const position = unravel(index, grid.degrees);
   TaskPieces task;
+  task.inputs.reserve(signature.input_count());
+  task.reads.reserve(signature.input_count());
   for (int input = 0; input < signature.input_count(); ++input) {
     task.inputs.push_back(get_piece(signature, grid, position, {false, input}));
     task.reads.push_back(task.inputs.back().box);

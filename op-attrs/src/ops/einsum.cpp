@@ -2,6 +2,8 @@
 
 #include <shardwise/op-attrs/describing.h>
 
+#include "ops/numbered_names.h"
+
 namespace shardwise {
 namespace {
 
@@ -10,8 +12,6 @@ using Subscript = std::uint8_t;
 using Subscripts = InlineVector<Subscript, MAX_RANK>;
 
 constexpr int SUBSCRIPT_COUNT = 128;
-constexpr std::array<Label, MAX_INPUTS> TERM_NAMES{"x0", "x1", "x2", "x3", "x4",  "x5",
-                                                   "x6", "x7", "x8", "x9", "x10", "x11"};
 
 constexpr bool is_letter(char symbol) {
   return (symbol >= 'a' && symbol <= 'z') || (symbol >= 'A' && symbol <= 'Z');
@@ -137,8 +137,8 @@ Status describe(EinsumAttrs const& attrs, InputShapes inputs, Signature& signatu
   int ellipsis_rank = 0;
   for (int index = 0; index < count; ++index) {
     Term const& term = equation.terms[index];
-    SHARDWISE_TRY((term.ellipsis < 0 ? require_rank : require_rank_at_least)(inputs[index], TERM_NAMES[index],
-                                                                             term.letters.size()));
+    SHARDWISE_TRY((term.ellipsis < 0 ? require_rank : require_rank_at_least)(
+        inputs[index], NUMBERED_INPUT_NAMES[index], term.letters.size()));
     int const unnamed = inputs[index].rank() - term.letters.size();
     ellipsis_rank = std::max(ellipsis_rank, unnamed);
     table.add(subscripts.emplace_back(term.expand(unnamed)), inputs[index]);
@@ -159,7 +159,7 @@ Status describe(EinsumAttrs const& attrs, InputShapes inputs, Signature& signatu
   for (int index = 0; index < count; ++index) {
     Axes const named =
         subscripts[index].map([&](Subscript subscript) { return table.find(subscript)->axis; });
-    Axes& axes = signature.input(TERM_NAMES[index], inputs[0].dtype())
+    Axes& axes = signature.input(NUMBERED_INPUT_NAMES[index], inputs[0].dtype())
                      .append(get_broadcast_axes(named, inputs[index]));
     // Sizes broadcast between operands, never along a diagonal.
     for (int dim = 0; dim < axes.size(); ++dim) {

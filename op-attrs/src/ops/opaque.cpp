@@ -5,12 +5,10 @@
 #include <shardwise/op-attrs/describing.h>
 #include <shardwise/op-attrs/tasks.h>
 
+#include "ops/numbered_names.h"
+
 namespace shardwise {
 namespace {
-
-constexpr std::array<Label, MAX_INPUTS> OPAQUE_INPUT_NAMES{"x0", "x1", "x2", "x3", "x4",  "x5",
-                                                           "x6", "x7", "x8", "x9", "x10", "x11"};
-constexpr std::array<Label, MAX_OUTPUTS> OPAQUE_OUTPUT_NAMES{"y0", "y1", "y2", "y3"};
 
 /// A name with its mark, or the star.
 struct RuleWord {
@@ -119,8 +117,8 @@ Status apply_rule(std::string_view text, std::vector<TensorShape> const& shapes,
     return refuse(Problem::MALFORMED_EQUATION, "another output count", text.find("->") + 1);
   }
   auto const get_place = [&](int operand, int dim) {
-    return operand < input_count ? Place{OPAQUE_INPUT_NAMES[operand], operand, dim}
-                                 : Place{OPAQUE_OUTPUT_NAMES[operand - input_count], -1, dim};
+    return operand < input_count ? Place{NUMBERED_INPUT_NAMES[operand], operand, dim}
+                                 : Place{NUMBERED_OUTPUT_NAMES[operand - input_count], -1, dim};
   };
   std::vector<RuleIndex> indices;
   std::vector<Dims> places(shapes.size());
@@ -191,8 +189,8 @@ Status describe(OpaqueAttrs const& attrs, InputShapes inputs, Signature& signatu
   }
   for (int index = 0; index < std::ssize(shapes); ++index) {
     (index < inputs.size()
-         ? signature.input(OPAQUE_INPUT_NAMES[index], shapes[index].dtype)
-         : signature.output(OPAQUE_OUTPUT_NAMES[index - inputs.size()], shapes[index].dtype))
+         ? signature.input(NUMBERED_INPUT_NAMES[index], shapes[index].dtype)
+         : signature.output(NUMBERED_OUTPUT_NAMES[index - inputs.size()], shapes[index].dtype))
         .append(axes[index]);
   }
   signature.is_random = attrs.is_random;
