@@ -1,9 +1,11 @@
-// What a planner does with one layer: lists its layouts, and prices the way from each to the next layer.
+// What a planner does with one layer: lists its layouts, and prices the way from each to the next layer. Then
+// it lists some splits of attention over many devices.
 
 #include <iostream>
 
 #include <shardwise/op-attrs/operator.h>
 #include <shardwise/op-attrs/operator_layouts.h>
+#include <shardwise/op-attrs/parallelization_view.h>
 #include <shardwise/op-attrs/placement_text.h>
 #include <shardwise/op-attrs/reshard.h>
 
@@ -26,5 +28,17 @@ int main() {
     ReshardPlan const plan = get_reshard_plan(layout.outputs[0], wanted).value();
     std::cout << to_dtensor_placements(layout.inputs[1]).value() << ": " << plan.bytes << " bytes\n";
   }
+
+  MultiHeadAttentionAttrs const attention{.embed_dim = 4096, .num_heads = 32};
+  std::vector const sequences(3, TensorShape{{1024, 4096, 4096}, DataType::BF16});
+  auto const by_batch_and_heads = [](std::string_view axis, std::int64_t degree) {
+    return degree == 1 || axis == "batch" || axis == "heads";
+  };
+  ParallelizationView const ways =
+      view_valid_parallelizations(attention, sequences, 8192, {}, by_batch_and_heads).value();
+  for (Parallelization const& way : ways) {
+    std::cout << to_string(ways.signature(), way.grid) << '\n';  // batch/1024 heads/8, and two more
+  }
+
   return layouts.size() == 36 ? 0 : 1;
 }

@@ -1,7 +1,7 @@
 #include <cstdlib>
 
 #include <shardwise/op-attrs/parallelizations.h>
-#include <shardwise/report/answers.h>
+#include <shardwise/report/options.h>
 #include <shardwise/report/picture.h>
 #include <shardwise/report/query_splitter.h>
 

@@ -37,6 +37,8 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_sources(shardwise-python PRIVATE ${static_fmt})
   set_source_files_properties(${static_fmt} PROPERTIES COMPILE_OPTIONS -fno-inline)
   target_link_options(shardwise-python PRIVATE LINKER:--as-needed LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map)
+  # The linker keeps the first copy of an inline function, which must not be the tables' unoptimised one.
+  target_link_options(shardwise-python PRIVATE "LINKER:--whole-archive,$<TARGET_FILE:shardwise-op-attrs>,--no-whole-archive")
 endif()
 
 # In a checkout the module and its stubs go beside the package's sources, so that PYTHONPATH=python finds them all.

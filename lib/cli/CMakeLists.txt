@@ -12,7 +12,6 @@ target_link_libraries(
   PRIVATE CLI11::CLI11)
 shardwise_compile_target_quickly(shardwise-cli-framework)
 shardwise_compile_together(shardwise-cli-framework all ${framework_sources})
-set_source_files_properties(src/framework/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 shardwise_add_program(shardwise src/main.cpp)
 shardwise_compile_target_quickly(shardwise)

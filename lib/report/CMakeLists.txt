@@ -1,6 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 shardwise_add_library(report ${sources})
-shardwise_compile_target_quickly(shardwise-report)
 shardwise_compile_together(shardwise-report all ${sources})
 target_link_libraries(shardwise-report PUBLIC shardwise::op-attrs)
 

@@ -7,6 +7,10 @@
 
 namespace shardwise {
 
+constexpr bool is_space(char letter) {
+  return letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n';
+}
+
 /// Reads the tokens of a one-line notation, with any spaces between them.
 class Scanner {
  public:
@@ -29,9 +33,11 @@ class Scanner {
   }
 
   /// The letters, digits and underscores that come next.
-  std::string_view peek_word() {
-    return rest().substr(
-        0, rest().find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"));
+  std::string_view peek_word() { return get_leading_word(rest()); }
+
+  /// Whether `token` comes next, and is not just the start of a longer word.
+  bool has_word_next(std::string_view token) {
+    return rest().starts_with(token) && get_leading_word(rest().substr(token.size())).empty();
   }
 
   Parsed<std::int64_t> number() {
@@ -77,8 +83,15 @@ class Scanner {
   }
 
  private:
+  static std::string_view get_leading_word(std::string_view text) {
+    return text.substr(
+        0, text.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"));
+  }
+
   std::string_view rest() {
-    position_ = std::min(text_.find_first_not_of(" \t\r\n", position_), text_.size());
+    while (position_ < text_.size() && is_space(text_[position_])) {
+      ++position_;
+    }
     return text_.substr(position_);
   }
 

@@ -6,13 +6,13 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import shardwise
-from shardwise._values import Comparable, Record, fields_to_plain
+from shardwise._values import Comparable, Record, Value, fields_to_plain
 
 if TYPE_CHECKING:
-    from shardwise._api import Range
+    from shardwise._api import Parallelization, Range
 
 _MAPPING = "abc.Mapping[str, Any]"
 
@@ -64,6 +64,25 @@ class Region(Comparable):
 
     def __repr__(self: Any) -> str:
         return f"Region({self.to_json().replace(',', ', ')})"
+
+
+class ParallelizationView(Value):
+    def __len__(self: Any) -> int:
+        return int(self._size)
+
+    @overload
+    def __getitem__(self, index: int) -> Parallelization: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Parallelization]: ...
+    def __getitem__(self: Any, index: int | slice) -> Any:
+        chosen = range(len(self))[index]
+        return list(map(self._at, chosen)) if isinstance(chosen, range) else self._at(chosen)
+
+    def __iter__(self: Any) -> Iterator[Parallelization]:
+        return map(self._at, range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} parallelizations>"
 
 
 class _FromFile(Record):

@@ -111,6 +111,19 @@ class Answers(unittest.TestCase):
             asked = {"op": query["op"], **{key: option[key] for key in ("inputs", "halo", "exchange", "any_cut")}}
             self.assertEqual(answers(run("infer", "-", "--json", text=lines(asked)))[0]["outputs"], option["outputs"])
 
+    def test_options_on_many_devices_are_counted_filtered_and_limited(self):
+        op = {"type": "multi_head_attention", "embed_dim": 4096, "num_heads": 32, "use_bias": True}
+        query = lines({"op": op, "inputs": ["bf16[4096, 512, 4096]"] * 3})
+        asked = ("options", "-", "--devices", 65536, "--json")
+        [filtered] = answers(run(*asked, "--only", "batch heads", text=query))
+        self.assertEqual([way["split"] for way in filtered["options"]], ["batch/4096 heads/16", "batch/2048 heads/32"])
+        [first] = answers(run(*asked, "--limit", 1, text=query))
+        self.assertEqual(first["options"], filtered["options"][:1])
+        self.assertGreater(first["count"], 10**6)
+        misspelt = run(*asked, "--only", "head", text=query)
+        self.assertEqual((misspelt.returncode, outcomes(misspelt)), (2, ["unreadable_query"]))
+        self.assertIn(b"(batch, heads, queries,", misspelt.stderr)
+
     def test_weights_appear_only_when_derived(self):
         op = {"type": "linear", "out_channels": 4, "use_bias": False}
         queries = lines({"op": op, "inputs": ["f32[2, 6] copy=2"]}, {"op": op, "inputs": ["f32[2, 6]", "f32[4, 6]"]})

@@ -177,6 +177,24 @@ def test_a_target_goes_by_name_file_or_dictionary(tmp_path):
         assert sw.lower(target, POOL, "f32[2, 3, 8, 8]") == lowering
 
 
+def test_parallelizations_are_a_lazy_sequence():
+    attention = sw.MultiHeadAttentionAttrs(embed_dim=4096, num_heads=32, use_bias=True)
+    inputs = ["bf16[4096, 512, 4096]"] * 3
+    ways = sw.get_valid_parallelizations(attention, inputs, 65536)
+    assert len(ways) > 10**6
+    assert ways[-1].grid.copies == 65536
+    with pytest.raises(IndexError):
+        ways[len(ways)]
+    chosen = sw.get_valid_parallelizations(attention, inputs, 65536, only="batch heads")
+    assert [str(way.inputs[0]) for way in chosen] == [
+        "bf16[4096/4096, 512, 4096] copy=16",
+        "bf16[4096/2048, 512, 4096] copy=32",
+    ]
+    assert ways[:1] == chosen[:1]
+    with pytest.raises(sw.Error, match="batch, heads"):
+        sw.get_valid_parallelizations(attention, inputs, 2, only="head")
+
+
 def test_reports_are_the_commands():
     query = sw.Query(POOL, BY_ROWS, halo=True)
     assert len(json.loads(sw.report_inference(query, "json", tasks=True))["tasks"]) == 2

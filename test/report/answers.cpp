@@ -1,4 +1,4 @@
-#include <shardwise/report/answers.h>
+#include <shardwise/report/options.h>
 #include <shardwise/report/picture.h>
 #include <shardwise/report/query_splitter.h>
 
@@ -35,6 +35,18 @@ TEST_CASE("options for no devices are refused in both formats") {
   }
 }
 
+TEST_CASE("a long list of options is cut short for people, and refused as one string") {
+  Query const query{NoopAttrs{}, {parse_shape("f32[128, 128, 128, 128, 128, 128, 128, 128]").value()}};
+  // 7 doublings go to 10 axes in C(16, 9) ways.
+  CHECK(report_options(query, 128, Format::TEXT)
+            .value()
+            .ends_with("  and 10440 more; --only narrows the list, and --limit lengthens it\n  11440 ways to "
+                       "run on 128 devices\n"));
+  CHECK(report_options(query, 65536, Format::JSON).error().code == ErrorCode::TOO_LARGE);
+  CHECK(report_options(query, 65536, Format::JSON, {.limit = 1}));
+  CHECK(report_options(query, 2, Format::JSON, {.limit = -1}).error().code == ErrorCode::INVALID_ATTRS);
+}
+
 TEST_CASE("a stream gives the same queries however it is cut") {
   std::string const text = dump_json(write_json(BY_ROWS), 1);
   std::string const stream = '[' + text + ",\n{\"op\": 3},\n" + text + ']';
@@ -56,6 +68,7 @@ TEST_CASE("quantities and tables") {
   CHECK(format_bytes(1.5 * (1 << 20)) == "1.5 MiB");
   CHECK(format_seconds(0.01234) == "12.3 ms");
   CHECK(format_table({{"a", "b"}, {"ccc", "\033"}}, 1) == " a    b\n ccc  \\x1b\n");
+  CHECK(format_table({{"a\nb", "c"}, {"\xc3\xa9", "d"}}, 0) == "a\\x0ab  c\n\xc3\xa9       d\n");
   CHECK(fmt::format("{} {}", Format::JSON, Details{.tasks = true}) == "json {tasks=true, signature=false}");
 }
 

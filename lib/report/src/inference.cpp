@@ -30,55 +30,58 @@ Status find_answer(Query const& query, bool with_tasks, Answer& answer) {
   answer.inputs = get_input_shapes(signature, grid);
   SHARDWISE_ASSIGN(answer.outputs, get_output_shapes(signature, grid));
   SHARDWISE_ASSIGN(answer.halo, get_halo_plan(signature, grid));
-  SHARDWISE_ASSIGN(answer.exchanges, get_exchanges(signature, grid));
-  answer.phases = get_phases(signature, grid);
+  if (query.exchange) {
+    SHARDWISE_ASSIGN(answer.exchanges, get_exchanges(signature, grid));
+    answer.phases = get_phases(signature, grid);
+  }
   if (with_tasks) {
     SHARDWISE_ASSIGN(answer.tasks, get_tasks(query.op, query.inputs, query.allowances()));
   }
   return {};
 }
 
-Json write_exchanges(Signature const& signature, std::span<Exchange const> exchanges) {
-  Json list = Json::array();
-  for (Exchange const& exchange : exchanges) {
-    list.emplace_back(write_json(exchange))["over"] = list_factor_names(signature, exchange.factors);
-  }
-  return list;
+/// What writes a list, given what writes one element.
+template <typename List, typename WriteElement>
+auto list_with(List const& list, WriteElement const& write_element) {
+  return [&list, write_element](JsonOutput& output) {
+    output.open_list();
+    for (auto const& element : list) {
+      write_element(output, element);
+    }
+    output.close_list();
+  };
 }
 
-Json make_json(Query const& query, Answer const& answer, Details details) {
-  Json json{{"outputs", write_json(answer.outputs)}};
-  for (std::size_t index = query.inputs.size(); index < answer.inputs.size(); ++index) {
-    json["weights"].push_back(write_json(answer.inputs[index]));
-  }
-  if (query.halo) {
-    json["halo"] = write_json(answer.halo.dims);
-    json["halo_transfers"] = write_json(answer.halo.transfers);
-    json["halo_bytes"] = answer.halo.total_bytes;
-  }
-  if (query.exchange) {
-    json["exchanges"] = write_exchanges(answer.inference.signature, answer.exchanges);
-    json["exchange_bytes"] = add_up(answer.exchanges).forward;
-    json["backward_exchange_bytes"] = add_up(answer.exchanges).backward;
-    json["phases"] = write_json(answer.phases);
-  }
-  for (Task<Operator> const& task : answer.tasks) {
-    Json& entry = json["tasks"].emplace_back(Json{{"op", write_json(task.local_op)},
-                                                  {"inputs", write_json(task.inputs)},
-                                                  {"reads", write_json(task.reads)},
-                                                  {"outputs", write_json(task.outputs)}});
-    if (query.exchange) {
-      entry["exchanges"] = write_exchanges(answer.inference.signature, task.exchanges);
-      entry["phases"] = json["phases"];
-    }
-    if (query.any_cut) {
-      entry["idle"] = task.is_idle();
-    }
-  }
-  if (details.signature) {
-    json["signature"] = to_string(answer.inference.signature);
-  }
-  return json;
+std::string write_answer(Query const& query, Answer const& answer, Details details) {
+  Signature const& signature = answer.inference.signature;
+  auto const write_shape = [](JsonOutput& output, ParallelTensorShape const& shape) {
+    write_json(output, shape);
+  };
+  auto const write_exchange = [&](JsonOutput& output, Exchange const& exchange) {
+    write_fields(output, exchange, {{"over", list_factor_names(signature, exchange.factors)}});
+  };
+  auto const write_task = [&](JsonOutput& output, Task<Operator> const& task) {
+    write_object(output, {{"exchanges", list_with(task.exchanges, write_exchange), query.exchange},
+                          {"idle", task.is_idle(), query.any_cut},
+                          {"inputs", task.inputs},
+                          {"op", task.local_op},
+                          {"outputs", task.outputs},
+                          {"phases", answer.phases, query.exchange},
+                          {"reads", task.reads}});
+  };
+  std::span const weights = std::span{answer.inputs}.subspan(query.inputs.size());
+  ExchangedBytes const exchanged = add_up(answer.exchanges);
+  return write_line({{"backward_exchange_bytes", exchanged.backward, query.exchange},
+                     {"exchange_bytes", exchanged.forward, query.exchange},
+                     {"exchanges", list_with(answer.exchanges, write_exchange), query.exchange},
+                     {"halo", answer.halo.dims, query.halo},
+                     {"halo_bytes", answer.halo.total_bytes, query.halo},
+                     {"halo_transfers", answer.halo.transfers, query.halo},
+                     {"outputs", answer.outputs},
+                     {"phases", answer.phases, query.exchange},
+                     {"signature", details.signature ? to_string(signature) : "", details.signature},
+                     {"tasks", list_with(answer.tasks, write_task), details.tasks},
+                     {"weights", list_with(weights, write_shape), !weights.empty()}});
 }
 
 /// A heading and its rows, of which a long list shows only the first.
@@ -243,7 +246,7 @@ std::string format_answer(Query const& query, Answer const& answer, Details deta
 Result<std::string> report_inference(Query const& query, Format format, Details details) {
   Answer answer;
   SHARDWISE_TRY(find_answer(query, details.tasks, answer));
-  return format == Format::JSON ? to_line(make_json(query, answer, details))
+  return format == Format::JSON ? write_answer(query, answer, details)
                                 : format_answer(query, answer, details);
 }
 

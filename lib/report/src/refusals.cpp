@@ -10,7 +10,7 @@ std::string format_heading(Query const& query) {
 
 std::string report_refusal(Query const& query, Error const& error, Format format) {
   if (format == Format::JSON) {
-    return to_line({{"error", error.refusal ? write_json(*error.refusal) : write_json(error)}});
+    return error.refusal ? write_line({{"error", *error.refusal}}) : report_refusal(error, format);
   }
   Rows rows;
   for (int index = 0; index < std::ssize(query.inputs); ++index) {
@@ -29,7 +29,7 @@ std::string report_refusal(Query const& query, Error const& error, Format format
 
 std::string report_refusal(Error const& error, Format format) {
   return format == Format::JSON
-             ? to_line({{"error", write_json(error)}})
+             ? write_line({{"error", error}})
              : printable(fmt::format("refused: {}\n{}\n", to_string(error.code), error.message));
 }
 

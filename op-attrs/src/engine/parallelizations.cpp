@@ -1,7 +1,5 @@
 #include <shardwise/op-attrs/parallelizations.h>
 
-#include <functional>
-
 #include "engine/cuts.h"
 #include "engine/grid_axes.h"
 #include "engine/roles.h"
@@ -9,20 +7,6 @@
 
 namespace shardwise {
 namespace {
-
-std::vector<std::int64_t> get_divisors_descending(std::int64_t number) {
-  std::vector<std::int64_t> divisors;
-  for (std::int64_t small = 1; small * small <= number; ++small) {
-    if (number % small == 0) {
-      divisors.push_back(small);
-      if (small * small != number) {
-        divisors.push_back(number / small);
-      }
-    }
-  }
-  std::sort(divisors.rbegin(), divisors.rend());
-  return divisors;
-}
 
 std::string to_string_without_size(Cut const& cut) {
   return to_string(0, cut).substr(1);
@@ -55,64 +39,6 @@ Status propose_levels(Signature const& signature, PlacedLevels const& levels, Ta
   }
   return {};
 }
-
-/// Tries every way to write the task count as a product over the grid's axes.
-class Enumeration {
- public:
-  Enumeration(Signature const& signature, std::int64_t task_count, Allowances allowances)
-      : candidates_(signature, allowances),
-        divisors_(get_divisors_descending(task_count)),
-        most_(get_largest_degrees(signature, allowances)),
-        degrees_(most_),
-        block_choices_(static_cast<std::size_t>(most_.size())) {
-    for (int factor = 0; allowances.any_cut && factor < signature.factors.size(); ++factor) {
-      block_choices_[factor] = get_block_choices(signature, factor);
-    }
-  }
-
-  Status visit(int axis, std::int64_t remaining) {
-    if (axis == degrees_.size() - 1) {
-      degrees_[axis] = remaining;
-      SHARDWISE_ASSIGN(std::optional<Parallelization> candidate, candidates_.try_degrees(degrees_, levels_));
-      if (candidate) {
-        found_.push_back(std::move(*candidate));
-      }
-      return {};
-    }
-    std::int64_t const most = std::min(most_[axis], remaining);
-    for (auto degree = std::lower_bound(divisors_.begin(), divisors_.end(), most, std::greater{});
-         degree != divisors_.end(); ++degree) {
-      if (remaining % *degree == 0) {
-        degrees_[axis] = *degree;
-        SHARDWISE_TRY(visit_cuts(axis, remaining / *degree));
-      }
-    }
-    return {};
-  }
-
-  std::vector<Parallelization> take() { return std::move(found_); }
-
- private:
-  Status visit_cuts(int axis, std::int64_t remaining) {
-    SHARDWISE_TRY(visit(axis + 1, remaining));
-    for (Blocks const& blocks : block_choices_[axis]) {
-      if (degrees_[axis] > 1 && levels_.size() < MAX_CUT_LEVELS) {
-        levels_.push_back({axis, {degrees_[axis], blocks}});
-        SHARDWISE_TRY(visit(axis + 1, remaining));
-        levels_.pop_back();
-      }
-    }
-    return {};
-  }
-
-  Candidates candidates_;
-  std::vector<std::int64_t> divisors_;
-  GridPosition most_;
-  GridPosition degrees_;
-  std::vector<std::vector<Blocks>> block_choices_;
-  PlacedLevels levels_;
-  std::vector<Parallelization> found_;
-};
 
 }  // namespace
 
@@ -227,20 +153,6 @@ Result<Parallelization> get_parallelization(Signature const& signature, std::spa
   }
   SHARDWISE_ASSIGN(result.outputs, get_output_shapes(signature, result.grid));
   return result;
-}
-
-Result<std::vector<Parallelization>> get_valid_parallelizations(Signature const& signature,
-                                                                std::int64_t task_count,
-                                                                Allowances allowances) {
-  if (task_count < 1) {
-    return blame(signature, refuse(Problem::ATTRIBUTE_TOO_SMALL, "the number of tasks", task_count, 1));
-  }
-  if (task_count > MAX_DEVICES) {
-    return blame(signature, refuse(Problem::OVER_LIMIT, "the number of tasks", MAX_DEVICES));
-  }
-  Enumeration enumeration{signature, task_count, allowances};
-  SHARDWISE_TRY(enumeration.visit(0, task_count));
-  return enumeration.take();
 }
 
 std::string to_string(Signature const& signature, TaskGrid const& grid) {

@@ -1,5 +1,6 @@
 #include <shardwise/reference/verify.h>
 #include <shardwise/report/lowering.h>
+#include <shardwise/report/options.h>
 #include <shardwise/report/picture.h>
 #include <shardwise/targets/json.h>
 #include <shardwise/targets/mlir.h>
@@ -95,9 +96,10 @@ void define_reports() {
       })
       .is_long();
   define(
-      "report_options", "query, devices, format='text'", "What `shardwise options` prints.",
-      +[](Query const& query, std::int64_t devices, report::Format format) {
-        return report::report_options(query, devices, format);
+      "report_options", "query, devices, format='text', **selection", "What `shardwise options` prints.",
+      +[](Query const& query, std::int64_t devices, report::Format format,
+          report::Selection const& selection) {
+        return report::report_options(query, devices, format, selection);
       })
       .is_long();
   define(

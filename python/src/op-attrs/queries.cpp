@@ -1,7 +1,7 @@
 #include <shardwise/op-attrs/exchange_workspace.h>
 #include <shardwise/op-attrs/halo.h>
 #include <shardwise/op-attrs/infer.h>
-#include <shardwise/op-attrs/parallelizations.h>
+#include <shardwise/op-attrs/parallelization_view.h>
 #include <shardwise/op-attrs/weights.h>
 #include <shardwise/op-attrs/workspace.h>
 
@@ -79,11 +79,25 @@ void define_shape_queries() {
       +[](Operator const& op, Shapes const& inputs, Allowances allowances) {
         return get_operation_count(op, ParallelShapes{inputs}, allowances);
       });
+}
+
+void define_parallelizations() {
+  Class<ParallelizationView>{"A sequence of `Parallelization`, each of which is made when it is asked for."}
+      .property<&ParallelizationView::size>("_size")
+      .property<&ParallelizationView::signature>("signature", "The operator's, whose factors the grids have.")
+      .method(
+          "_at", "index", "",
+          +[](ParallelizationView const& self, std::int64_t index) { return self.at(index); });
   define(
-      "get_valid_parallelizations", "op, inputs, task_count, **allowances",
-      "Every valid way to run as so many tasks.",
-      +[](Operator const& op, WholeShapes const& inputs, std::int64_t task_count, Allowances allowances) {
-        return get_valid_parallelizations(op, WholeSpan{inputs}, task_count, allowances);
+      "get_valid_parallelizations", "op, inputs, task_count, *, only='', **allowances",
+      "Every valid way to run as so many tasks, as a sequence that costs the same however long it is.\n\n"
+      "`only` names the axes that may be split, as in `batch heads/8`. A `*` allows all that it does not "
+      "name.",
+      +[](Operator const& op, WholeShapes const& inputs, std::int64_t task_count, std::string const& only,
+          Allowances allowances) {
+        Signature const signature = get_signature(op, WholeSpan{inputs}).value();
+        return view_valid_parallelizations(signature, task_count, allowances,
+                                           parse_degree_filter(signature, only).value());
       })
       .is_long();
 }
@@ -229,6 +243,7 @@ void define_queries() {
   define_json(Class<Query>{"An operator and its inputs, as the command reads them."});
   define_shape_queries();
   define_signatures();
+  define_parallelizations();
   define_tasks();
   define_windows();
 }

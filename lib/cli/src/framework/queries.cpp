@@ -15,7 +15,7 @@ Parsed<void> read_queries(std::string const& path, report::QueryCheck const& che
   bool has_query = false;
   auto const receive = [&](Parsed<Query> const& query) {
     has_query = true;
-    receiver(query ? query : tl::unexpected{query.error().within(name)});
+    query ? receiver(query) : receiver(tl::unexpected{query.error().within(name)});
   };
   report::QuerySplitter splitter{receive, check};
   std::array<char, 1 << 16> block;
@@ -46,6 +46,13 @@ std::vector<Option> QueryArguments::options() {
           {"--json", "Answer with one line of JSON for each query", &json}};
 }
 
+ExitStatus complain_about_query(Error const& error, QueryArguments const& arguments) {
+  if (arguments.json) {
+    print(report::report_unreadable_query(error));
+  }
+  return complain(error.message);
+}
+
 ExitStatus for_each_query(QueryArguments const& arguments,
                           std::function<ExitStatus(Query const&)> const& answer,
                           report::QueryCheck const& check) {
@@ -58,10 +65,7 @@ ExitStatus for_each_query(QueryArguments const& arguments,
       worst = std::max(worst, answer(*query));
       return;
     }
-    if (arguments.json) {
-      print(report::report_unreadable_query(query.error()));
-    }
-    worst = complain(query.error().message);
+    worst = complain_about_query(query.error(), arguments);
   });
   return finished ? worst : complain(finished.error().message);
 }
@@ -80,7 +84,7 @@ Parsed<Query> read_one_query(std::string const& path, report::QueryCheck const& 
 }
 
 ExitStatus print_answer(Query const& query, Parsed<std::string> const& answer, report::Format format) {
-  print(answer ? *answer : report::report_refusal(query, answer.error(), format));
+  answer ? print(*answer) : print(report::report_refusal(query, answer.error(), format));
   return answer ? ExitStatus::ACCEPTED : ExitStatus::REFUSED;
 }
 

@@ -22,8 +22,11 @@ struct QueryArguments {
   report::Format format() const { return get_format(json); }
 };
 
-/// Calls `answer` on each query of the file in turn, and returns the worst status. A query that cannot be
-/// read is reported on standard error, and with `--json` also holds its place among the answers.
+/// For a query that cannot be read or used. The error goes to standard error, and with `--json` also holds
+/// the query's place among the answers.
+ExitStatus complain_about_query(Error const& error, QueryArguments const& arguments);
+
+/// Calls `answer` on each query of the file in turn, and returns the worst status.
 ExitStatus for_each_query(QueryArguments const& arguments,
                           std::function<ExitStatus(Query const&)> const& answer,
                           report::QueryCheck const& check = {});

@@ -15,7 +15,7 @@ struct InferArguments : QueryArguments {
 ExitStatus run(InferArguments const& arguments) {
   report::Picture picture;
   ExitStatus const status = for_each_query(arguments, [&](Query const& query) {
-    Result<std::string> const answer = report::report_inference(query, arguments.format(), arguments.details);
+    Parsed<std::string> const answer = report::report_inference(query, arguments.format(), arguments.details);
     if (answer && !arguments.svg.empty()) {
       static_cast<void>(picture.add(query));
     }

@@ -1,3 +1,5 @@
+#include <shardwise/report/options.h>
+
 #include "commands.h"
 #include "framework/queries.h"
 
@@ -7,14 +9,23 @@ namespace {
 struct OptionsArguments : QueryArguments {
   std::int64_t devices = 0;
   Allowances more;
+  std::string only;
+  std::int64_t limit = 0;
 };
 
 ExitStatus answer(Query query, OptionsArguments const& arguments) {
   query.halo |= arguments.more.halo;
   query.exchange |= arguments.more.exchange;
   query.any_cut |= arguments.more.any_cut;
-  return print_answer(query, report::report_options(query, arguments.devices, arguments.format()),
-                      arguments.format());
+  report::Selection const selection{arguments.only,
+                                    arguments.limit > 0 ? std::optional{arguments.limit} : std::nullopt};
+  Parsed<void> const printed =
+      report::print_options(query, arguments.devices, arguments.format(), selection, print);
+  if (printed) {
+    return ExitStatus::ACCEPTED;
+  }
+  return printed.error().refusal ? print_answer(query, tl::unexpected{printed.error()}, arguments.format())
+                                 : complain_about_query(printed.error(), arguments);
 }
 
 }  // namespace
@@ -38,6 +49,11 @@ Command make_options_command() {
       {"--exchange", "Also those that need an exchange of statistics", &arguments->more.exchange});
   command.options.push_back(
       {"--any-cut", "Also those with empty pieces or blocks", &arguments->more.any_cut});
+  command.options.push_back({"--only",
+                             "Split only these axes, as in 'batch heads/8'; * allows all that are not named",
+                             &arguments->only, "AXES"});
+  command.options.push_back(
+      {"--limit", "List only the first N (default: 1000, or all with --json)", &arguments->limit, "N"});
   return command;
 }
 

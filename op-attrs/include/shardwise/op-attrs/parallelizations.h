@@ -5,7 +5,7 @@
 
 namespace shardwise {
 
-/// Listing stops with `too_large` once the candidates tried, times the operands of each, pass this.
+/// Listing layouts stops with `too_large` once the candidates tried, times the operands of each, pass this.
 inline constexpr std::int64_t MAX_LISTED_SHAPES = std::int64_t{1} << 19;
 
 /// One way to run an operator.
@@ -37,11 +37,12 @@ std::vector<Blocks> get_block_choices(Signature const& signature, int factor);
 
 Result<std::vector<Parallelization>> get_valid_parallelizations(Signature const& signature,
                                                                 std::int64_t task_count,
-                                                                Allowances allowances);
+                                                                Allowances allowances = {});
 
 /// Every valid way to run as `task_count` tasks. Splits of earlier factors come first, and plain copies last.
 /// Cuts have one level. With `Cuts::ANY` they may have empty pieces, or the blocks of `get_block_choices`;
-/// a factor of size 1 is still left whole.
+/// a factor of size 1 is still left whole. A list that is too long to hold is refused: see
+/// parallelization_view.h.
 template <Described Attrs>
 Result<std::vector<Parallelization>> get_valid_parallelizations(Attrs const& attrs,
                                                                 std::span<TensorShape const> inputs,

@@ -20,9 +20,6 @@ struct Details {
 
 Result<std::string> report_inference(Query const& query, Format format, Details details = {});
 
-/// Every valid parallelization into `devices` tasks. The query's own degrees are ignored.
-Result<std::string> report_options(Query const& query, std::int64_t devices, Format format);
-
 std::string report_refusal(Query const& query, Error const& error, Format format);
 
 /// Of something other than a query, such as a plan.

@@ -30,27 +30,33 @@ class QuerySplitter {
  private:
   enum class List { NONE, AFTER_OPENING, AFTER_QUERY, AFTER_COMMA };
 
+  bool is_in_brackets() const;
+  void skip_ordinary_letters();
   void take_between_queries(char letter);
   void take_in_query(char letter);
   void take_in_string(char letter);
   void restart_at_query_key();
-  void deliver();
+  void forget_what_was_read();
+  /// Of the query that ends before `end`.
+  void deliver(std::size_t end);
   void note_list_error(std::string const& cause);
 
   Receiver receiver_;
   QueryCheck check_;
+  std::string held_;      ///< The present query so far, and what is still to be read.
+  std::size_t next_ = 0;  ///< In `held_`, as are the other offsets.
   TextPosition position_;
   List list_ = List::NONE;
   std::string list_error_;
 
-  std::string text_;
+  std::optional<std::size_t> begin_;  ///< Of the present query.
   TextPosition start_;
   std::int64_t depth_ = 0;
   bool is_in_string_ = false;
   bool is_escaped_ = false;
   bool last_was_malformed_ = false;
   bool is_too_large_ = false;
-  std::size_t last_brace_ = 0;  ///< In `text_`, of an inner object whose first key is still to come; or 0.
+  std::optional<std::size_t> last_brace_;  ///< Of an inner object whose first key is still to come.
   TextPosition last_brace_position_;
 };
 
