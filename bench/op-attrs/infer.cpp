@@ -2,9 +2,8 @@
 
 #include <unordered_map>
 
-#include <shardwise/op-attrs/operator.h>
-#include <shardwise/op-attrs/operator_layouts.h>
-#include <shardwise/op-attrs/reshard.h>
+#include <shardwise/op-attrs/json.h>
+#include <shardwise/op-attrs/parallelization_view.h>
 
 namespace {
 
@@ -145,13 +144,72 @@ void cached_answer(benchmark::State& state) {
   }
 }
 
-void reshard_on_two_axes(benchmark::State& state) {
-  MeshLayout const from{{{64, 512, 4096}}, {8, 8}, {Placement::shard(0), Placement::sum()}};
-  MeshLayout const to{from.tensor, from.mesh, {Placement::shard(1), Placement::shard(0)}};
-  for ([[maybe_unused]] auto const iteration : state) {
-    Result<ReshardPlan> plan = get_reshard_plan(from, to);
-    benchmark::DoNotOptimize(&plan);
+/// Times `call`, whose result says whether it succeeded.
+template <typename Call>
+void add_call(std::string const& name, Call const& call) {
+  benchmark::RegisterBenchmark(name.c_str(), [call](benchmark::State& state) {
+    for ([[maybe_unused]] auto const iteration : state) {
+      auto result = call();
+      benchmark::DoNotOptimize(&result);
+      if (!result) {
+        state.SkipWithError("it was refused");
+        break;
+      }
+    }
+  });
+}
+
+/// Every other call about a query, on a convolution in tiles.
+void add_calls(std::string const& size, char const* image) {
+  Query const query{Conv2DAttrs{.out_channels = 128, .kernel = 3, .padding = 1, .use_bias = true},
+                    parse_shapes({image}), true};
+  auto const add = [&](std::string const& name, auto const& call) {
+    add_call("call/" + name + '/' + size, [query, call] { return call(query.op, query.inputs); });
+  };
+  using Shapes = ParallelShapes;
+  add("get_output_shapes",
+      [](Operator const& op, Shapes x) { return get_output_shapes(op, x, Halos::ALLOW); });
+  add("get_weight_shapes",
+      [](Operator const& op, Shapes x) { return get_weight_shapes(op, x, Halos::ALLOW); });
+  add("get_gradient_shapes",
+      [](Operator const& op, Shapes x) { return get_gradient_shapes(op, x, Halos::ALLOW); });
+  add("get_operation_count", [](Operator const& op, Shapes x) { return get_operation_count(op, x); });
+  add("get_signature",
+      [](Operator const& op, Shapes x) { return get_signature(op, get_reduced_shape(x[0])); });
+  add("get_task", [](Operator const& op, Shapes x) { return get_task(op, x, 1, Halos::ALLOW); });
+  add("get_tasks", [](Operator const& op, Shapes x) { return get_tasks(op, x, Halos::ALLOW); });
+  add("get_halo_plan", [](Operator const& op, Shapes x) { return get_halo_plan(op, x); });
+  add("get_exchanges", [](Operator const&, Shapes x) { return get_exchanges(Operator{SoftmaxAttrs{}}, x); });
+  add("parse_shape", [image](Operator const&, Shapes) { return parse_shape(image); });
+  add("to_string", [](Operator const&, Shapes x) { return std::optional{to_string(x[0])}; });
+}
+
+void add_parallelizations() {
+  Operator const attention = MultiHeadAttentionAttrs{.embed_dim = 4096, .num_heads = 32, .use_bias = true};
+  Signature const signature =
+      get_signature(attention, std::vector(3, TensorShape{{1024, 4096, 4096}})).value();
+  for (std::int64_t const devices : {8, 192}) {
+    add_call("parallelizations/list/" + std::to_string(devices),
+             [=] { return get_valid_parallelizations(signature, devices); });
   }
+  for (std::int64_t const devices : {8, 55440, 65536}) {
+    add_call("parallelizations/view/" + std::to_string(devices),
+             [=] { return view_valid_parallelizations(signature, devices); });
+    add_call("parallelizations/at/" + std::to_string(devices),
+             [view = view_valid_parallelizations(signature, devices).value()] {
+               return view.at(view.size() / 3);
+             });
+  }
+}
+
+/// Beside what nlohmann_json takes for the same text, or for a tree that is already there.
+void add_json(std::string const& size, std::size_t input_count) {
+  Query const query{ConcatAttrs{1}, std::vector(input_count, parse_shapes({"f32[64/8, 32, 7, 7]"})[0])};
+  std::string const text = write_json_text(query);
+  add_call("json/read/" + size, [=] { return read_json<Query>(parse_json(text).value()); });
+  add_call("json/write/" + size, [=] { return std::optional{write_json_text(query)}; });
+  add_call("yardstick/json_parse/" + size, [=] { return std::optional{Json::parse(text).size()}; });
+  add_call("yardstick/json_dump/" + size, [tree = write_json(query)] { return std::optional{tree.dump()}; });
 }
 
 }  // namespace
@@ -161,7 +219,11 @@ int main(int argc, char** argv) {
   benchmark::RegisterBenchmark("pool_2d/shuffled", mixed_pool_queries);
   add_contraction_queries();
   add_queries_with_allowances();
-  benchmark::RegisterBenchmark("reshard/two_axes", reshard_on_two_axes);
+  add_calls("4_tasks", "f32[64, 64, 56/2, 56/2]");
+  add_calls("4096_tasks", "f32[64/64, 64, 448/8, 448/8]");
+  add_parallelizations();
+  add_json("1_input", 1);
+  add_json("1000_inputs", 1000);
   benchmark::RegisterBenchmark("yardstick/hash_map_hit", cached_answer);
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) {

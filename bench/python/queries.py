@@ -1,4 +1,4 @@
-"""Times `get_output_shape` from Python, beside a hit in the cache in which DTensor remembers its own answers."""
+"""Times the queries from Python, beside a hit in the cache in which DTensor remembers its own answers."""
 
 import contextlib
 import time
@@ -7,8 +7,9 @@ from typing import Any
 
 import shardwise as sw
 
-CALLS = 5_000
-REPETITIONS = 30
+SECONDS_PER_RUN = 0.002
+REPETITIONS = 20
+YARDSTICK = "a hit in DTensor's cache"
 
 
 def list_queries() -> dict[str, tuple[str, dict[str, Any]]]:
@@ -33,6 +34,41 @@ def list_queries() -> dict[str, tuple[str, dict[str, Any]]]:
     }
 
 
+def list_other_calls(size: str, image: str, devices: int) -> dict[str, tuple[str, dict[str, Any]]]:
+    """On a convolution in tiles."""
+    conv = sw.Conv2DAttrs(out_channels=128, kernel=3, stride=1, padding=1, use_bias=True)
+    x = sw.parse_shape(image)
+    query = sw.Query(conv, [x], halo=True)
+    names = vars(sw) | {"conv": conv, "x": x, "whole": sw.get_reduced_shape(x), "image": image, "query": query}
+    names |= {"softmax": sw.SoftmaxAttrs(dim=-1), "text": query.to_json(), "devices": devices}
+    names["ways"] = sw.get_valid_parallelizations(conv, [names["whole"]], devices)
+    statements = [
+        "parse_shape(image)",
+        "get_output_shapes(conv, x, halo=True)",
+        "get_weight_shapes(conv, x, halo=True)",
+        "get_gradient_shapes(conv, x, halo=True)",
+        "get_operation_count(conv, x)",
+        "get_signature(conv, whole)",
+        "get_task(conv, [x], 1, halo=True)",
+        "get_tasks(conv, [x], halo=True)",
+        "get_halo_plan(conv, [x])",
+        "get_exchanges(softmax, [x])",
+        "get_valid_parallelizations(conv, [whole], devices)",
+        "ways[-1]",
+        "Query.from_json(text)",
+        "query.to_json()",
+        "report_inference(query, 'json')",
+        "report_options(query, devices, 'json', limit=1000)",
+    ]
+    return {f"{statement}, {size}": (statement, names) for statement in statements}
+
+
+def list_verifications() -> dict[str, tuple[str, dict[str, Any]]]:
+    names = {"verify": sw.verify, "pool": sw.Pool2DAttrs(pool_type="max", kernel=3, stride=2, padding=1)}
+    shapes = ("f32[2/2, 2, 8, 8]", "f32[8/2, 8, 56/2, 56]")
+    return {f"verify(pool, {shape})": (f"verify(pool, [{shape!r}], halo=True)", names) for shape in shapes}
+
+
 def make_dtensor_hit() -> tuple[str, dict[str, Any]]:
     """The product that `linear` above is, asked with an equal schema, as each call of an operator makes one."""
     import torch
@@ -51,11 +87,15 @@ def make_dtensor_hit() -> tuple[str, dict[str, Any]]:
 
 
 def main() -> None:
-    cases = list_queries() | {"a hit in DTensor's cache": make_dtensor_hit()}
-    timers = {name: timeit.Timer(code, timer=time.thread_time, globals=names) for name, (code, names) in cases.items()}
-    rounds = [{name: timer.timeit(CALLS) for name, timer in timers.items()} for _ in range(REPETITIONS)]
-    for name in cases:
-        print(f"{name:28}{min(seconds[name] for seconds in rounds) / CALLS * 1e9:8.0f} ns")
+    cases = list_queries() | list_verifications() | {YARDSTICK: make_dtensor_hit()}
+    cases |= list_other_calls("4 tasks", "f32[64, 64, 56/2, 56/2]", 4)
+    cases |= list_other_calls("4,096 tasks", "f32[64/64, 64, 448/8, 448/8]", 4096)
+    timers = {name: timeit.Timer(code, timer=time.process_time, globals=names) for name, (code, names) in cases.items()}
+    calls = {name: 1 + int(SECONDS_PER_RUN / min(timer.repeat(2, 1))) for name, timer in timers.items()}
+    rounds = [{name: timers[name].timeit(calls[name]) / calls[name] for name in cases} for _ in range(REPETITIONS)]
+    best = {name: min(seconds[name] for seconds in rounds) for name in cases}
+    for name, seconds in best.items():
+        print(f"{name:66}{seconds * 1e6:12.2f} us{seconds / best[YARDSTICK]:12.2f} hits")
 
 
 if __name__ == "__main__":
