@@ -31,6 +31,9 @@ TEST_CASE("rounding divisions and bits") {
   CHECK(gives(ElementBinaryAttrs{BinaryOp::SHIFT_RIGHT}, {a, b}, {1, -2, 0, -1}));
   CHECK(gives(ElementUnaryAttrs{UnaryOp::BITWISE_NOT}, {tensor("u8[2]", {0, 200})}, {255, 55}));
   CHECK(gives(ElementScalarAttrs{BinaryOp::FLOOR_DIV, 0.1}, {tensor("f64[1]", {1})}, {9}));
+  CHECK(gives(ElementBinaryAttrs{BinaryOp::FLOOR_DIV},
+              {tensor("f32[3]", {1, -1, 1}), tensor("f32[3]", {INFINITY, INFINITY, -INFINITY})},
+              {0, -1, -1}));
 }
 
 TEST_CASE("products") {

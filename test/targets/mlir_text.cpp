@@ -1,5 +1,7 @@
 #include <shardwise/targets/mlir.h>
 
+#include <cmath>
+
 #include "helpers/pools.h"
 #include "support/shapes.h"
 
@@ -33,6 +35,18 @@ TEST_CASE("Linalg has one multiplication for the steps of a weighting") {
   std::string const text = emit(MlirDialect::LINALG, lowering.steps, "f32[1, 2, 8, 8]");
   CHECK(text.find("linalg.pooling_") == text.rfind("linalg.pooling_"));
   CHECK(text.find("linalg.index 2") < text.find("linalg.index 3"));
+}
+
+TEST_CASE("a pad is written only if it adds a constant") {
+  for (MlirDialect const dialect : {MlirDialect::TOSA, MlirDialect::LINALG}) {
+    for (PadMode const mode : {PadMode::REFLECT, PadMode::EDGE, PadMode::WRAP}) {
+      CHECK(emit(dialect, {PadAttrs{{Padding{1, 1}}, 0, mode}}, "f32[4]").find("has no form of pad") !=
+            std::string::npos);
+    }
+    CHECK(emit(dialect, {PadAttrs{{Padding{-1, 1}}}}, "f32[4]").starts_with("error: "));
+    CHECK(emit(dialect, {PadAttrs{{Padding{1, 1}}, -HUGE_VAL}}, "f16[4]").find("0xFC00") !=
+          std::string::npos);
+  }
 }
 
 TEST_CASE("what a dialect cannot express is an error") {

@@ -114,7 +114,7 @@ class BackwardPass {
   /// A task's own gradient of the combined numbers.
   Checked<Rows> reduce(std::size_t task, std::size_t turn) const {
     Exchange const& exchange = schedule_.tasks[task].exchanges[turn];
-    if (std::int64_t const bytes = count_backward_bytes(exchange, count_rows(exchange));
+    if (std::int64_t const bytes = count_bytes(get_backward_exchange(exchange));
         bytes != exchange.backward_bytes) {
       return fault("task {} contributes {} bytes to the gradient of {}, but states {}", task, bytes,
                    exchange.name, exchange.backward_bytes);

@@ -157,14 +157,10 @@ std::vector<std::int64_t> list_gradient_places(Exchange const& exchange) {
   return places;
 }
 
-std::int64_t count_bytes(Exchange const& exchange, std::int64_t rows) {
+std::int64_t count_bytes(Exchange const& exchange) {
   std::int64_t const positions = picks(exchange) ? exchange.width : 0;
-  return rows * ((count_numbers_in_row(exchange) - positions) * size_of(exchange.dtype) +
-                 positions * size_of(DataType::I64));
-}
-
-std::int64_t count_backward_bytes(Exchange const& exchange, std::int64_t rows) {
-  return count_bytes(get_backward_exchange(exchange), rows);
+  return count_rows(exchange) * ((count_numbers_in_row(exchange) - positions) * size_of(exchange.dtype) +
+                                 positions * size_of(DataType::I64));
 }
 
 Rows make_identity(Exchange const& exchange) {

@@ -12,9 +12,8 @@ std::int64_t count_numbers_in_row(Exchange const& exchange);
 /// The places in a row whose gradients go back through the group.
 std::vector<std::int64_t> list_gradient_places(Exchange const& exchange);
 
-/// Of a statistic with this many rows, and of its gradient.
-std::int64_t count_bytes(Exchange const& exchange, std::int64_t rows);
-std::int64_t count_backward_bytes(Exchange const& exchange, std::int64_t rows);
+/// Of one task's contribution, worked out from its rows.
+std::int64_t count_bytes(Exchange const& exchange);
 
 /// What a task contributes when it holds nothing.
 Rows make_identity(Exchange const& exchange);

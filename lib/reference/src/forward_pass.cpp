@@ -66,7 +66,7 @@ Checked<void> check_contribution(std::size_t task, Exchange const& exchange,
     return fault("task {} contributes {} numbers to {}, which has {} rows of {}", task, rows->size(),
                  exchange.name, count_rows(exchange), count_numbers_in_row(exchange));
   }
-  if (std::int64_t const bytes = count_bytes(exchange, count_rows(exchange)); bytes != exchange.bytes) {
+  if (std::int64_t const bytes = count_bytes(exchange); bytes != exchange.bytes) {
     return fault("task {} contributes {} bytes to {}, but states {}", task, bytes, exchange.name,
                  exchange.bytes);
   }
@@ -147,18 +147,20 @@ bool holds_exactly(Held const& held, Region const& region) {
 
 Checked<Tensors> gather_reads(Schedule const& schedule, int input, Spread const& held, bool sends_halos) {
   Tensors reads;
-  // Marks what has arrived, since a halo that wraps may bring an element that is needed twice.
+  // Marks what has arrived, since a halo that wraps may bring an element that is needed twice. A task
+  // that reads just its own piece needs no marks.
   Tensors arrived(held.size());
   auto const receive = [&](std::size_t task, Tensor const& part, Region const& region) {
     Region const& wanted = schedule.tasks[task].reads[input];
     copy_overlap(part, region, reads[task], wanted);
-    copy_overlap(Tensor::filled(part.shape, 1), region, arrived[task], wanted);
+    if (!arrived[task].values.empty()) {
+      copy_overlap(Tensor::filled(part.shape, 1), region, arrived[task], wanted);
+    }
   };
   for (std::size_t task = 0; task < held.size(); ++task) {
     Region const& wanted = schedule.tasks[task].reads[input];
     if (wanted == held[task].piece.box) {
       reads.push_back(held[task].tensor);
-      arrived[task] = Tensor::filled(reads.back().shape, 1);
     } else {
       arrived[task] = reads.emplace_back(Tensor::filled({get_dims(wanted), held[task].tensor.shape.dtype}));
       receive(task, held[task].tensor, held[task].piece.box);

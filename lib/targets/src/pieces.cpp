@@ -17,7 +17,7 @@ struct PieceClass {
 };
 
 tl::unexpected<ShapeError> refuse_too_many(Operator const& op) {
-  ShapeError error = refuse(Problem::OVER_LIMIT, "the distinct pieces", MAX_DISTINCT_PIECES).value();
+  ShapeError error = refuse(Problem::OVER_LIMIT, "the variety of pieces", MAX_DISTINCT_PIECES).value();
   error.op = get_type_name(op);
   return tl::unexpected{error};
 }

@@ -139,8 +139,12 @@ double remainder_of(double a, double b) {
 }
 
 double floor_divide(DataType dtype, double a, double b) {
+  if (b == 0) {
+    return a / b;
+  }
   // The quotient of 1 and 0.1 rounds to 10, but only nine tenths fit.
-  return b == 0 || std::isinf(b) ? std::floor(a / b) : wrap(dtype, std::round((a - remainder_of(a, b)) / b));
+  double const rest = std::fmod(a, b);
+  return wrap(dtype, std::round((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1 : 0));
 }
 
 Wide apply_to_bits(BinaryOp function, int bits, Wide a, Wide b) {

@@ -10,18 +10,21 @@
 namespace shardwise::targets {
 namespace {
 
-/// MLIR spells an infinity only as its bits.
+/// MLIR spells an infinity only as its bits: the sign, and an exponent of all ones.
 std::string to_infinity_literal(bool is_negative, DataType dtype) {
-  switch (dtype) {
-    case DataType::F16:
-      return is_negative ? "0xFC00" : "0x7C00";
-    case DataType::BF16:
-      return is_negative ? "0xFF80" : "0x7F80";
-    case DataType::F32:
-      return is_negative ? "0xFF800000" : "0x7F800000";
-    default:
-      return is_negative ? "0xFFF0000000000000" : "0x7FF0000000000000";
-  }
+  NumberFormat const format = get_format(dtype);
+  std::uint64_t const sign = std::uint64_t{1} << (format.bits - 1);
+  std::uint64_t const exponent = sign - (std::uint64_t{1} << (format.significant_bits - 1));
+  return fmt::format("0x{:X}", is_negative ? sign | exponent : exponent);
+}
+
+/// Both dialects' pads only add a constant.
+bool is_other_pad(Operator const& step) {
+  auto const* const pad = std::get_if<PadAttrs>(&step);
+  return pad != nullptr && (pad->mode != PadMode::CONSTANT ||
+                            std::any_of(pad->padding.begin(), pad->padding.end(), [](Padding padding) {
+                              return std::min(padding.before, padding.after) < 0;
+                            }));
 }
 
 bool is_identifier(std::string_view name) {
@@ -99,7 +102,8 @@ bool is_negation(Operator const& step) {
 
 std::optional<std::string> write_step(MlirDialect dialect, FunctionText& text, Operator const& step,
                                       MlirTensor const& x, TensorShape const& output) {
-  if (x.shape.rank() == 0 || output.rank() == 0 || !is_common(x.shape.dtype) || !is_common(output.dtype)) {
+  if (x.shape.rank() == 0 || output.rank() == 0 || !is_common(x.shape.dtype) || !is_common(output.dtype) ||
+      is_other_pad(step)) {
     return std::nullopt;
   }
   return (dialect == MlirDialect::TOSA ? write_tosa_step : write_linalg_step)(text, step, x, output);
