@@ -1,5 +1,5 @@
 #include <shardwise/op-attrs/json.h>
-#include <shardwise/op-attrs/operator_layouts.h>
+#include <shardwise/op-attrs/layout_filter.h>
 #include <shardwise/op-attrs/placement_text.h>
 #include <shardwise/op-attrs/reshard.h>
 
@@ -346,6 +346,94 @@ TEST_CASE("a table gives the plans' times") {
         }
       }
     }
+  }
+}
+
+/// Every layout whose axes cut in the mesh's order.
+std::vector<MeshLayout> list_layouts(TensorShape const& tensor, Mesh const& mesh) {
+  std::vector<MeshLayout> layouts;
+  std::vector const all = get_valid_layouts(NoopAttrs{}, std::vector{tensor}, mesh, Cuts::ANY).value();
+  layouts.reserve(all.size());
+  for (OperatorLayout const& layout : all) {
+    layouts.push_back(layout.inputs[0]);
+  }
+  return layouts;
+}
+
+TEST_CASE("a table shares an answer only between pairs that take one time") {
+  // Two dimensions can trade places, and so can the first two axes; the rest only look as if they could.
+  std::array const links{Link{10, 1}, Link{10, 1}, Link{100, 1}};
+  std::vector const layouts = list_layouts(whole("f32[8, 16, 6]"), {2, 2, 2});
+  ReshardTable table = ReshardTable::create(layouts[0].tensor, layouts[0].mesh, links).value();
+  std::size_t count = 0;
+  for (MeshLayout const& from : layouts) {
+    for (MeshLayout const& to : layouts) {
+      double const seconds = table.get_seconds(*table.find(from.placements), *table.find(to.placements));
+      if (++count % 7 == 0) {
+        REQUIRE(seconds == doctest::Approx(get_reshard_plan(from, to, links)->seconds));
+      }
+    }
+  }
+  CHECK(count == 15625);
+}
+
+TEST_CASE("no plan is made quicker by a stop on the way") {
+  std::array const links{Link{1, 30}, Link{40, 0}, Link{6, 2}};
+  std::vector const layouts = list_layouts(whole("f32[24, 10]"), {2, 3, 2});
+  auto const find_seconds = [&](MeshLayout const& from, MeshLayout const& to) {
+    ReshardPlan const plan = get_reshard_plan(from, to, links).value();
+    // Which axes may take a step together depends on both ends.
+    bool const has_joint_step =
+        std::any_of(plan.steps.begin(), plan.steps.end(), [](ReshardStep const& step) {
+          return step.axes.size() > 1 && step.collective != Collective::PERMUTE;
+        });
+    return has_joint_step ? std::nullopt : std::optional{plan.seconds};
+  };
+  for (std::size_t pair = 0; pair < layouts.size() * layouts.size(); pair += 23) {
+    MeshLayout const& from = layouts[pair / layouts.size()];
+    MeshLayout const& to = layouts[pair % layouts.size()];
+    double const direct = get_reshard_plan(from, to, links)->seconds;
+    for (MeshLayout const& stop : layouts) {
+      bool is_allowed = true;
+      for (int axis = 0; axis < stop.mesh.size(); ++axis) {
+        is_allowed &=
+            Placements{from.placements[axis], to.placements[axis], COPY}.contains(stop.placements[axis]);
+      }
+      if (is_allowed) {
+        REQUIRE(direct <=
+                (find_seconds(from, stop).value_or(direct) + find_seconds(stop, to).value_or(direct)) *
+                    (1 + 1e-9));
+      }
+    }
+  }
+}
+
+TEST_CASE("for_each_valid_layout") {
+  std::vector const inputs(3, whole("f32[64, 64, 256]"));
+  Signature const signature =
+      get_signature(MultiHeadAttentionAttrs{.embed_dim = 256, .num_heads = 4}, inputs).value();
+  std::vector<OperatorLayout> visited;
+  auto const keep = [&](std::size_t most) {
+    return [&visited, most](OperatorLayout const& layout) {
+      visited.push_back(layout);
+      return visited.size() < most;
+    };
+  };
+  SUBCASE("visits the list, and equal axes change nothing in a layout that is found alone") {
+    REQUIRE(for_each_valid_layout(signature, {2, 3, 2}, Allowances::all(), keep(9999)));
+    CHECK(visited == get_valid_layouts(signature, {2, 3, 2}, Allowances::all()).value());
+    for (OperatorLayout const& layout : visited) {
+      REQUIRE(find_layout(signature, layout.inputs, Allowances::all()) == layout);
+    }
+  }
+  SUBCASE("stops when it is told to, on a mesh with more layouts than a list may have") {
+    REQUIRE(for_each_valid_layout(signature, Mesh::filled(6, 2), {}, keep(5)));
+    CHECK(visited.size() == 5);
+  }
+  SUBCASE("takes a filter") {
+    auto const splits_batch_first = [](MeshAxes const& grid_axes) { return grid_axes[0] == 0; };
+    REQUIRE(for_each_valid_layout(signature, {2, 2}, {}, keep(9999), {}, splits_batch_first));
+    CHECK(visited.size() == 10);
   }
 }
 

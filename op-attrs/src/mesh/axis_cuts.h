@@ -33,6 +33,15 @@ inline std::int64_t get_index_along(Mesh const& mesh, MeshAxes const& axes, Mesh
   return index;
 }
 
+/// A stable insertion sort. `std::stable_sort` allocates, and of `std::sort` GCC warns about bounds that so
+/// short a list never reaches.
+void sort_axes(MeshAxes& axes, auto const& get_key) {
+  auto const is_before = [&](int a, int b) { return get_key(a) < get_key(b); };
+  for (int* next = axes.begin(); next != axes.end(); ++next) {
+    std::rotate(std::upper_bound(axes.begin(), next, *next, is_before), next, next + 1);
+  }
+}
+
 /// A level for each of these axes that is larger than 1.
 Cut get_nested_cut(MeshLayout const& layout, MeshAxes const& order);
 

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "mesh/axis_cuts.h"
+
 namespace shardwise {
 
 Link get_joint_link(Collective collective, MeshAxes const& axes, Mesh const& mesh,
@@ -18,8 +20,7 @@ Link get_joint_link(Collective collective, MeshAxes const& axes, Mesh const& mes
   if (fastest_first.empty() || is_local(collective)) {
     return {};
   }
-  std::stable_sort(fastest_first.begin(), fastest_first.end(),
-                   [&](int a, int b) { return links[a].bytes_per_second > links[b].bytes_per_second; });
+  sort_axes(fastest_first, [&](int axis) { return -links[axis].bytes_per_second; });
 
   double longest_latency = 0;
   double tree_latency = 0;

@@ -128,11 +128,13 @@ Result<OperatorLayout> find_layout(Signature const& signature, std::span<MeshLay
   if (degrees == grid.degrees) {
     SHARDWISE_ASSIGN(Parallelization const operands,
                      get_operands(signature, grid, inputs, grid_axes, allowances));
-    MeshAxes const order =
+    OperatorLayout layout{{}, {}, operands.grid, grid_axes, {}};
+    OperandPlacer::add_operands(operands, mesh, layout);
+    layout.cut_order =
         sort_by_grid_axis(grid_axes, [&](int axis) { return get_cut_rank(simplest, grid_axes, axis); });
-    std::optional<OperatorLayout> layout = place_operands(signature, operands, mesh, grid_axes, order);
-    if (layout && std::equal(simplest.begin(), simplest.end(), layout->inputs.begin(), holds_same_pieces)) {
-      return std::move(*layout);
+    if (OperandPlacer{signature}.place(layout) && OperandPlacer::has_pieces(layout, operands) &&
+        std::equal(simplest.begin(), simplest.end(), layout.inputs.begin(), holds_same_pieces)) {
+      return layout;
     }
   }
   return blame(signature, refuse(Problem::MESH_AXES_DISAGREE, {}));

@@ -2,6 +2,8 @@
 
 #include <shardwise/op-attrs/operator_layouts.h>
 
+#include "mesh/axis_cuts.h"
+
 // What listing an operator's layouts shares with finding one.
 
 namespace shardwise {
@@ -12,19 +14,28 @@ MeshAxes sort_by_grid_axis(MeshAxes const& grid_axes, auto const& get_rank) {
   for (int axis = 0; axis < grid_axes.size(); ++axis) {
     order.push_back(axis);
   }
-  auto const get_key = [&](int axis) { return std::tuple{grid_axes[axis], get_rank(axis), axis}; };
-  // An insertion sort, since GCC warns of bounds that `std::sort` never reaches in so short a list.
-  for (int* next = order.begin(); next != order.end(); ++next) {
-    std::rotate(
-        std::upper_bound(order.begin(), next, *next, [&](int a, int b) { return get_key(a) < get_key(b); }),
-        next, next + 1);
-  }
+  sort_axes(order, [&](int axis) { return std::pair{grid_axes[axis], get_rank(axis)}; });
   return order;
 }
 
-/// Empty where the mesh's axes cannot make some operand's pieces.
-std::optional<OperatorLayout> place_operands(Signature const& signature, Parallelization const& shapes,
-                                             Mesh const& mesh, MeshAxes const& grid_axes,
-                                             MeshAxes const& cut_order);
+/// Gives an operator's operands the placements that follow from what each mesh axis splits.
+class OperandPlacer {
+ public:
+  explicit OperandPlacer(Signature const& signature);
+
+  /// Gives a layout its operands, as copies. Any of the operator's parallelizations tells their sizes.
+  static void add_operands(Parallelization const& shapes, Mesh const& mesh, OperatorLayout& layout);
+
+  /// Places the operands as the layout's other fields say. False if a mesh axis would need two roles.
+  bool place(OperatorLayout& layout) const;
+
+  /// Each mesh axis is a level of its own, which may make other pieces than the grid's fewer levels do.
+  static bool has_pieces(OperatorLayout const& layout, Parallelization const& shapes);
+
+ private:
+  Signature const& signature_;
+  /// By operand, outputs last, and then by grid axis: the role of a mesh axis that makes a plain cut there.
+  std::vector<Placement> plain_roles_;
+};
 
 }  // namespace shardwise

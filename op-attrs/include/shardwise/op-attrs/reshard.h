@@ -64,7 +64,8 @@ struct ReshardPlan {
 };
 
 /// The quickest sequence of steps between two layouts of one tensor on one mesh, among those in which each
-/// axis only ever has its first role, its last, or copies. `links` has one entry for each axis, or none.
+/// axis only ever has its first role, its last, or copies, and in which axes share a collective only to go
+/// straight from the first to the last. `links` has one entry for each axis, or none.
 Result<ReshardPlan> get_reshard_plan(MeshLayout const& from, MeshLayout const& to,
                                      std::span<Link const> links = {});
 

@@ -1,38 +1,14 @@
-#include <shardwise/op-attrs/reshard.h>
+#include <unordered_map>
 
-#include "mesh/reshard_search.h"
+#include "mesh/reshard/search.h"
+#include "mesh/reshard/symmetries.h"
 
 namespace shardwise {
-namespace {
-
-Status check_ends(MeshLayout const& from, MeshLayout const& to, std::span<Link const> links) {
-  SHARDWISE_TRY(get_parallel_shape(from));
-  SHARDWISE_TRY(get_parallel_shape(to));
-  if (from.tensor != to.tensor || from.mesh != to.mesh) {
-    return refuse(Problem::LAYOUTS_UNRELATED, from.mesh != to.mesh ? Label{"meshes"} : Label{"tensors"});
-  }
-  SHARDWISE_TRY(ReshardGraph::check_links(links, from.mesh));
-  return from.placements == to.placements ? Status{} : ReshardGraph::check_size(from.tensor);
-}
-
-}  // namespace
-
-Result<ReshardPlan> get_reshard_plan(MeshLayout const& from, MeshLayout const& to,
-                                     std::span<Link const> links) {
-  SHARDWISE_TRY(check_ends(from, to, links));
-  if (from.placements == to.placements) {
-    return ReshardPlan{};
-  }
-  ReshardSearch<true> search{from.tensor, from.mesh, links};
-  SHARDWISE_ASSIGN(int const first, search.graph().add(simplify(from).placements));
-  SHARDWISE_ASSIGN(int const last, search.graph().add(simplify(to).placements));
-  return search.find_plan(first, last);
-}
 
 class ReshardTable::Paths {
  public:
   Paths(TensorShape const& tensor, Mesh const& mesh, std::span<Link const> links)
-      : tensor_(tensor), mesh_(mesh), search_(tensor, mesh, links) {}
+      : tensor_(tensor), mesh_(mesh), graph_(tensor, mesh, links), symmetries_(tensor, mesh, links) {}
 
   Result<int> find(Placements const& placements) {
     if (auto const found = numbers_.find(placements); found != numbers_.end()) {
@@ -41,23 +17,28 @@ class ReshardTable::Paths {
     MeshLayout const layout{tensor_, mesh_, placements};
     SHARDWISE_TRY(get_parallel_shape(layout));
     Placements const simplest = simplify(layout).placements;
-    SHARDWISE_ASSIGN(int const node, search_.graph().add(simplest));
+    SHARDWISE_ASSIGN(int const node, graph_.add(simplest));
     int const number = numbers_.try_emplace(simplest, static_cast<int>(rows_.size())).first->second;
     if (number == std::ssize(rows_)) {
       rows_.push_back({node});
+      symmetries_.add(graph_[node]);
     }
     return numbers_[placements] = number;
   }
 
-  std::int64_t get_piece_bytes(int layout) const { return search_.graph()[rows_[layout].node].piece_bytes; }
+  std::int64_t get_piece_bytes(int layout) const { return graph_[rows_[layout].node].piece_bytes; }
 
   double get_seconds(int from, int to) {
     std::vector<double>& answers = rows_[from].answers;
-    if (static_cast<std::size_t>(to) >= answers.size()) {
+    if (to >= std::ssize(answers)) {
       answers.resize(rows_.size(), UNKNOWN);
     }
     if (answers[to] == UNKNOWN) {
-      answers[to] = search_.find_seconds(rows_[from].node, rows_[to].node);
+      double& shared = find_shared(from, to);
+      if (shared == UNKNOWN) {
+        shared = search_.find_seconds(rows_[from].node, rows_[to].node);
+      }
+      answers[to] = shared;
     }
     return answers[to];
   }
@@ -71,10 +52,25 @@ class ReshardTable::Paths {
     std::vector<double> answers{};
   };
 
+  /// The answer for all the pairs that are like this one.
+  double& find_shared(int from, int to) {
+    auto const [row, column] = symmetries_.get_key(from, to);
+    if (row >= std::ssize(shared_)) {
+      shared_.resize(symmetries_.count_keys());
+    }
+    if (column >= std::ssize(shared_[row])) {
+      shared_[row].resize(symmetries_.count_keys(), UNKNOWN);
+    }
+    return shared_[row][column];
+  }
+
   TensorShape tensor_;
   Mesh mesh_;
-  ReshardSearch<false> search_;
+  ReshardGraph graph_;
+  Symmetries symmetries_;
+  ReshardSearch<false> search_{graph_};
   std::unordered_map<Placements, int> numbers_;
+  std::vector<std::vector<double>> shared_;  ///< By key.
   std::vector<Row> rows_;
 };
 
