@@ -87,22 +87,6 @@ GridPosition get_largest_degrees(Signature const& signature, Allowances allowanc
   return most;
 }
 
-Result<std::optional<Parallelization>> Candidates::try_degrees(GridPosition const& degrees,
-                                                               PlacedLevels const& levels) {
-  shapes_tried_ += signature_.input_count() + signature_.output_count();
-  if (shapes_tried_ > MAX_LISTED_SHAPES) {
-    return blame(signature_, refuse(Problem::OVER_LIMIT, "the number of shapes", MAX_LISTED_SHAPES));
-  }
-  Result<Parallelization> candidate = get_parallelization(signature_, degrees, levels, allowances_);
-  if (candidate) {
-    return std::optional{std::move(*candidate)};
-  }
-  if (candidate.error().problem == Problem::OVER_LIMIT) {
-    return tl::unexpected{candidate.error()};
-  }
-  return std::optional<Parallelization>{};
-}
-
 std::string get_grid_axis_name(Signature const& signature, int grid_axis) {
   int const set = grid_axis - signature.factors.size();
   if (set < 0) {

@@ -5,7 +5,7 @@
 
 namespace shardwise {
 
-/// Listing layouts stops with `too_large` once the candidates tried, times the operands of each, pass this.
+/// Listing layouts stops with `too_large` once their number, times the operands of each, passes this.
 inline constexpr std::int64_t MAX_LISTED_SHAPES = std::int64_t{1} << 19;
 
 /// One way to run an operator.
