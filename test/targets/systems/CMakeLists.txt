@@ -6,4 +6,5 @@ foreach(system pytorch onnxruntime litert cudnn vela)
                                           ${CMAKE_CURRENT_SOURCE_DIR}/test_${system}.py)
   set_tests_properties(targets-${system} PROPERTIES ENVIRONMENT
                                                     "SHARDWISE_PROGRAM=$<TARGET_FILE:shardwise>;OMP_NUM_THREADS=1")
+  set_tests_properties(targets-${system} PROPERTIES LABELS frameworks)
 endforeach()
