@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(
   shardwise
-  VERSION 0.1.0
+  VERSION 0.2.0
   DESCRIPTION "Parallel shape inference for distributed training"
   LANGUAGES CXX)
 

@@ -8,6 +8,7 @@ endforeach()
 install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
 
+# A project that asks for 0.1 gets 0.2.
 write_basic_package_version_file(shardwise-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/shardwise-config.cmake cmake/find_onnx.cmake ${PROJECT_BINARY_DIR}/shardwise-config-version.cmake
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/shardwise)
