@@ -16,7 +16,7 @@ option(SHARDWISE_WITH_CUDA "Build the CUDA kernels if nvcc is found" ON)
 option(SHARDWISE_WITH_MPI "Build the MPI transport if MPI is found" ON)
 option(SHARDWISE_WITH_ONNX "Build the ONNX reader with the planner if ONNX is found" ON)
 option(SHARDWISE_UNITY "Compile groups of small files as one" ON)
-option(SHARDWISE_PRECOMPILE "Read the common headers once. It speeds a first build up, but no compiler cache can serve it" OFF)
+option(SHARDWISE_PRECOMPILE "Compile the common headers once" OFF)
 option(SHARDWISE_WERROR "Treat warnings as errors" OFF)
 set(SHARDWISE_UNOPTIMIZED
     ""
@@ -75,10 +75,14 @@ endforeach()
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
 endif()
-# With paths made relative to the checkout, every clone shares the cache.
+# With paths made relative to the checkout, every clone shares the cache. Clang's precompiled headers hold absolute ones.
 find_program(SHARDWISE_CCACHE ccache)
-if(PROJECT_IS_TOP_LEVEL AND SHARDWISE_CCACHE AND NOT SHARDWISE_PRECOMPILE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${SHARDWISE_CCACHE})
+if(PROJECT_IS_TOP_LEVEL
+   AND SHARDWISE_CCACHE
+   AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER
+   AND (CMAKE_CXX_COMPILER_ID STREQUAL "GNU" OR NOT SHARDWISE_PRECOMPILE))
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_SLOPPINESS=pch_defines,time_macros
+                                  ${SHARDWISE_CCACHE})
 endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)

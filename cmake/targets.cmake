@@ -1,7 +1,6 @@
-# The warnings and sanitizers that all of the project's own code is built with.
+# The warnings, sanitizers and optimisation that all of the project's own code is built with.
 function(shardwise_configure_target target)
   target_compile_features(${target} PUBLIC cxx_std_20)
-  set_target_properties(${target} PROPERTIES SHARDWISE_IS_CONFIGURED ON)
   # Clang's -Wconversion also covers indexing a container with an int, which GCC's leaves alone.
   set(flags -Wall -Wextra -Wconversion -Wno-sign-conversion -fno-semantic-interposition)
   if(SHARDWISE_WERROR)
@@ -10,22 +9,35 @@ function(shardwise_configure_target target)
   if(SHARDWISE_SANITIZE)
     list(APPEND flags -fsanitize=${SHARDWISE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     target_link_options(${target} PUBLIC -fsanitize=${SHARDWISE_SANITIZE})
+    if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
+      list(APPEND flags -fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/cmake/sanitizer-ignorelist.txt)
+    endif()
   endif()
-  if(SHARDWISE_BUILD_FUZZERS AND NOT target MATCHES "^(test|example)-")
-    list(APPEND flags -fsanitize=fuzzer-no-link)
-  endif()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>"
+                                           "$<$<CONFIG:Release>:$<TARGET_PROPERTY:SHARDWISE_OPTIMIZATION>>")
+  set_target_properties(${target} PROPERTIES SHARDWISE_IS_CONFIGURED ON)
   if(SHARDWISE_UNOPTIMIZED AND target MATCHES "${SHARDWISE_UNOPTIMIZED}")
-    list(APPEND flags -O0)
-    set_target_properties(${target} PROPERTIES SHARDWISE_IS_UNOPTIMIZED ON)
+    shardwise_leave_unoptimized(${target})
   endif()
-  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 endfunction()
 
-set(shardwise_quick_flag "$<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:$<TARGET_PROPERTY:SHARDWISE_IS_UNOPTIMIZED>>>>:-O1>")
+# For a target that takes longer to optimise than to run.
+function(shardwise_leave_unoptimized target)
+  set_target_properties(${target} PROPERTIES SHARDWISE_OPTIMIZATION -O0)
+endfunction()
 
-# For code that is never hot, such as JSON and printing: it compiles in half the time.
+# For a target that is never hot: it compiles in half the time.
+function(shardwise_compile_target_quickly target)
+  get_target_property(optimization ${target} SHARDWISE_OPTIMIZATION)
+  if(NOT optimization)
+    set_target_properties(${target} PROPERTIES SHARDWISE_OPTIMIZATION -O1)
+  endif()
+endfunction()
+
+# The same for some files of a target. A file with flags of its own joins no group, and gets no precompiled headers.
 function(shardwise_compile_quickly)
-  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "${shardwise_quick_flag}")
+  set(is_optimized "$<NOT:$<BOOL:$<TARGET_PROPERTY:SHARDWISE_OPTIMIZATION>>>")
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS "$<$<AND:$<CONFIG:Release>,${is_optimized}>:-O1>")
 endfunction()
 
 # shardwise_compile_together(TARGET GROUP FILES...) compiles small files as one, to parse their headers once.
@@ -35,11 +47,6 @@ function(shardwise_compile_together target group)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
     set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${group})
   endif()
-endfunction()
-
-# The same as shardwise_compile_quickly, for a whole target. Its files can still be compiled together.
-function(shardwise_compile_target_quickly target)
-  target_compile_options(${target} PRIVATE "${shardwise_quick_flag}")
 endfunction()
 
 # shardwise_add_library(NAME SOURCES...) makes shardwise::NAME from this folder's include/ and src/.

@@ -1,6 +1,6 @@
 add_custom_target(fuzzers)
 
-# shardwise_add_fuzzer(NAME LIBRARY) makes bin/fuzz-NAME from NAME.cpp. As a test it runs a few thousand inputs.
+# shardwise_add_fuzzer(NAME LIBRARY) makes bin/fuzz-NAME from NAME.cpp. As a test it runs a few thousand short inputs.
 function(shardwise_add_fuzzer name library)
   if(NOT TARGET ${library})
     return()
@@ -11,7 +11,7 @@ function(shardwise_add_fuzzer name library)
   add_dependencies(fuzzers fuzz-${name})
   set(corpus ${CMAKE_CURRENT_BINARY_DIR}/corpus-${name})
   file(MAKE_DIRECTORY ${corpus})
-  add_test(NAME fuzz-${name} COMMAND fuzz-${name} -runs=2000 -seed=1 ${corpus} ${PROJECT_SOURCE_DIR}/examples)
+  add_test(NAME fuzz-${name} COMMAND fuzz-${name} -runs=2000 -max_len=4096 -seed=1 ${corpus} ${PROJECT_SOURCE_DIR}/examples)
 endfunction()
 
 shardwise_add_fuzzer(notation shardwise::op-attrs)

@@ -18,7 +18,7 @@ add_library(shardwise-python-tables OBJECT ${query_sources} src/graph.cpp ${plan
 shardwise_configure_target(shardwise-python-tables)
 shardwise_compile_together(shardwise-python-tables queries ${query_sources})
 shardwise_compile_together(shardwise-python-tables planner ${planner_sources})
-target_compile_options(shardwise-python-tables PRIVATE -O0)
+shardwise_leave_unoptimized(shardwise-python-tables)
 target_include_directories(shardwise-python-tables PUBLIC src)
 target_link_libraries(shardwise-python-tables PUBLIC shardwise::report-planner shardwise::report-reference shardwise::report-targets)
 

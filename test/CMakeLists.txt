@@ -1,13 +1,14 @@
 find_package(doctest REQUIRED)
 find_package(fmt REQUIRED)
 
+# Everything in this folder spends longer compiling than running.
+set(SHARDWISE_UNOPTIMIZED .)
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test-support STATIC ${support_sources})
 shardwise_configure_target(test-support)
 target_include_directories(test-support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test-support PUBLIC shardwise::testing doctest::doctest)
-# Tests spend longer compiling than running.
-target_compile_options(test-support PUBLIC $<$<CONFIG:Release>:-O0>)
 
 # Builds every test program and what the tests run.
 add_custom_target(tests)
@@ -22,6 +23,7 @@ function(shardwise_add_test name)
   add_dependencies(tests test-${name})
 endfunction()
 
+# A test that needs PyTorch or another of the large packages of requirements-dev.txt has the label `frameworks`.
 foreach(component op-attrs ${SHARDWISE_ENABLED_COMPONENTS} peers docs python)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${component}/CMakeLists.txt)
     add_subdirectory(${component})

@@ -1,10 +1,10 @@
 shardwise_add_program(bench-planner planner_bench.cpp)
-shardwise_compile_quickly(planner_bench.cpp)
+shardwise_compile_target_quickly(bench-planner)
 target_link_libraries(bench-planner PRIVATE shardwise::planner benchmark::benchmark_main)
 add_dependencies(benchmarks bench-planner)
 
 shardwise_add_program(fit-devices fit/fit_devices.cpp fit/runs.cpp)
-shardwise_compile_quickly(fit/fit_devices.cpp fit/runs.cpp)
+shardwise_compile_target_quickly(fit-devices)
 target_link_libraries(fit-devices PRIVATE shardwise::planner)
 # It prices each plan many times, without checking that it fits.
 target_include_directories(fit-devices PRIVATE ${PROJECT_SOURCE_DIR}/lib/planner/src)

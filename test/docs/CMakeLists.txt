@@ -4,7 +4,6 @@ if(PROJECT_BINARY_DIR STREQUAL "${PROJECT_SOURCE_DIR}/build"
    AND SHARDWISE_BUILD_PYTHON
    AND CMAKE_GENERATOR STREQUAL "Ninja")
   shardwise_add_program(operator-reference operator_reference.cpp)
-  shardwise_compile_target_quickly(operator-reference)
   target_link_libraries(operator-reference PRIVATE shardwise::op-attrs)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
   add_test(NAME docs COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_docs.py)

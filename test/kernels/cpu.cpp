@@ -36,7 +36,11 @@ std::string compare_paths(Pooling const& attrs, TensorShape const& shape, Values
   }
   double const output_scale = std::max(1.0, get_greatest_finite(expected.output.view()));
   double const gradient_scale = get_greatest_finite(expected.output_grad.view());
+  bool const is_slow = !is_full_run() && get_num_elements(shape) > 50'000;
   for (Vectors const vectors : ALL_VECTORS) {
+    if (is_slow && vectors != Vectors::WIDEST) {
+      continue;
+    }
     // Saved winners change the routes of both passes.
     for (int saves = 0; saves <= int{has_winners}; ++saves) {
       std::string const path = fmt::format("vectors {}{}", vectors, saves == 1 ? ", with winners" : "");

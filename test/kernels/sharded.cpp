@@ -126,7 +126,7 @@ TEST_CASE("sharded equals whole") {
                  [&] { check_random_split({.elements = 300, .global_odds = 3}); });
   seen.erase("");
   CAPTURE(shardwise::detail::print(seen));
-  CHECK(seen.size() == 6);
+  CHECK_COVERAGE(seen.size() == 6);
 }
 
 TEST_CASE("partial sums and copies add up to the whole") {

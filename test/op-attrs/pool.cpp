@@ -191,7 +191,7 @@ TEST_CASE("the rules that are compiled for pools answer as the general ones do")
   for (char const* const code : {"accepted", "invalid_attrs", "invalid_shape", "empty_window", "too_large",
                                  "empty_shard", "needs_halo", "not_linear"}) {
     CAPTURE(code);
-    CHECK(codes.contains(code));
+    CHECK_COVERAGE(codes.contains(code));
   }
 }
 

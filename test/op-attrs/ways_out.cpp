@@ -84,9 +84,10 @@ TEST_CASE("the way out that an error names exists") {
       }
     }
   });
-  CHECK(advised.size() == 5);
+  CHECK_COVERAGE(advised.size() == 5);
   for (auto const& way : advised) {
-    CHECK_MESSAGE(way.second > 0, way.first);
+    CAPTURE(way.first);
+    CHECK_COVERAGE(way.second > 0);
   }
 }
 

@@ -303,7 +303,7 @@ TEST_CASE("any plan's step reads only what it has made, completes each gradient 
     PROPERTY_REQUIRE(pricer.get_cost(get_strategy(plan), {}).has_value());
     PROPERTY_REQUIRE(pricer.get_cost(get_strategy(plan), plan.schedule) == plan.cost);
   });
-  CHECK(kinds.size() == ENUM_NAMES<ActionKind>.size());
+  CHECK_COVERAGE(kinds.size() == ENUM_NAMES<ActionKind>.size());
 }
 
 TEST_CASE("a step in words") {

@@ -4,6 +4,7 @@
 #include <rapidcheck.h>
 #include <rapidcheck/detail/TestListenerAdapter.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <sstream>
 
@@ -19,12 +20,20 @@ int read_setting(char const* name, int fallback) {
   return text != nullptr ? std::stoi(text) : fallback;
 }
 
+int get_percent() {
+  return read_setting("SHARDWISE_PROPERTY_PERCENT", 100);
+}
+
 }  // namespace
+
+bool is_full_run() {
+  return get_percent() >= 100;
+}
 
 void check_property(std::string const& name, int cases, std::function<void()> const& property) {
   rc::detail::TestParams params;
   params.seed = static_cast<std::uint64_t>(read_setting("SHARDWISE_PROPERTY_SEED", 1));
-  params.maxSuccess = read_setting("SHARDWISE_PROPERTY_CASES", cases);
+  params.maxSuccess = read_setting("SHARDWISE_PROPERTY_CASES", std::max(cases * get_percent() / 100, 1));
   params.maxDiscardRatio = 50;
   rc::detail::TestListenerAdapter silent;
   rc::detail::TestResult result = rc::detail::checkProperty(rc::detail::toProperty([&] { property(); }),

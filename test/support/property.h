@@ -11,7 +11,11 @@ namespace shardwise::test {
 
 /// Runs `property` on `cases` seeded random cases, shrinks a failure, and fails the current test with it.
 /// SHARDWISE_PROPERTY_CASES and SHARDWISE_PROPERTY_SEED in the environment override the count and the seed.
+/// SHARDWISE_PROPERTY_PERCENT runs only that share of the cases.
 void check_property(std::string const& name, int cases, std::function<void()> const& property);
+
+/// Only a full run can be expected to meet every kind of case: see CHECK_COVERAGE.
+bool is_full_run();
 
 // The functions below are for use inside a property.
 
@@ -40,6 +44,9 @@ void note(std::string const& text);
 [[noreturn]] void fail_case(std::string const& why);
 
 }  // namespace shardwise::test
+
+/// A check of what a property's cases met, such as that each kind of answer came up.
+#define CHECK_COVERAGE(...) CHECK((!::shardwise::test::is_full_run() || (__VA_ARGS__)))
 
 #define PROPERTY_REQUIRE(...) \
   ((__VA_ARGS__)              \

@@ -159,8 +159,8 @@ TEST_CASE("rewrites of Lp pools, adaptive pools and rare types equal the origina
       rewrites[to_string(get_type_name(op))] += lowering.verdict == Verdict::REWRITTEN ? 1 : 0;
     }
   });
-  CHECK(rewrites["adaptive_pool_2d"] > 100);
-  CHECK(rewrites["pool_2d"] > 100);
+  CHECK_COVERAGE(rewrites["adaptive_pool_2d"] > 100);
+  CHECK_COVERAGE(rewrites["pool_2d"] > 100);
 }
 
 }  // namespace

@@ -58,7 +58,8 @@ TEST_CASE("every rewrite equals the original, and its pool is supported") {
     }
   });
   for (auto const& entry : rewrites) {
-    CHECK_MESSAGE(entry.second > 50, entry.first);
+    CAPTURE(entry.first);
+    CHECK_COVERAGE(entry.second > 50);
   }
 }
 
@@ -86,7 +87,7 @@ TEST_CASE("so does every rewrite for a target made of random rules") {
                                   {.when = {.padded = true}, .max_kernel = draw(1, 9)}}};
     rewrites += require_right_lowering(target, draw_pool_case()) == Verdict::REWRITTEN ? 1 : 0;
   });
-  CHECK(rewrites > 500);
+  CHECK_COVERAGE(rewrites > 500);
 }
 
 TEST_CASE("a float max or min is always rewritten, where the target has its rank and dilation") {
@@ -353,7 +354,7 @@ TEST_CASE("huge attributes give a valid chain or none") {
       }
     }
   });
-  CHECK(rewrites > 500);
+  CHECK_COVERAGE(rewrites > 500);
 }
 
 }  // namespace
