@@ -1,6 +1,6 @@
 shardwise_add_program(bench-planner planner_bench.cpp)
 shardwise_compile_target_quickly(bench-planner)
-target_link_libraries(bench-planner PRIVATE shardwise::planner benchmark::benchmark_main)
+target_link_libraries(bench-planner PRIVATE shardwise::report-planner benchmark::benchmark_main)
 add_dependencies(benchmarks bench-planner)
 
 shardwise_add_program(fit-devices fit/fit_devices.cpp fit/runs.cpp)

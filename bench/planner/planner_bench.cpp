@@ -6,7 +6,10 @@
 #include <cmath>
 
 #include <shardwise/graph/precision.h>
+#include <shardwise/planner/files.h>
 #include <shardwise/planner/search.h>
+#include <shardwise/planner/step.h>
+#include <shardwise/report/plan.h>
 
 namespace shardwise {
 namespace {
@@ -95,6 +98,8 @@ struct LlamaSizes {
 constexpr LlamaSizes LLAMA3_8B{32, 4096, 14336};
 constexpr LlamaSizes LLAMA3_70B{80, 8192, 28672};
 constexpr LlamaSizes LLAMA3_405B{126, 16384, 53248};
+/// It has 25,000 nodes, and few choices for each.
+constexpr LlamaSizes THIN_LLAMA{500, 1024, 1024};
 
 /// With its loss, in mixed precision.
 Graph make_llama(LlamaSizes const& sizes, std::int64_t batch) {
@@ -149,6 +154,101 @@ void plan(benchmark::State& state, Graph const& graph, std::int64_t machines, Re
   state.counters["process_peak_MiB"] = static_cast<double>(usage.ru_maxrss) / 1024;
 }
 
+/// Each is found once, when a benchmark first asks for it.
+Plan const& get_small_plan() {
+  static Plan const plan = [] {
+    Network net;
+    TensorId const x = net.conv(net.graph.add_input("x", {{64, 3, 224, 224}}).value(), 64, 7, 2);
+    return find_plan(net.classify(x), make_cluster("h100_80g", 1).value()).value();
+  }();
+  return plan;
+}
+
+Plan const& get_large_plan() {
+  static Plan const plan =
+      find_plan(make_llama(LLAMA3_405B, 256), make_cluster("h100_80g", 128).value()).value();
+  return plan;
+}
+
+Plan const& get_deep_plan() {
+  static Plan const plan = find_plan(make_llama(THIN_LLAMA, 8), make_cluster("h100_80g", 1).value()).value();
+  return plan;
+}
+
+using PlanGetter = Plan const& (*)();
+
+void repeat(benchmark::State& state, Plan const& plan, auto const& call) {
+  for ([[maybe_unused]] auto const iteration : state) {
+    auto result = call();
+    benchmark::DoNotOptimize(result);
+  }
+  state.counters["nodes"] = static_cast<double>(plan.nodes.size());
+}
+
+void time_find_plan(benchmark::State& state, PlanGetter get_plan) {
+  Plan const& plan = get_plan();
+  repeat(state, plan, [&] { return find_plan(get_whole_graph(plan), plan.cluster).value(); });
+}
+
+void time_replan(benchmark::State& state, PlanGetter get_plan) {
+  Plan const& plan = get_plan();
+  repeat(state, plan, [&] { return replan(plan, get_whole_graph(plan)).value(); });
+}
+
+void time_price_plan(benchmark::State& state, PlanGetter get_plan) {
+  Plan const& plan = get_plan();
+  repeat(state, plan, [&] {
+    return price_plan(get_whole_graph(plan), plan.cluster, get_strategy(plan), plan.schedule).value();
+  });
+}
+
+void time_get_step(benchmark::State& state, PlanGetter get_plan) {
+  Plan const& plan = get_plan();
+  repeat(state, plan, [&] { return get_step(plan).value(); });
+}
+
+void time_write_plan(benchmark::State& state, PlanGetter get_plan) {
+  Plan const& plan = get_plan();
+  repeat(state, plan, [&] { return write_plan(plan); });
+}
+
+/// What `shardwise check` does: it reads, validates and prices.
+void time_read_plan(benchmark::State& state, PlanGetter get_plan) {
+  std::string const text = write_plan(get_plan());
+  repeat(state, get_plan(), [&] { return read_plan(text).value().value(); });
+  state.counters["file_MB"] = static_cast<double>(text.size()) / 1e6;
+}
+
+void time_report_plan(benchmark::State& state, PlanGetter get_plan) {
+  Plan const& plan = get_plan();
+  repeat(state, plan, [&] { return report::report_plan(plan); });
+}
+
+void time_make_page(benchmark::State& state, PlanGetter get_plan) {
+  Plan const& plan = get_plan();
+  repeat(state, plan, [&] { return report::make_page(plan, ""); });
+}
+
+void time_read_cluster(benchmark::State& state) {
+  for ([[maybe_unused]] auto const iteration : state) {
+    Cluster cluster = read_cluster(R"({"machines": 4, "device": "h100_80g"})").value();
+    benchmark::DoNotOptimize(cluster);
+  }
+}
+
+/// With so many pins.
+void time_read_recipe(benchmark::State& state) {
+  std::string text = R"({"tensor": 8, "pins": {)";
+  for (std::int64_t pin = 0; pin < state.range(); ++pin) {
+    text += (pin == 0 ? "\"layers." : ", \"layers.") + std::to_string(pin) + R"(.*": "[Shard(0)]")";
+  }
+  text += "}}";
+  for ([[maybe_unused]] auto const iteration : state) {
+    Recipe recipe = read_recipe(text).value();
+    benchmark::DoNotOptimize(recipe);
+  }
+}
+
 // Roughly by memory, because the process's peak only grows.
 BENCHMARK_CAPTURE(plan, llama_8b_on_8, make_llama(LLAMA3_8B, 16), 1);
 BENCHMARK_CAPTURE(plan, llama_8b_on_64, make_llama(LLAMA3_8B, 64), 8);
@@ -158,6 +258,24 @@ BENCHMARK_CAPTURE(plan, llama_70b_on_256_by_recipe, make_llama(LLAMA3_70B, 64), 
                   {.data = 32, .tensor = 8, .zero_stage = 3, .recompute = Recompute::FULL});
 BENCHMARK_CAPTURE(plan, llama_70b_on_256, make_llama(LLAMA3_70B, 64), 32);
 BENCHMARK_CAPTURE(plan, llama_405b_on_1024, make_llama(LLAMA3_405B, 256), 128);
+
+#define BENCHMARK_PLANS(function)                          \
+  BENCHMARK_CAPTURE(function, small, get_small_plan);      \
+  BENCHMARK_CAPTURE(function, llama_405b, get_large_plan); \
+  BENCHMARK_CAPTURE(function, deep, get_deep_plan)
+
+// `plan` has the search for the 405B.
+BENCHMARK_CAPTURE(time_find_plan, small, get_small_plan);
+BENCHMARK_CAPTURE(time_find_plan, deep, get_deep_plan);
+BENCHMARK_PLANS(time_replan);
+BENCHMARK_PLANS(time_price_plan);
+BENCHMARK_PLANS(time_get_step);
+BENCHMARK_PLANS(time_write_plan);
+BENCHMARK_PLANS(time_read_plan);
+BENCHMARK_PLANS(time_report_plan);
+BENCHMARK_PLANS(time_make_page);
+BENCHMARK(time_read_cluster);
+BENCHMARK(time_read_recipe)->Arg(0)->Arg(10'000);
 
 }  // namespace
 }  // namespace shardwise

@@ -18,6 +18,7 @@ Cluster draw_hardware() {
   }
   cluster.device.launch_seconds = draw_from({0.0, 4e-6});
   cluster.device.overlap = draw_from({0.0, 0.7, 1.0});
+  cluster.device.copies_for_halos = draw_int(0, 3) > 0;
   return cluster;
 }
 

@@ -104,6 +104,39 @@ TEST_CASE("a halo costs one exchange of its width") {
   CHECK(plan.cost.time.halos == Approx(1 + 2 * (2 * 5 * 4) / 100.0));
 }
 
+TEST_CASE("a piece is copied to join its halo, and its gradient is added to zeros") {
+  Cluster cluster = make_cluster({4});
+  cluster.device.copies_for_halos = true;
+  auto const price = [&](NodeRole role, std::int64_t stride) {
+    Network net;
+    TensorId const x = require_value(net.graph.add_source(role, "x", whole("f32[1, 5, 16]")));
+    Operator const pool = Pool1DAttrs{
+        .pool_type = PoolOp::SUM, .kernel = {2}, .stride = {stride}, .padding = {{{0, 2 - stride}}}};
+    Strategy const by_length(3, {Placements{Placement::shard(2)}});
+    return require_plan(price_plan(net.finish(net.add(pool, {x})), cluster, by_length)).cost.time.halos;
+  };
+  // A piece has 80 bytes, and its halo 20.
+  double const message = 1 + 20 / 100.0;
+  CHECK(price(NodeRole::INPUT, 1) == Approx(message + 2 * 100 / 1000.0));
+  CHECK(price(NodeRole::WEIGHT, 1) == Approx(2 * message + (2 * 100 + 80 + 3 * 100) / 1000.0));
+  // Without a halo, the forward pass reads the piece where it lies.
+  CHECK(price(NodeRole::INPUT, 2) == 0);
+  CHECK(price(NodeRole::WEIGHT, 2) == Approx((80 + 3 * 80) / 1000.0));
+}
+
+TEST_CASE("only convolutions take their own efficiency") {
+  auto const get_slowdown = [](Graph const& graph) {
+    ClusterDevice const slow{.flops_per_second = 10,
+                             .memory_bytes_per_second = 1000,
+                             .memory_bytes = 1 << 30,
+                             .convolution_efficiency = 0.5};
+    return price_alone(graph, {}, slow).cost.time.compute / price_alone(graph).cost.time.compute;
+  };
+  CHECK(get_slowdown(make_layer("f32[1, 4, 8]", Conv1DAttrs{.out_channels = 4, .kernel = {3}})) == Approx(2));
+  CHECK(get_slowdown(make_layer("f32[4, 4]", LinearAttrs{4, false})) == 1);
+  CHECK(get_slowdown(make_layer("f32[1, 4, 8]", Pool1DAttrs{.kernel = {3}, .stride = {1}})) == 1);
+}
+
 TEST_CASE("a halo that wraps around costs as much as any other, and again for a gradient") {
   Network net;
   TensorId const table = require_value(net.graph.add_weight("table", whole("f32[16, 5]")));

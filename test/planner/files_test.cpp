@@ -142,6 +142,69 @@ TEST_CASE("a plan's nodes must be those of a micro-batch of its whole graph") {
   }
 }
 
+TEST_CASE("a plan's text may be laid out and escaped in any way") {
+  Graph graph;
+  TensorId const x = require_value(graph.add_input(R"(x", "}]\)", whole("f32[4, 4]")));
+  require_value(graph.add_output(require_value(graph.add("{[y", LinearAttrs{4, false}, {x}))));
+  Plan const plan = price_alone(graph, {.micro_batches = 2});
+  Json json = plan;
+  json["format_version"] = 3.0;
+  std::string escaped = json.dump();
+  for (std::size_t at = 0; (at = escaped.find("\"n", at)) != std::string::npos;) {
+    escaped.replace(at + 1, 1, "\\u006e");
+  }
+  for (std::string const& text :
+       {write_plan(plan), json.dump(1, '\t'), escaped, "\xEF\xBB\xBF" + json.dump()}) {
+    CHECK(require_value(restore_plan(text)) == plan);
+  }
+}
+
+TEST_CASE("a fault in a plan's syntax is placed as in any JSON") {
+  std::string const valid =
+      write_plan(price_alone(make_layer("f32[4, 4]", LinearAttrs{4, false}), {.micro_batches = 2}));
+  std::string joined = valid;
+  check_refused(read_plan(joined.erase(joined.find(",\n \"tensors\""), 1)), "unexpected string literal");
+  check_property("faults", 60, [&] {
+    std::string text = valid;
+    std::size_t const at = text.find_first_of("[]{},\"", draw(0, std::ssize(text) - 3));
+    text.replace(at, draw_from<std::size_t>({0, 1, text.size()}),
+                 draw_from<std::string>({"", "x", ",", "]", "}", "\""}));
+    note(text);
+    if (Parsed<Json> const json = parse_json(text); !json) {
+      Parsed<Planned<Plan>> const plan = read_plan(text);
+      PROPERTY_REQUIRE(!plan && plan.error().message == json.error().message);
+    }
+  });
+}
+
+TEST_CASE("entries that share their text are each checked against their own node") {
+  Network net;
+  TensorId const x = net.add(LinearAttrs{4, false}, {net.input(whole("f32[4, 4]"))});
+  Graph const graph = net.finish(net.add(LinearAttrs{4, false}, {x}));
+  Placements const first{Placement::shard(0), Placement::copy()};
+  Placements const second{Placement::copy(), Placement::shard(0)};
+  Placements const copied = Placements::filled(2, Placement::copy());
+  Json plan =
+      require_plan(price_plan(graph, make_cluster({2, 2}),
+                              {{copied}, {first}, {copied, copied}, {second}, {copied, copied}, {copied}}));
+  REQUIRE(require_value(read_plan(plan.dump())).has_value());
+  auto const repeat_first = [&](char const* list, std::vector<std::string> const& own) {
+    Json entry = plan[list][0];
+    for (std::string const& key : own) {
+      entry[key] = plan[list][1][key];
+    }
+    plan[list][1] = entry;
+  };
+  SUBCASE("weights") {
+    repeat_first("weights", {"name"});
+    check_invalid(plan, "n3.weight", "dtensor says");
+  }
+  SUBCASE("transfers") {
+    repeat_first("transfers", {"tensor", "consumer"});
+    check_invalid(plan, "n3", "from_placements says");
+  }
+}
+
 TEST_CASE("a plan is a value") {
   Graph const graph = make_layer("f32[4, 4]", LinearAttrs{4, false});
   Plan const plan = require_plan(find_plan(graph, make_cluster({2})));
@@ -221,7 +284,7 @@ TEST_CASE("an edited plan") {
   }
   SUBCASE("a misspelt field") {
     conv["hallo"] = true;
-    check_refused(read_plan(plan.dump()), "hallo");
+    check_refused(read_plan(plan.dump()), R"(]: unknown field "hallo"; the fields are name,)");
   }
   SUBCASE("another version") {
     check_refused(read_plan(R"({"format_version": 4, "layers": []})"),
@@ -259,6 +322,8 @@ TEST_CASE("an edit to the transfers or the weights must agree with the nodes") {
   check_edit("/transfers/1/collectives/0/axes", Json::array({1}), "y", "this all_gather does not turn");
   check_edit("/transfers/1/collectives/0/after", Json::array(), "y", "this all_gather does not turn");
   check_edit("/transfers/1/gradient_collectives", Json::array(), "y", "gradient_collectives end in");
+  check_edit("/transfers/0/collectives", Json(33, valid["transfers"][0]["collectives"][0]), "y",
+             "limit of 32");
   check_edit("/weights/0/dtensor", "[Replicate(), Shard(0)]", "y.weight", "dtensor says");
   check_edit("/weights/0/jax", "P('axis1')", "y.weight", "jax says");
   check_edit("/weights/0/trains", false, "y.weight", "trains must be true");
@@ -303,6 +368,8 @@ TEST_CASE("absurd clusters are refused by field") {
   check_edit("/mesh/1/size", INT64_MAX, "mesh[1].size");
   check_edit("/mesh/1/size", MAX_CLUSTER_DEVICES, "the product");
   check_edit("/mesh/1/name", "axis0", "mesh[1].name");
+  check_edit("/mesh/1/name", std::string(MAX_AXIS_NAME_BYTES + 1, 'a'), "mesh[1].name's length");
+  check_edit("/device/convolution_efficiency", 0, "device.convolution_efficiency");
   check_edit("/mesh/0/bytes_per_second", 1e-300, "mesh[0].bytes_per_second");
   check_edit("/mesh/0/latency_seconds", -1, "mesh[0].latency_seconds");
   check_edit("/device/flops_per_second", "inf", "device.flops_per_second");

@@ -1,6 +1,11 @@
+#include <set>
+
 #include <shardwise/op-attrs/json.h>
+#include <shardwise/planner/files.h>
+#include <shardwise/planner/step.h>
 
 #include "planner/networks.h"
+#include "search/scopes.h"
 
 namespace shardwise::test {
 namespace {
@@ -147,6 +152,65 @@ TEST_CASE("weights are stored without blocks on request") {
       CHECK((!is_weight(plan.graph.nodes()[node].role) || placement.blocks.count == 1));
     }
   }
+}
+
+TEST_CASE("the search's limits") {
+  Graph const graph = make_layer("f32[720720, 720720, 2]", LinearAttrs{2, false});
+  SUBCASE("too many ways to divide the devices") {
+    check_refused(find_plan(graph, make_gpus({720720})), "more than 1024 ways");
+  }
+  SUBCASE("too many ways to divide the batch") {
+    planner::Scope const scope =
+        require_value(planner::get_recipe_scope(graph, MicroBatcher{graph}, make_gpus({1}), {}, {}, false));
+    std::vector<std::int64_t> const& counts = scope.ladders.at(0).micro_batches;
+    CHECK(std::set(counts.begin(), counts.end()).size() == 32);
+    CHECK(counts.front() == 1);
+    CHECK(counts.back() == 720720);
+  }
+  SUBCASE("a sequence on six axes") {
+    auto const get_most = [&](Recipe const& recipe) {
+      planner::Scope const scope = require_value(planner::get_recipe_scope(
+          graph, MicroBatcher{graph}, make_cluster(Mesh::filled(6, 2)), recipe, {}, false));
+      std::int64_t most = 0;
+      for (planner::Ladder const& ladder : scope.ladders) {
+        most = std::max(most, ladder.family.count_devices(planner::AxisRole::SEQUENCE));
+      }
+      return most;
+    };
+    CHECK(get_most({}) == 1);
+    CHECK(get_most({.sequence = 4}) == 4);
+    CHECK(get_most({.data = 4, .tensor = 2}) == 8);
+  }
+  SUBCASE("pins") {
+    check_conflict(follow({.pins = {{"ids", std::string(MAX_PIN_LAYOUT_BYTES + 1, ' ')}}}), "past the limit");
+    check_conflict(follow({.pins = {{"layer*.up.weight", "[Shard(0), Shard(0)]"}}}), "only at the end");
+  }
+  SUBCASE("the longest names of axes") {
+    Cluster cluster = make_gpus({2, 2, 1});
+    cluster.mesh[0].name.assign(MAX_AXIS_NAME_BYTES, 'a');
+    CHECK(find_plan(make_layer("f32[4, 4]", LinearAttrs{4, false}), cluster).has_value());
+  }
+}
+
+TEST_CASE("with a loss, the other outputs get no gradient") {
+  Network net;
+  TensorId const logits = net.add(LinearAttrs{4096, false}, {net.input(whole("f32[4096, 8]"))});
+  require_value(net.graph.add_output(logits, "logits"));
+  require_value(net.graph.add_output(net.add(ReduceAttrs{ReduceOp::MEAN, {0, 1}}, {logits}), "loss"));
+  auto const count_gradients = [](Plan const& plan, StepOptions const& options = {}) {
+    std::vector<Action> const actions = require_value(get_step(plan, options)).actions;
+    return std::count_if(actions.begin(), actions.end(),
+                         [](Action const& action) { return action.kind == ActionKind::LOAD_GRADIENT; });
+  };
+  Plan const both = require_plan(find_plan(net.graph, make_gpus({2})));
+  Plan const one = require_plan(find_plan(net.graph, make_gpus({2}), {.loss = "loss"}));
+  CHECK(count_gradients(both) == 2);
+  CHECK(count_gradients(one) == 1);
+  CHECK(count_gradients(one, {.differentiated = {find_named(one, "logits"), find_named(one, "loss")}}) == 2);
+  CHECK(one.peak_bytes() < both.peak_bytes());
+  CHECK(one.lower_bound_seconds < both.lower_bound_seconds);
+  CHECK(require_value(restore_plan(write_plan(one))) == one);
+  check_conflict(find_plan(net.graph, make_gpus({2}), {.loss = "n1"}), "no output node 'n1'");
 }
 
 }  // namespace shardwise::test

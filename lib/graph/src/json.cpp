@@ -5,21 +5,6 @@
 namespace shardwise {
 namespace {
 
-struct StoredGraph {
-  std::vector<GraphNode> nodes{};
-  std::vector<GraphTensor> tensors{};
-  std::vector<ConstantStep> constant_steps{};
-  std::vector<UntrainedTensor> untrained{};
-  std::optional<DataType> precision{};
-
-  static constexpr auto fields() {
-    return std::tuple{required("nodes", &StoredGraph::nodes), required("tensors", &StoredGraph::tensors),
-                      defaulted("constant_steps", &StoredGraph::constant_steps),
-                      defaulted("untrained", &StoredGraph::untrained),
-                      defaulted("precision", &StoredGraph::precision)};
-  }
-};
-
 tl::unexpected<Error> refuse_disagreement(std::string const& name) {
   return tl::unexpected{
       graphs::place_at(name, {ErrorCode::UNREADABLE, "the nodes and the tensors disagree about it"})};
@@ -45,7 +30,9 @@ Parsed<void> add_stored_node(Graph& graph, GraphNode const& node, std::vector<Gr
   return graph.nodes().back() == node ? Parsed<void>{} : refuse_disagreement(node.name);
 }
 
-Parsed<Graph> rebuild(StoredGraph const& stored) {
+}  // namespace
+
+Parsed<Graph> assemble_graph(GraphParts const& stored) {
   Graph graph;
   graph.set_untrained(stored.untrained);
   graph.set_precision(stored.precision);
@@ -69,17 +56,15 @@ Parsed<Graph> rebuild(StoredGraph const& stored) {
   return graph;
 }
 
-}  // namespace
-
 Json JsonCodec<Graph>::write(Graph const& value) {
-  return write_json(StoredGraph{value.nodes(), value.tensors(), value.constant_steps(), value.untrained(),
-                                value.precision()});
+  return write_json(GraphParts{value.nodes(), value.tensors(), value.constant_steps(), value.untrained(),
+                               value.precision()});
 }
 
 Parsed<void> JsonCodec<Graph>::read(JsonInput const& input, Graph& value) {
-  StoredGraph stored;
+  GraphParts stored;
   SHARDWISE_TRY(read_json(input, stored));
-  SHARDWISE_ASSIGN(value, rebuild(stored));
+  SHARDWISE_ASSIGN(value, assemble_graph(stored));
   return {};
 }
 

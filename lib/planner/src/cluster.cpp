@@ -33,6 +33,7 @@ Parsed<void> validate(Cluster const& cluster) {
     if (axis.name.empty() || !names.insert(axis.name).second) {
       return failure(ErrorCode::INVALID_ATTRS, place + "name: each axis needs a name of its own");
     }
+    SHARDWISE_TRY(check_range(place + "name's length", axis.name.size(), 1, MAX_AXIS_NAME_BYTES));
     SHARDWISE_TRY(check_range(place + "size", axis.size, 1, MAX_CLUSTER_DEVICES));
     SHARDWISE_TRY(check_range(place + "bytes_per_second", axis.bytes_per_second, 1, MAX_RATE_PER_SECOND));
     SHARDWISE_TRY(check_range(place + "latency_seconds", axis.latency_seconds, 0, MAX_LATENCY_SECONDS));
@@ -54,6 +55,7 @@ Parsed<void> validate(Cluster const& cluster) {
   SHARDWISE_TRY(check_range("device.launch_seconds", device.launch_seconds, 0, MAX_LATENCY_SECONDS));
   for (auto const& [name, share] : {std::pair{"product", device.product_efficiency},
                                     {"attention", device.attention_efficiency},
+                                    {"convolution", device.convolution_efficiency},
                                     {"memory", device.memory_efficiency},
                                     {"unfused", device.unfused_efficiency},
                                     {"link", device.link_efficiency}}) {

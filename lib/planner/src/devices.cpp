@@ -34,6 +34,7 @@ constexpr ClusterDevice with_software(ClusterDevice device) {
   device.link_efficiency = 0.6;
   device.stall_share = 0.47;
   device.overlap = 0.64;
+  device.copies_for_halos = true;
   return device;
 }
 

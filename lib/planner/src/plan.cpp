@@ -1,6 +1,6 @@
 #include <shardwise/planner/plan.h>
 
-#include <numeric>
+#include "search/families.h"
 
 namespace shardwise {
 
@@ -18,12 +18,7 @@ Strategy get_strategy(Plan const& plan) {
 
 std::int64_t get_rank(Plan const& plan, std::int64_t device) {
   std::vector<ClusterAxis> const& given = plan.given_mesh;
-  std::vector<std::size_t> order(given.size());
-  std::iota(order.begin(), order.end(), std::size_t{0});
-  std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
-    return std::pair{given[a].bytes_per_second, given[b].latency_seconds} <
-           std::pair{given[b].bytes_per_second, given[a].latency_seconds};
-  });
+  std::vector<std::size_t> const order = planner::order_by_speed(given);
   std::vector<std::int64_t> position(given.size());
   for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
     position[*axis] = device % given[*axis].size;

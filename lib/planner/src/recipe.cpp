@@ -20,6 +20,13 @@ Parsed<void> validate(Recipe const& recipe) {
     return failure(ErrorCode::INVALID_ATTRS,
                    fmt::format("zero_stage: expected 0, 1, 2 or 3, but got {}", *recipe.zero_stage));
   }
+  for (auto const& [pattern, layout] : recipe.pins) {
+    if (layout.size() > MAX_PIN_LAYOUT_BYTES) {
+      return failure(ErrorCode::INVALID_ATTRS,
+                     fmt::format("pins: the layout of '{:.200}' is past the limit of {} bytes", pattern,
+                                 MAX_PIN_LAYOUT_BYTES));
+    }
+  }
   return {};
 }
 

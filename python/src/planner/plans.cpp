@@ -45,7 +45,7 @@ void define_plan_class() {
       .is_long();
   plan.static_method(
           "from_json", "text", "Validates a saved or edited plan, and prices it again.",
-          +[](std::string const& text) { return read_json<Plan>(parse_json(text).value()); })
+          +[](std::string const& text) { return restore_plan(text); })
       .is_long();
   auto* const summarize = +[](Plan const& self) { return report::report_plan(self); };
   plan.method("summary", "", "What `shardwise plan` prints.", summarize).is_long();

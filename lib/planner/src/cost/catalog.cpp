@@ -8,22 +8,6 @@
 namespace shardwise::planner {
 namespace {
 
-IndexSet find_windowed_inputs(Signature const& signature, TaskGrid const& grid) {
-  IndexSet split;
-  for (int factor = 0; factor < signature.factors.size(); ++factor) {
-    if (signature.factors[factor].window >= 0 && grid.degrees[factor] > 1) {
-      split.insert(factor);
-    }
-  }
-  IndexSet places;
-  for (int place = 0; place < signature.inputs.size(); ++place) {
-    if (!(get_factors(signature.inputs[place].axes) & split).empty()) {
-      places.insert(place);
-    }
-  }
-  return places;
-}
-
 /// Whether `axes` cut a piece of `whole` into equal runs of its memory, in the order of their devices.
 bool cuts_in_order(MeshLayout const& whole, MeshLayout const& parts, MeshAxes const& axes) {
   int const dim = parts.placements[axes[0]].dim;

@@ -126,6 +126,9 @@ Result<NodePrice> CostModel::price_node(Workload const& workload, Signature cons
   }
   price.read_bytes.resize(call.inputs.size());
   std::transform(call.inputs.begin(), call.inputs.end(), price.read_bytes.begin(), count_bytes);
+  if (device_.copies_for_halos) {
+    price_halo_copies(workload, signature, layout, price);
+  }
   if (signature.is_view) {
     price_view(workload, signature, price);
     return price;
@@ -218,8 +221,11 @@ void CostModel::price_kernels(Workload const& workload, Signature const& signatu
     backward_bytes *= slowdown;
   }
 
-  double const arithmetic_seconds = operations / get_flops_per_second(device_, dtype) /
-                                    (attends ? device_.attention_efficiency : device_.product_efficiency);
+  bool const convolves = multiplies && !signature.windows.empty();
+  double const efficiency =
+      attends ? device_.attention_efficiency
+              : device_.product_efficiency * (convolves ? device_.convolution_efficiency : 1);
+  double const arithmetic_seconds = operations / get_flops_per_second(device_, dtype) / efficiency;
   double const launch_seconds = is_within_kernel ? 0 : device_.launch_seconds;
   price.forward.compute = launch_seconds + get_kernel_seconds(arithmetic_seconds, forward_bytes);
   if (computed_gradients == 0) {
@@ -255,6 +261,23 @@ void CostModel::price_halos(Signature const& signature, OperatorLayout const& la
     for (auto const& [pass, bytes] : {std::pair{&price.forward, forward}, {&price.backward, backward}}) {
       pass->halos += bytes > 0 ? device_.launch_seconds + get_collective_seconds(link, bytes) : 0;
       pass->strip_bytes += 2 * bytes;
+    }
+  }
+}
+
+/// A read with a halo is a new tensor, and one without is a view. The gradient of either is added to zeros.
+void CostModel::price_halo_copies(Workload const& workload, Signature const& signature,
+                                  OperatorLayout const& layout, NodePrice& price) const {
+  IndexSet const windowed = find_windowed_inputs(signature, layout.grid);
+  for (int input = 0; input < std::ssize(workload.inputs); ++input) {
+    if (!windowed.contains(get_place(signature, input))) {
+      continue;
+    }
+    double const read = price.read_bytes[input];
+    price.forward.halos += layout.grid.needs_halo() ? get_traffic_seconds(2 * read) : 0;
+    if (workload.inputs[input].has_gradient) {
+      price.backward.halos +=
+          get_traffic_seconds(get_piece_bytes(layout.inputs[input])) + get_traffic_seconds(3 * read);
     }
   }
 }

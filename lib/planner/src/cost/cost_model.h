@@ -85,6 +85,8 @@ class CostModel {
   /// Widens the call's inputs by their halos.
   void price_halos(Signature const& signature, OperatorLayout const& layout, KernelCall& call,
                    NodePrice& price) const;
+  void price_halo_copies(Workload const& workload, Signature const& signature, OperatorLayout const& layout,
+                         NodePrice& price) const;
   double get_exchange_seconds(OperatorLayout const& layout, IndexSet factors, std::int64_t bytes) const;
 
   ClusterDevice device_;

@@ -7,45 +7,71 @@ namespace shardwise {
 namespace planner {
 namespace {
 
-/// Says of each node and each transfer of a plan what it costs.
+double count_runs(Occasion occasion, std::int64_t micro_batches) {
+  return occasion == Occasion::EVERY ? static_cast<double>(micro_batches) : 1;
+}
+
+/// For each slot that owns memory, whether the backward pass frees that.
+std::vector<bool> find_kept_slots(Step const& step) {
+  std::vector<bool> is_kept(step.slots.size());
+  for (auto action = step.actions.begin() + step.backward_begin; action != step.actions.end(); ++action) {
+    if (action->kind != ActionKind::FREE) {
+      continue;
+    }
+    for (SlotId const slot : action->inputs) {
+      SlotId const base = step.slots[slot].view_of;
+      is_kept[base == NO_SLOT ? slot : base] = true;
+    }
+  }
+  return is_kept;
+}
+
+/// For each node, the time of its actions, and the memory that they leave to the backward pass.
+std::vector<Cost> get_action_costs(Step const& step, std::size_t node_count) {
+  std::vector<bool> const is_kept = find_kept_slots(step);
+  std::vector<Cost> costs(node_count);
+  for (int index = 0; index < std::ssize(step.actions); ++index) {
+    Action const& action = step.actions[index];
+    if (action.node == NO_NODE) {
+      continue;
+    }
+    Cost& cost = costs[action.node];
+    double const runs = count_runs(action.occasion, step.micro_batches);
+    cost.time.*get_time_part(step, action) += runs * action.seconds;
+    cost.time.exchanges += runs * action.exchange_seconds;
+    auto const add_if_kept = [&](SlotId slot) {
+      if (slot != NO_SLOT && is_kept[slot]) {
+        cost.memory.*get_memory_part(step.slots[slot].kind) += step.slots[slot].bytes;
+      }
+    };
+    if (index < step.backward_begin && action.kind != ActionKind::LOAD_WEIGHT) {
+      std::for_each(action.outputs.begin(), action.outputs.end(), add_if_kept);
+      add_if_kept(action.kept);
+    }
+  }
+  return costs;
+}
+
+/// Lists the nodes and the transfers of a plan, each with what it costs.
 class Itemizer {
  public:
-  Itemizer(Plan& plan, Catalog const& catalog, Wiring const& wiring, BuiltStep const& built)
-      : plan_(plan), catalog_(catalog), wiring_(wiring), built_(built), is_listed_(wiring.ports.size()) {}
+  /// `sends` are those of the `BuiltStep`.
+  Itemizer(Plan& plan, Catalog const& catalog, Wiring const& wiring, std::vector<double> const& sends)
+      : plan_(plan), catalog_(catalog), wiring_(wiring), sends_(sends), is_listed_(wiring.ports.size()) {}
 
-  void itemize() {
+  void itemize(std::vector<Cost> const& action_costs) {
     plan_.nodes.reserve(wiring_.nodes.size());
     for (int node = 0; node < std::ssize(wiring_.nodes); ++node) {
-      add_node(node);
+      add_node(node, action_costs[node]);
       add_transfers(node);
-    }
-    Step const& step = built_.step;
-    std::vector<bool> is_read_later(step.slots.size());
-    for (int index = static_cast<int>(step.actions.size()); index-- > 0;) {
-      if (Action const& action = step.actions[index]; action.kind == ActionKind::FREE) {
-        for (SlotId const slot : action.inputs) {
-          SlotId const base = step.slots[slot].view_of;
-          is_read_later[base == NO_SLOT ? slot : base] =
-              is_read_later[base == NO_SLOT ? slot : base] || index >= step.backward_begin;
-        }
-      } else if (action.node != NO_NODE) {
-        add_time(action);
-        if (index < step.backward_begin) {
-          add_kept_bytes(action, is_read_later);
-        }
-      }
     }
   }
 
  private:
-  double count_runs(Occasion occasion) const {
-    return occasion == Occasion::EVERY ? static_cast<double>(plan_.schedule.micro_batches) : 1;
-  }
-
   double count_reductions(TensorId tensor) const {
     bool const is_once =
         catalog_.is_weight_tensor(tensor) && plan_.schedule.at(catalog_.get_root(tensor)).reduces_once;
-    return count_runs(is_once ? Occasion::LAST : Occasion::EVERY);
+    return count_runs(is_once ? Occasion::LAST : Occasion::EVERY, plan_.schedule.micro_batches);
   }
 
   /// As if nothing else ran meanwhile.
@@ -61,7 +87,7 @@ class Itemizer {
 
   ReshardPlan get_plan(int move) const { return move == NO_MOVE ? ReshardPlan{} : catalog_.move(move).plan; }
 
-  void add_node(int index) {
+  void add_node(int index, Cost cost) {
     PricedNode const& priced = *wiring_.nodes[index];
     auto const [known, is_new] = first_nodes_.try_emplace(&priced, index);
     if (is_new) {
@@ -75,11 +101,13 @@ class Itemizer {
       plan_.nodes.push_back(plan_.nodes[known->second]);
     }
     NodePrice const& price = priced.price;
-    plan_.nodes.back().cost = {
-        {.gradient_reduction = count_reductions(plan_.graph.nodes()[index].outputs[0]) *
-                               get_seconds(wiring_.reductions[index], true),
-         .optimizer = price.optimizer_seconds},
-        {price.weight_bytes, price.gradient_bytes, price.optimizer_bytes}};
+    cost.time.gradient_reduction = count_reductions(plan_.graph.nodes()[index].outputs[0]) *
+                                   get_seconds(wiring_.reductions[index], true);
+    cost.time.optimizer = price.optimizer_seconds;
+    cost.memory.weights += price.weight_bytes;
+    cost.memory.gradients += price.gradient_bytes;
+    cost.memory.optimizer = price.optimizer_bytes;
+    plan_.nodes.back().cost = cost;
   }
 
   void add_transfers(int index) {
@@ -107,39 +135,22 @@ class Itemizer {
     bool const is_weight = catalog_.is_weight_tensor(port.tensor);
     transfer.forward = get_plan(port.move);
     transfer.backward = get_plan(has_gradient ? port.gradient_move : NO_MOVE);
-    transfer.is_repeated = built_.sends[number] > count_runs(Occasion::EVERY);
+    transfer.is_repeated = sends_[number] > static_cast<double>(plan_.schedule.micro_batches);
     if (is_listed_[number]) {
       return;
     }
     is_listed_[number] = true;
     StepTime& time = transfer.cost.time;
     (is_weight ? time.weight_transfers : time.activation_transfers) +=
-        built_.sends[number] * get_seconds(port.move, is_weight);
+        sends_[number] * get_seconds(port.move, is_weight);
     (is_weight ? time.gradient_reduction : time.activation_transfers) +=
         count_reductions(port.tensor) * get_seconds(port.gradient_move, is_weight);
-  }
-
-  void add_time(Action const& action) {
-    StepTime& time = plan_.nodes[action.node].cost.time;
-    time.*get_time_part(built_.step, action) += count_runs(action.occasion) * action.seconds;
-    time.exchanges += count_runs(action.occasion) * action.exchange_seconds;
-  }
-
-  void add_kept_bytes(Action const& action, std::vector<bool> const& is_read_later) {
-    std::vector<SlotId> made = action.outputs;
-    made.push_back(action.kept);
-    for (SlotId const slot : made) {
-      if (slot != NO_SLOT && is_read_later[slot] && action.kind != ActionKind::LOAD_WEIGHT) {
-        Slot const& held = built_.step.slots[slot];
-        plan_.nodes[action.node].cost.memory.*get_memory_part(held.kind) += held.bytes;
-      }
-    }
   }
 
   Plan& plan_;
   Catalog const& catalog_;
   Wiring const& wiring_;
-  BuiltStep const& built_;
+  std::vector<double> const& sends_;
   std::vector<bool> is_listed_;  ///< For each port.
   std::unordered_map<PricedNode const*, int> first_nodes_;
 };
@@ -158,13 +169,9 @@ std::vector<NodeSchedule> list_choices(Graph const& graph, Schedule const& sched
 }
 
 }  // namespace
-}  // namespace planner
 
-Planned<Plan> price_plan(Graph const& graph, Cluster const& cluster, Strategy const& strategy,
-                         Schedule const& schedule) {
-  using namespace planner;
-  SHARDWISE_TRY(check_problem(graph, cluster));
-  SHARDWISE_ASSIGN(MicroBatch part, get_micro_batch(graph, schedule.micro_batches));
+Planned<Plan> price_micro_batch(MicroBatch part, Cluster const& cluster, Strategy const& strategy,
+                                Schedule const& schedule) {
   SHARDWISE_TRY(check_schedule(part.graph, schedule));
   Plan plan{.graph = std::move(part.graph),
             .cluster = cluster,
@@ -173,15 +180,28 @@ Planned<Plan> price_plan(Graph const& graph, Cluster const& cluster, Strategy co
             .outputs = std::move(part.outputs)};
   plan.schedule.nodes = list_choices(plan.graph, schedule);
 
-  StepOptions const options{schedule.forward_only};
+  StepOptions const options = get_step_options(plan.graph, schedule);
   Catalog catalog{plan.graph, cluster, schedule, options};
   SHARDWISE_ASSIGN(Wiring const wiring, wire(catalog, strategy));
-  BuiltStep const built = build_step(catalog, wiring, schedule, options);
+  BuiltStep built = build_step(catalog, wiring, schedule, options);
   plan.cost = follow_timeline(built.step);
   if (plan.cost.memory.total() > static_cast<double>(get_usable_bytes(cluster.device))) {
     return refuse_memory("The plan", plan.cost.memory, cluster);
   }
-  Itemizer{plan, catalog, wiring, built}.itemize();
+  std::vector<Cost> const action_costs = get_action_costs(built.step, wiring.nodes.size());
+  // Its memory serves the plan's lists.
+  built.step = {};
+  Itemizer{plan, catalog, wiring, built.sends}.itemize(action_costs);
+  return plan;
+}
+
+}  // namespace planner
+
+Planned<Plan> price_plan(Graph const& graph, Cluster const& cluster, Strategy const& strategy,
+                         Schedule const& schedule) {
+  SHARDWISE_TRY(planner::check_problem(graph, cluster));
+  SHARDWISE_ASSIGN(MicroBatch part, get_micro_batch(graph, schedule.micro_batches));
+  SHARDWISE_ASSIGN(Plan plan, planner::price_micro_batch(std::move(part), cluster, strategy, schedule));
   if (schedule.micro_batches > 1) {
     plan.whole_graph = graph;
   }

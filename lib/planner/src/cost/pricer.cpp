@@ -8,7 +8,7 @@ namespace shardwise::planner {
 struct Pricer::State {
   Graph const& graph;
   Cluster cluster;
-  /// For the last schedule's cost model and direction, which seldom change.
+  /// For the last schedule's cost model and options, which seldom change.
   std::optional<Catalog> catalog{};
   StepOptions options{};
 };
@@ -20,9 +20,9 @@ Pricer::~Pricer() = default;
 Planned<Cost> Pricer::get_cost(Strategy const& strategy, Schedule const& schedule) {
   auto& [graph, cluster, catalog, options] = *state_;
   SHARDWISE_TRY(check_schedule(graph, schedule));
-  if (!catalog || catalog->model() != CostModel{cluster, schedule} ||
-      options.forward_only != schedule.forward_only) {
-    options.forward_only = schedule.forward_only;
+  if (StepOptions const wanted = get_step_options(graph, schedule);
+      !catalog || catalog->model() != CostModel{cluster, schedule} || options != wanted) {
+    options = wanted;
     catalog.emplace(graph, cluster, schedule, options);
   }
   SHARDWISE_ASSIGN(Wiring const wiring, wire(*catalog, strategy));

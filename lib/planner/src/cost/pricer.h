@@ -23,6 +23,10 @@ class Pricer {
   std::unique_ptr<State> state_;
 };
 
+/// As `price_plan`, for a valid problem whose micro-batch is at hand. The caller adds `Plan::whole_graph`.
+Planned<Plan> price_micro_batch(MicroBatch part, Cluster const& cluster, Strategy const& strategy,
+                                Schedule const& schedule);
+
 /// The `does_not_fit` error, with what takes the memory and what would help. `subject` is what needs it.
 tl::unexpected<Error> refuse_memory(std::string_view subject, DeviceMemory const& memory,
                                     Cluster const& cluster);

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <unordered_map>
 
 #include <shardwise/op-attrs/placement_text.h>
 
@@ -9,6 +10,9 @@
 
 namespace shardwise::planner {
 namespace {
+
+/// More than any move needs. Each takes a search to check.
+constexpr std::size_t MAX_LISTED_STEPS = 32;
 
 /// Whether `step` takes a valid layout to `after`.
 bool leads_to(MeshLayout const& before, ReshardStep const& step, MeshLayout const& after) {
@@ -36,6 +40,10 @@ Parsed<void> check_steps(std::string_view field, std::optional<Steps> const& ste
                          MeshLayout const& to) {
   if (!steps) {
     return {};
+  }
+  if (steps->size() > MAX_LISTED_STEPS) {
+    return tl::unexpected{
+        fmt::format("{} has {} steps, past the limit of {}", field, steps->size(), MAX_LISTED_STEPS)};
   }
   from = simplify(from);
   for (std::size_t index = 0; index < steps->size(); ++index) {
@@ -83,7 +91,7 @@ Parsed<void> check_placements(std::string_view field, std::optional<StoredPlacem
   return given ? check_same_layout(field, given->place(layout.tensor, layout.mesh), layout) : Parsed<void>{};
 }
 
-Parsed<void> check_transfer(StoredTransfer const& listed, Transfer const& transfer) {
+Parsed<void> check_transfer(TransferForm const& listed, Transfer const& transfer) {
   SHARDWISE_TRY(check_placements("from_placements", listed.from_placements, transfer.from));
   SHARDWISE_TRY(check_placements("to_placements", listed.to_placements, transfer.to));
   SHARDWISE_TRY(check_steps("collectives", listed.collectives, transfer.from, transfer.to));
@@ -91,7 +99,7 @@ Parsed<void> check_transfer(StoredTransfer const& listed, Transfer const& transf
                               get_gradient_layout(transfer.to), get_gradient_layout(transfer.from));
 }
 
-Parsed<void> check_weight(StoredWeight const& listed, PlannedNode const& planned, Cluster const& cluster) {
+Parsed<void> check_weight(WeightForm const& listed, PlannedNode const& planned, Cluster const& cluster) {
   MeshLayout const& stored = planned.layout.outputs[0];
   if (ParallelTensorShape const shape = *get_parallel_shape(stored); listed.shape && listed.shape != shape) {
     return tl::unexpected{fmt::format("shape must be {}", to_string(shape))};
@@ -107,6 +115,10 @@ Parsed<void> check_weight(StoredWeight const& listed, PlannedNode const& planned
         stored));
   }
   return check_gradient_steps(listed.gradient_collectives, trains, get_gradient_layout(stored), stored);
+}
+
+bool is_same_move(Transfer const& a, Transfer const& b) {
+  return a.from == b.from && a.to == b.to && a.backward == b.backward;
 }
 
 std::string describe_move(std::string const& tensor, ParallelTensorShape const& from,
@@ -157,9 +169,15 @@ class ListChecker {
     if (entry.empty()) {
       return refuse_entry(node, "weights", "it is not among the weights");
     }
-    if (Parsed<void> const valid = check_weight(*entry.mapped(), planned, plan_.cluster); !valid) {
+    WeightForm const& form = *entry.mapped()->form;
+    PlannedNode const*& checked = checked_weights_[&form];
+    if (checked != nullptr && *checked == planned) {
+      return {};
+    }
+    if (Parsed<void> const valid = check_weight(form, planned, plan_.cluster); !valid) {
       return refuse_entry(node, "weights", "in its entry among the weights, " + valid.error().message);
     }
+    checked = &planned;
     return {};
   }
 
@@ -171,11 +189,15 @@ class ListChecker {
     std::string fault;
     for (auto [entry, end] = transfers_.equal_range(node); entry != end; ++entry) {
       StoredTransfer const& listed = *entry->second;
-      if (listed.tensor != tensor || listed.from != from || listed.to != to) {
+      if (listed.tensor != tensor || listed.form->from != from || listed.form->to != to) {
         continue;
       }
-      Parsed<void> const valid = check_transfer(listed, transfer);
+      Transfer const*& checked = checked_transfers_[listed.form.get()];
+      Parsed<void> const valid = checked != nullptr && is_same_move(*checked, transfer)
+                                     ? Parsed<void>{}
+                                     : check_transfer(*listed.form, transfer);
       if (valid) {
+        checked = &transfer;
         transfers_.erase(entry);
         return {};
       }
@@ -190,8 +212,9 @@ class ListChecker {
   Planned<void> check_none_left(std::string const& node) const {
     if (auto const entry = transfers_.find(node); entry != transfers_.end()) {
       StoredTransfer const& listed = *entry->second;
-      return refuse_entry(node, "transfers",
-                          "it needs no transfer of " + describe_move(listed.tensor, listed.from, listed.to));
+      return refuse_entry(
+          node, "transfers",
+          "it needs no transfer of " + describe_move(listed.tensor, listed.form->from, listed.form->to));
     }
     if (weights_.contains(node)) {
       return refuse_entry(node, "weights", "it has an entry too many among the weights");
@@ -204,6 +227,9 @@ class ListChecker {
   // By the node's name.
   std::multimap<std::string, StoredTransfer const*> transfers_;
   std::multimap<std::string, StoredWeight const*> weights_;
+  // What each form was last found to agree with.
+  std::unordered_map<TransferForm const*, Transfer const*> checked_transfers_;
+  std::unordered_map<WeightForm const*, PlannedNode const*> checked_weights_;
 };
 
 }  // namespace

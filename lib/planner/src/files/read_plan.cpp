@@ -3,46 +3,14 @@
 #include <set>
 #include <unordered_map>
 
-#include <shardwise/graph/json.h>
 #include <shardwise/op-attrs/placement_text.h>
 #include <shardwise/planner/files.h>
 
-#include "files/read_cluster.h"
+#include "cost/pricer.h"
 #include "files/stored_plan.h"
 #include "validation.h"
 
 namespace shardwise {
-
-template <>
-struct JsonCodec<planner::Derived> {
-  static Parsed<void> read(JsonInput const& /*input*/, planner::Derived& /*value*/) { return {}; }
-};
-
-template <>
-struct JsonCodec<planner::StoredCluster> {
-  static Parsed<void> read(JsonInput const& input, Cluster& value) {
-    SHARDWISE_ASSIGN(value, planner::read_cluster_json(input));
-    return {};
-  }
-};
-
-template <>
-struct JsonCodec<planner::StoredPlacements> {
-  static Parsed<void> read(JsonInput const& input, planner::StoredPlacements& value) {
-    return input.json().is_array() ? read_json(input, value.spelling.emplace<Placements>())
-                                   : read_json(input, value.spelling.emplace<std::string>());
-  }
-};
-
-Parsed<MeshLayout> planner::StoredPlacements::place(TensorShape const& tensor, Mesh const& mesh) const {
-  if (auto const* const text = std::get_if<std::string>(&spelling)) {
-    SHARDWISE_ASSIGN(MeshLayout const parsed, parse_dtensor_placements(*text, tensor, mesh));
-    return simplify(parsed);
-  }
-  MeshLayout const layout{tensor, mesh, std::get<Placements>(spelling)};
-  SHARDWISE_TRY(get_parallel_shape(layout));
-  return simplify(layout);
-}
 
 namespace {
 
@@ -60,7 +28,7 @@ class PlanChecker {
     }
   }
 
-  Planned<Plan> check() {
+  Planned<Plan> check(std::optional<Graph> whole) {
     for (ConstantStep const& step : stored_.constant_recipes.steps) {
       SHARDWISE_TRY(graph_.add_constant_step(step).map_error([&](Error const& error) {
         return error.within(fmt::format("constant_recipes.steps[{}]", graph_.constant_steps().size()));
@@ -72,15 +40,19 @@ class PlanChecker {
     for (StoredNode const& node : stored_.nodes) {
       SHARDWISE_TRY(add_due_constants());
       SHARDWISE_TRY(check_node(node));
-      schedule.nodes.push_back({node.recomputed, node.keeps_gathered, node.reduces_once});
+      schedule.nodes.push_back({node.form->recomputed, node.form->keeps_gathered, node.form->reduces_once});
     }
     SHARDWISE_TRY(add_due_constants());
-    if (stored_.whole_graph) {
-      SHARDWISE_ASSIGN(MicroBatch const part, get_micro_batch(*stored_.whole_graph, schedule.micro_batches));
+    SHARDWISE_ASSIGN(MicroBatch part, get_micro_batch(whole ? *whole : graph_, schedule.micro_batches));
+    if (whole) {
       SHARDWISE_TRY(check_same_nodes(part.graph));
     }
-    SHARDWISE_ASSIGN(Plan plan, price_plan(stored_.whole_graph ? *stored_.whole_graph : graph_,
-                                           stored_.cluster, strategy_, schedule));
+    // The micro-batch has all of it now, and pricing takes more memory than anything before.
+    graph_ = {};
+    ids_.clear();
+    SHARDWISE_TRY(check_problem(part.graph, stored_.cluster));
+    SHARDWISE_ASSIGN(Plan plan, price_micro_batch(std::move(part), stored_.cluster, strategy_, schedule));
+    plan.whole_graph = std::move(whole);
     plan.given_mesh = stored_.given_mesh;
     SHARDWISE_TRY(check_lists(stored_, plan));
     return plan;
@@ -135,16 +107,22 @@ class PlanChecker {
         return error.node ? error : place_at_node(node.name, error);
       };
     };
+    NodeForm const& form = *node.form;
+    auto const [first, is_new] = first_nodes_.try_emplace(&form, strategy_.size());
+    if (!is_new) {
+      strategy_.push_back(strategy_[first->second]);
+      return add_to_graph(node).map_error(refuse_as(ErrorCode::INVALID_SHAPE));
+    }
     SHARDWISE_ASSIGN(
         Shapes const outputs,
-        blame_node(node.name, get_output_shapes(node.op, node.inputs,
-                                                Allowances{node.halo, node.exchange, node.any_cut})));
+        blame_node(node.name, get_output_shapes(form.op, form.inputs,
+                                                Allowances{form.halo, form.exchange, form.any_cut})));
     SHARDWISE_TRY(add_to_graph(node).map_error(refuse_as(ErrorCode::INVALID_SHAPE)));
-    SHARDWISE_ASSIGN(strategy_.emplace_back(), read_placements(node.input_placements, node.inputs, "input")
+    SHARDWISE_ASSIGN(strategy_.emplace_back(), read_placements(form.input_placements, form.inputs, "input")
                                                    .map_error(refuse_as(ErrorCode::DEGREE_MISMATCH)));
     SHARDWISE_ASSIGN(OperatorLayout const layout,
                      find_node_layout(graph_, graph_.nodes().back(), mesh_, strategy_.back()));
-    return check_outputs(node, outputs, layout).map_error(refuse_as(ErrorCode::DEGREE_MISMATCH));
+    return check_outputs(form, outputs, layout).map_error(refuse_as(ErrorCode::DEGREE_MISMATCH));
   }
 
   Parsed<std::vector<Placements>> read_placements(std::vector<StoredPlacements> const& stored,
@@ -169,21 +147,21 @@ class PlanChecker {
     return placements;
   }
 
-  Parsed<void> check_outputs(StoredNode const& node, Shapes const& outputs,
+  Parsed<void> check_outputs(NodeForm const& form, Shapes const& outputs,
                              OperatorLayout const& layout) const {
     if (get_parallel_shapes(layout.outputs) != outputs) {
       return tl::unexpected{fmt::format(
           "its inputs give {}, but the mesh makes {}; write a cut for each mesh axis, as in 12/2/2",
           outputs[0], get_parallel_shape(layout.outputs[0]))};
     }
-    if (node.outputs && node.outputs != outputs) {
+    if (form.outputs && form.outputs != outputs) {
       return tl::unexpected{
           fmt::format("its outputs are not what the operator makes, starting with {}; correct or delete them",
                       to_string(outputs[0]))};
     }
-    if (node.output_placements) {
+    if (form.output_placements) {
       SHARDWISE_ASSIGN(std::vector<Placements> const given,
-                       read_placements(*node.output_placements, outputs, "output"));
+                       read_placements(*form.output_placements, outputs, "output"));
       for (std::size_t index = 0; index < given.size(); ++index) {
         if (given[index] != simplify(layout.outputs[index]).placements) {
           return tl::unexpected{fmt::format("output_placements[{}] must be {}", index,
@@ -215,26 +193,27 @@ class PlanChecker {
   }
 
   Parsed<void> add_to_graph(StoredNode const& node) {
-    if (node.input_names.size() != node.inputs.size() || node.inputs.empty()) {
+    NodeForm const& form = *node.form;
+    if (node.input_names.size() != form.inputs.size() || form.inputs.empty()) {
       return tl::unexpected{
-          fmt::format("it has {} inputs and {} input_names", node.inputs.size(), node.input_names.size())};
+          fmt::format("it has {} inputs and {} input_names", form.inputs.size(), node.input_names.size())};
     }
     std::vector<TensorId> inputs;
-    for (std::size_t index = 0; index < node.inputs.size() && !is_source(node.role); ++index) {
+    for (std::size_t index = 0; index < form.inputs.size() && !is_source(form.role); ++index) {
       SHARDWISE_ASSIGN(inputs.emplace_back(),
-                       find_input(node.input_names[index], get_reduced_shape(node.inputs[index])));
+                       find_input(node.input_names[index], get_reduced_shape(form.inputs[index])));
     }
-    if (node.role == NodeRole::OPERATOR) {
-      SHARDWISE_TRY(graph_.add_node(node.name, node.op, inputs, node.output_names, node.covers, node.module));
+    if (form.role == NodeRole::OPERATOR) {
+      SHARDWISE_TRY(graph_.add_node(node.name, form.op, inputs, node.output_names, node.covers, node.module));
     } else {
-      SHARDWISE_TRY(is_source(node.role)
-                        ? graph_.add_source(node.role, node.name, get_reduced_shape(node.inputs[0]))
+      SHARDWISE_TRY(is_source(form.role)
+                        ? graph_.add_source(form.role, node.name, get_reduced_shape(form.inputs[0]))
                         : graph_.add_output(inputs[0], node.name));
       if (Operator const& op = graph_.nodes().back().op;
-          op != node.op || node.output_names != Names{node.name}) {
+          op != form.op || node.output_names != Names{node.name}) {
         return tl::unexpected{
             fmt::format("with the role {}, its op must be {} and its output must have its name",
-                        to_string(node.role), to_string(op))};
+                        to_string(form.role), to_string(op))};
       }
     }
     for (TensorId const id : graph_.nodes().back().outputs) {
@@ -250,51 +229,38 @@ class PlanChecker {
   std::size_t next_constant_ = 0;
   Graph graph_;
   Strategy strategy_;
+  std::unordered_map<NodeForm const*, std::size_t> first_nodes_;  ///< Of each form that has been checked.
   std::unordered_map<std::string, TensorId> ids_;
 };
 
-Parsed<void> check_given_mesh(StoredPlan const& stored) {
-  if (stored.given_mesh.empty()) {
-    return {};
+/// The outer error is that of `read_plan`. It takes the whole graph out of `stored`.
+Parsed<Planned<Plan>> check_stored_plan(StoredPlan& stored) {
+  std::optional<Graph> whole;
+  if (stored.whole_graph) {
+    SHARDWISE_ASSIGN(whole, assemble_graph(*stored.whole_graph).map_error([](Error const& error) {
+      return error.within("whole_graph");
+    }));
+    stored.whole_graph.reset();
   }
-  Cluster const given{stored.given_mesh, stored.cluster.device};
-  SHARDWISE_TRY(validate(given).map_error([](Error const& error) { return error.within("given_mesh"); }));
-  if (get_device_count(get_mesh(given)) != get_device_count(get_mesh(stored.cluster))) {
-    return tl::unexpected{std::string{"given_mesh and the cluster have different numbers of devices"}};
-  }
-  return {};
-}
-
-Parsed<StoredPlan> read_stored_plan(std::string_view text) {
-  SHARDWISE_ASSIGN(Json const json, parse_json(text));
-  // Before the other fields, which another version may have changed.
-  auto const version = json.find("format_version");
-  if (version == json.end()) {
-    return tl::unexpected{std::string{"this is not a plan: it has no format_version"}};
-  }
-  if (!version->is_number_integer() || *version < 1 || *version > PLAN_FORMAT_VERSION) {
-    return tl::unexpected{
-        fmt::format("the plan has format_version {:.40}, but this release reads only versions 1 to {}",
-                    dump_json(*version), PLAN_FORMAT_VERSION)};
-  }
-  SHARDWISE_ASSIGN(StoredPlan stored, read_json<StoredPlan>(json));
-  SHARDWISE_TRY(
-      validate(stored.cluster).map_error([](Error const& error) { return error.within("cluster"); }));
-  SHARDWISE_TRY(check_given_mesh(stored));
-  if (!stored.schedule.nodes.empty()) {
-    return tl::unexpected{std::string{"schedule.nodes: write each node's choices with the node"}};
-  }
-  if (stored.whole_graph.has_value() != (stored.schedule.micro_batches != 1)) {
-    return tl::unexpected{std::string{"a plan has a whole_graph exactly if it has several micro-batches"}};
-  }
-  return stored;
+  return Parsed<Planned<Plan>>{tl::in_place, PlanChecker{stored}.check(std::move(whole))};
 }
 
 }  // namespace
 
 Parsed<Planned<Plan>> read_plan(std::string_view text) {
-  SHARDWISE_ASSIGN(StoredPlan const stored, read_stored_plan(text));
-  return Parsed<Planned<Plan>>{tl::in_place, PlanChecker{stored}.check()};
+  SHARDWISE_ASSIGN(StoredPlan stored, read_stored_plan(text));
+  return check_stored_plan(stored);
+}
+
+Parsed<Plan> restore_plan(std::string_view text) {
+  SHARDWISE_ASSIGN(StoredPlan stored, read_stored_plan(text));
+  SHARDWISE_ASSIGN(Planned<Plan> plan, check_stored_plan(stored));
+  if (plan && stored.step_seconds == plan->step_seconds()) {
+    plan->lower_bound_seconds = stored.lower_bound_seconds;
+    plan->baselines = stored.baselines.value_or(Baselines{});
+    plan->data_parallel = stored.data_parallel;
+  }
+  return plan;
 }
 
 }  // namespace shardwise

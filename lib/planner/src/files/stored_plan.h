@@ -1,5 +1,8 @@
 #pragma once
 
+#include <memory>
+
+#include <shardwise/graph/json.h>
 #include <shardwise/planner/plan.h>
 
 // A plan file as it is read, before any check.
@@ -21,8 +24,9 @@ struct StoredPlacements {
   Parsed<MeshLayout> place(TensorShape const& tensor, Mesh const& mesh) const;
 };
 
-struct StoredNode {
-  std::string name;
+// An entry of a list has names of its own, and a form: all the rest, which repeated layers share.
+
+struct NodeForm {
   NodeRole role = NodeRole::OPERATOR;
   Operator op;
   Shapes inputs;
@@ -30,45 +34,50 @@ struct StoredNode {
   bool exchange = false;
   bool any_cut = false;
   std::optional<Shapes> outputs;
-  Names input_names;
-  Names output_names;
   std::vector<StoredPlacements> input_placements;
   std::optional<std::vector<StoredPlacements>> output_placements;
-  Names covers;
-  std::string module;
   bool recomputed = false;
   bool keeps_gathered = false;
   bool reduces_once = false;
   Derived derived;
 
   static constexpr auto fields() {
-    using N = StoredNode;
-    return std::tuple{required("name", &N::name),
-                      required("role", &N::role),
-                      required("op", &N::op),
-                      required("inputs", &N::inputs),
-                      defaulted("halo", &N::halo),
-                      defaulted("exchange", &N::exchange),
-                      defaulted("any_cut", &N::any_cut),
-                      defaulted("outputs", &N::outputs),
-                      required("input_names", &N::input_names),
-                      required("output_names", &N::output_names),
-                      required("input_placements", &N::input_placements),
-                      defaulted("output_placements", &N::output_placements),
-                      defaulted("covers", &N::covers),
-                      defaulted("module", &N::module),
-                      defaulted("recomputed", &N::recomputed),
-                      defaulted("keeps_gathered", &N::keeps_gathered),
-                      defaulted("reduces_once", &N::reduces_once),
-                      defaulted("split", &N::derived),
-                      defaulted("seconds", &N::derived),
-                      defaulted("bytes", &N::derived)};
+    using A = NodeForm;
+    return std::tuple{required("role", &A::role),
+                      required("op", &A::op),
+                      required("inputs", &A::inputs),
+                      defaulted("halo", &A::halo),
+                      defaulted("exchange", &A::exchange),
+                      defaulted("any_cut", &A::any_cut),
+                      defaulted("outputs", &A::outputs),
+                      required("input_placements", &A::input_placements),
+                      defaulted("output_placements", &A::output_placements),
+                      defaulted("recomputed", &A::recomputed),
+                      defaulted("keeps_gathered", &A::keeps_gathered),
+                      defaulted("reduces_once", &A::reduces_once),
+                      defaulted("split", &A::derived),
+                      defaulted("seconds", &A::derived),
+                      defaulted("bytes", &A::derived)};
   }
 };
 
-struct StoredTransfer {
-  std::string tensor;
-  std::string consumer;
+struct StoredNode {
+  std::string name;
+  Names input_names;
+  Names output_names;
+  Names covers;
+  std::string module;
+  std::shared_ptr<NodeForm const> form;
+
+  static constexpr auto fields() {
+    using A = StoredNode;
+    return std::tuple{required("name", &A::name), required("input_names", &A::input_names),
+                      required("output_names", &A::output_names), defaulted("covers", &A::covers),
+                      defaulted("module", &A::module)};
+  }
+};
+
+struct TransferForm {
   ParallelTensorShape from;
   ParallelTensorShape to;
   std::optional<StoredPlacements> from_placements;
@@ -78,23 +87,31 @@ struct StoredTransfer {
   Derived derived;
 
   static constexpr auto fields() {
-    using T = StoredTransfer;
-    return std::tuple{required("tensor", &T::tensor),
-                      required("consumer", &T::consumer),
-                      required("from", &T::from),
-                      required("to", &T::to),
-                      defaulted("from_placements", &T::from_placements),
-                      defaulted("to_placements", &T::to_placements),
-                      defaulted("collectives", &T::collectives),
-                      defaulted("gradient_collectives", &T::gradient_collectives),
-                      defaulted("repeated", &T::derived),
-                      defaulted("bytes", &T::derived),
-                      defaulted("seconds", &T::derived)};
+    using A = TransferForm;
+    return std::tuple{required("from", &A::from),
+                      required("to", &A::to),
+                      defaulted("from_placements", &A::from_placements),
+                      defaulted("to_placements", &A::to_placements),
+                      defaulted("collectives", &A::collectives),
+                      defaulted("gradient_collectives", &A::gradient_collectives),
+                      defaulted("repeated", &A::derived),
+                      defaulted("bytes", &A::derived),
+                      defaulted("seconds", &A::derived)};
   }
 };
 
-struct StoredWeight {
-  std::string name;
+struct StoredTransfer {
+  std::string tensor;
+  std::string consumer;
+  std::shared_ptr<TransferForm const> form;
+
+  static constexpr auto fields() {
+    using A = StoredTransfer;
+    return std::tuple{required("tensor", &A::tensor), required("consumer", &A::consumer)};
+  }
+};
+
+struct WeightForm {
   std::optional<ParallelTensorShape> shape;
   std::optional<bool> trains;
   std::optional<StoredPlacements> dtensor;
@@ -102,11 +119,20 @@ struct StoredWeight {
   std::optional<Steps> gradient_collectives;
 
   static constexpr auto fields() {
-    using W = StoredWeight;
-    return std::tuple{
-        required("name", &W::name),      defaulted("shape", &W::shape),
-        defaulted("trains", &W::trains), defaulted("dtensor", &W::dtensor),
-        defaulted("jax", &W::jax),       defaulted("gradient_collectives", &W::gradient_collectives)};
+    using A = WeightForm;
+    return std::tuple{defaulted("shape", &A::shape), defaulted("trains", &A::trains),
+                      defaulted("dtensor", &A::dtensor), defaulted("jax", &A::jax),
+                      defaulted("gradient_collectives", &A::gradient_collectives)};
+  }
+};
+
+struct StoredWeight {
+  std::string name;
+  std::shared_ptr<WeightForm const> form;
+
+  static constexpr auto fields() {
+    using A = StoredWeight;
+    return std::tuple{required("name", &A::name)};
   }
 };
 
@@ -116,7 +142,7 @@ struct StoredPlan {
   StoredCluster cluster;
   std::vector<ClusterAxis> given_mesh;
   Schedule schedule;
-  std::optional<Graph> whole_graph;
+  std::optional<GraphParts> whole_graph;
   std::vector<UntrainedTensor> untrained;
   std::optional<DataType> precision;
   Names constants;
@@ -125,32 +151,39 @@ struct StoredPlan {
   std::vector<StoredNode> nodes;
   std::optional<std::vector<StoredTransfer>> transfers;
   std::optional<std::vector<StoredWeight>> weights;
+  std::optional<double> step_seconds;
+  std::optional<double> lower_bound_seconds;
+  std::optional<Baseline> data_parallel;
+  std::optional<Baselines> baselines;
   Derived derived;
 
   static constexpr auto fields() {
-    using P = StoredPlan;
-    return std::tuple{required("format_version", &P::derived),
-                      required("cluster", &P::cluster),
-                      defaulted("given_mesh", &P::given_mesh),
-                      defaulted("schedule", &P::schedule),
-                      defaulted("whole_graph", &P::whole_graph),
-                      defaulted("untrained", &P::untrained),
-                      defaulted("precision", &P::precision),
-                      defaulted("constants", &P::constants),
-                      defaulted("constant_numbers", &P::constant_numbers),
-                      defaulted("constant_recipes", &P::constant_recipes),
-                      required("nodes", &P::nodes),
-                      defaulted("transfers", &P::transfers),
-                      defaulted("step_seconds", &P::derived),
-                      defaulted("peak_bytes", &P::derived),
-                      defaulted("lower_bound_seconds", &P::derived),
-                      defaulted("data_parallel", &P::derived),
-                      defaulted("baselines", &P::derived),
-                      defaulted("time", &P::derived),
-                      defaulted("memory", &P::derived),
-                      defaulted("weights", &P::weights)};
+    using A = StoredPlan;
+    return std::tuple{required("format_version", &A::derived),
+                      required("cluster", &A::cluster),
+                      defaulted("given_mesh", &A::given_mesh),
+                      defaulted("schedule", &A::schedule),
+                      defaulted("whole_graph", &A::whole_graph),
+                      defaulted("untrained", &A::untrained),
+                      defaulted("precision", &A::precision),
+                      defaulted("constants", &A::constants),
+                      defaulted("constant_numbers", &A::constant_numbers),
+                      defaulted("constant_recipes", &A::constant_recipes),
+                      required("nodes", &A::nodes),
+                      defaulted("transfers", &A::transfers),
+                      defaulted("step_seconds", &A::step_seconds),
+                      defaulted("peak_bytes", &A::derived),
+                      defaulted("lower_bound_seconds", &A::lower_bound_seconds),
+                      defaulted("data_parallel", &A::data_parallel),
+                      defaulted("baselines", &A::baselines),
+                      defaulted("time", &A::derived),
+                      defaulted("memory", &A::derived),
+                      defaulted("weights", &A::weights)};
   }
 };
+
+/// The error means that the text is not a plan. The cluster and the given mesh of the result are valid.
+Parsed<StoredPlan> read_stored_plan(std::string_view text);
 
 /// Names the first node whose entry in `transfers` or `weights` is not what the nodes of `plan` call for.
 Planned<void> check_lists(StoredPlan const& stored, Plan const& plan);

@@ -55,7 +55,7 @@ MoveCosts<TermId> Buckets::add_buckets(SearchSpace& space, MenuBook const& book,
     for (auto const& [way, term] : (purpose == REDUCING ? edge.backward : edge.forward).ways) {
       if ((purpose != GATHERING_AGAIN || passenger.is_saved) &&
           (way.then_reduced.empty() || passenger.is_followed)) {
-        by_way[way].push_back({term.value(), passenger.bytes});
+        by_way[way].push_back({term.value(), passenger.elements});
       }
     }
   }

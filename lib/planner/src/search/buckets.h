@@ -27,7 +27,7 @@ class Buckets {
   /// An operator's read of a weight.
   struct Passenger {
     int group = 0;  ///< Among the distinct ones.
-    double bytes = 0;
+    double elements = 0;
     bool is_saved = false;
     bool is_followed = false;  ///< Its weight's own reduction is known to follow its bucket.
 

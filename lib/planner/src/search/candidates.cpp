@@ -14,6 +14,10 @@ constexpr double MAX_IMBALANCE = 1.5;
 /// The same, where every device can have a sample, so that an even split is at hand.
 constexpr double MAX_NEEDLESS_IMBALANCE = 1.1;
 
+// Past these two, which takes three kinds of link, the tables of one mesh would take minutes.
+constexpr int MAX_UNTIED_SEQUENCE_AXES = 2;
+constexpr int MAX_AXES_FOR_MIXED_CUTS = 4;
+
 /// A batch may be as uneven as it likes, so that data parallelism is always a candidate.
 bool leaves_many_idle(MeshLayout const& layout, std::int64_t batch) {
   if (is_even(layout)) {
@@ -53,6 +57,21 @@ bool has_unwanted_blocks(std::vector<BlockChoice> const& choices, Signature cons
         std::none_of(choices.begin(), choices.end(), [&](BlockChoice const& wanted) {
           return wanted.factor == factor && is_share_of(blocks, wanted.blocks);
         })) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// Whether an axis overtakes another, or only some of those that cut causal queries cut them in blocks.
+bool has_mixed_cuts(Signature const& signature, OperatorLayout const& layout, MeshLayout const& operand) {
+  std::optional<bool> queries_have_blocks;
+  for (int axis = 0; axis < operand.mesh.size(); ++axis) {
+    Placement const& placement = operand.placements[axis];
+    bool const has_blocks = placement.blocks.count > 1;
+    bool const cuts_queries = signature.band && signature.band->rows == layout.grid_axes[axis];
+    if (placement.overtakes > 0 ||
+        (cuts_queries && std::exchange(queries_have_blocks, has_blocks).value_or(has_blocks) != has_blocks)) {
       return true;
     }
   }
@@ -133,6 +152,10 @@ class RoleRules {
     if (licence_ == Licence::OTHER_FACTORS) {
       return !before || chosen == before || chosen == copy_;
     }
+    if (role == AxisRole::SEQUENCE && before && chosen != before &&
+        std::count(family_.roles.begin(), family_.roles.end(), role) > MAX_UNTIED_SEQUENCE_AXES) {
+      return false;
+    }
     IndexSet const factors = role == AxisRole::SEQUENCE ? kind_.sequence_factors
                              : has_samples_left(axis)   ? kind_.batch_factors
                                                         : IndexSet{};
@@ -212,11 +235,18 @@ Result<std::vector<OperatorLayout>> list_candidates(NodeKind const& kind, Signat
   std::vector<OperatorLayout> layouts;
   for (Licence const licence :
        {Licence::NONE, Licence::IDLE_DEVICES, Licence::WHOLE_WEIGHTS, Licence::OTHER_FACTORS}) {
-    SHARDWISE_ASSIGN(layouts, get_filtered_layouts(signature, mesh, Allowances::all(), asked,
-                                                   RoleRules{kind, signature, family, licence}));
+    RoleRules const rules{kind, signature, family, licence};
+    Result<std::vector<OperatorLayout>> listed =
+        get_filtered_layouts(signature, mesh, Allowances::all(), asked, rules);
+    // On a mesh of many axes, some cuts have more levels than a shape can hold. Plain ones never do.
+    if (!listed && listed.error().code == ErrorCode::TOO_LARGE) {
+      listed = get_filtered_layouts(signature, mesh, Allowances{true, true, false}, {}, rules);
+    }
+    SHARDWISE_ASSIGN(layouts, std::move(listed));
     std::erase_if(layouts, [&](OperatorLayout const& layout) {
       auto const is_poor = [&](MeshLayout const& operand) {
         return has_unwanted_blocks(wanted, signature, layout, operand) ||
+               (mesh.size() > MAX_AXES_FOR_MIXED_CUTS && has_mixed_cuts(signature, layout, operand)) ||
                (licence == Licence::NONE && mixes_batch_and_sequence(kind, family, layout, operand)) ||
                (licence != Licence::IDLE_DEVICES && leaves_many_idle(operand, kind.batch));
       };

@@ -25,6 +25,10 @@ std::vector<std::int64_t> list_divisors(std::int64_t number) {
 
 void make_names_unique(std::vector<ClusterAxis>& mesh) {
   for (auto axis = mesh.begin(); axis != mesh.end(); ++axis) {
+    // Merging and dividing lengthen names.
+    if (axis->name.size() + MAX_MESH_AXES > MAX_AXIS_NAME_BYTES) {
+      axis->name = "axis";
+    }
     while (
         std::any_of(mesh.begin(), axis, [&](ClusterAxis const& other) { return other.name == axis->name; })) {
       axis->name += '_';
@@ -67,12 +71,21 @@ std::int64_t Family::count_devices(AxisRole role) const {
   return count;
 }
 
+std::vector<std::size_t> order_by_speed(std::vector<ClusterAxis> const& mesh) {
+  std::vector<std::size_t> order(mesh.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](std::size_t a, std::size_t b) { return is_slower(mesh[a], mesh[b]); });
+  return order;
+}
+
 std::vector<ClusterAxis> merge_equal_links(std::vector<ClusterAxis> const& mesh) {
-  std::vector<ClusterAxis> sorted = mesh;
-  std::erase_if(sorted, [](ClusterAxis const& axis) { return axis.size == 1; });
-  std::stable_sort(sorted.begin(), sorted.end(), is_slower);
   std::vector<ClusterAxis> merged;
-  for (ClusterAxis const& axis : sorted) {
+  for (std::size_t const place : order_by_speed(mesh)) {
+    ClusterAxis const& axis = mesh[place];
+    if (axis.size == 1) {
+      continue;
+    }
     if (merged.empty() || is_slower(merged.back(), axis)) {
       merged.push_back(axis);
     } else {
@@ -99,10 +112,7 @@ std::vector<Degrees> list_degrees(std::int64_t devices) {
 
 std::optional<Family> make_recipe_family(std::vector<ClusterAxis> const& mesh, Degrees degrees,
                                          bool is_pinned) {
-  std::vector<std::size_t> order(mesh.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](std::size_t a, std::size_t b) { return is_slower(mesh[a], mesh[b]); });
+  std::vector<std::size_t> const order = order_by_speed(mesh);
   std::vector<std::vector<AxisPart>> parts(mesh.size());
   for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
     std::int64_t const size = mesh[*axis].size;

@@ -38,6 +38,9 @@ struct Degrees {
   std::int64_t tensor = 1;
 };
 
+/// The places of the axes, the slowest first. Those with equal links keep their order.
+std::vector<std::size_t> order_by_speed(std::vector<ClusterAxis> const& mesh);
+
 /// One axis for each kind of link, the slowest first.
 std::vector<ClusterAxis> merge_equal_links(std::vector<ClusterAxis> const& mesh);
 

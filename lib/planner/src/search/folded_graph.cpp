@@ -61,7 +61,7 @@ bool is_heavy(Graph const& graph, GraphNode const& node, Signature const& signat
 
 void add_kinds(FoldedGraph& folded, std::int64_t devices, Pins const& pins, SearchOptions const& options) {
   Graph const& graph = folded.graph;
-  std::vector<Workload> workloads = get_workloads(graph, {.forward_only = options.forward_only});
+  std::vector<Workload> workloads = get_workloads(graph, get_step_options(graph, get_base_schedule(options)));
   std::vector<std::vector<BlockChoice>> blocks = find_wanted_blocks(graph, devices);
   DimPlaces const batch = follow_input_dim(graph, BATCH_DIM);
   DimPlaces const sequence = follow_input_dim(graph, SEQUENCE_DIM);
@@ -196,7 +196,8 @@ Schedule get_base_schedule(SearchOptions const& options) {
   return {.optimizer = options.optimizer,
           .fused_elementwise = options.recipe.fused_elementwise,
           .overlap_tensor = options.recipe.overlap_tensor,
-          .forward_only = options.forward_only};
+          .forward_only = options.forward_only,
+          .loss = options.loss};
 }
 
 FoldedGraph fold_graph(MicroBatch micro_batch, std::vector<RepeatedBlock> blocks, std::int64_t devices,

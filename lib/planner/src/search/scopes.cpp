@@ -7,6 +7,9 @@
 namespace shardwise::planner {
 namespace {
 
+/// A batch with more divisors than this would be tried in many ways that hardly differ.
+constexpr std::size_t MAX_MICRO_BATCH_COUNTS = 32;
+
 template <typename... Arguments>
 tl::unexpected<Error> refuse_recipe(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
   return failure(ErrorCode::INVALID_ATTRS,
@@ -37,6 +40,12 @@ Ladder make_ladder(Family family, MicroBatcher const& batcher, std::int64_t batc
     return count > 1 &&
            (batch / count < replicas || (batch % replicas == 0 && batch / count % replicas != 0));
   });
+  if (std::vector<std::int64_t>& counts = ladder.micro_batches; counts.size() > MAX_MICRO_BATCH_COUNTS) {
+    for (std::size_t rung = 0; rung < MAX_MICRO_BATCH_COUNTS; ++rung) {
+      counts[rung] = counts[rung * (counts.size() - 1) / (MAX_MICRO_BATCH_COUNTS - 1)];
+    }
+    counts.resize(MAX_MICRO_BATCH_COUNTS);
+  }
   return ladder;
 }
 
@@ -80,6 +89,13 @@ class RecipeReader {
       } else if (!first_conflict) {
         first_conflict = ladder.error();
       }
+      if (scope.ladders.size() > MAX_SEARCH_MESHES) {
+        return failure(
+            ErrorCode::TOO_LARGE,
+            fmt::format("{} devices can be divided in more than {} ways, which is the search's limit; "
+                        "give a recipe with the degree of sequence or of tensor",
+                        devices_, MAX_SEARCH_MESHES));
+      }
     }
     if (scope.ladders.empty()) {
       return first_conflict ? tl::unexpected{*first_conflict} : refuse_degrees();
@@ -115,6 +131,12 @@ class RecipeReader {
           keeps_mesh_ ? "would divide an axis of the cluster, but pins keep the mesh as it is "
                         "written. Write that axis as two"
                       : fmt::format("needs a mesh of more than {} axes", MAX_MESH_AXES));
+    }
+    // Its blocks make the transfers on so many axes take many seconds to price.
+    if (bool const is_given = recipe_.sequence || (recipe_.data && recipe_.tensor);
+        !is_given && degrees.sequence > 1 && family->mesh.size() == MAX_MESH_AXES) {
+      return refuse_recipe("on a mesh of {} axes, the sequence is split only by a degree that is given",
+                           MAX_MESH_AXES);
     }
     SHARDWISE_TRY(check_pins(*family, storage));
     if (!recipe_.micro_batch) {
@@ -178,10 +200,12 @@ Planned<Pins> resolve_pins(Graph const& graph, Cluster const& cluster, Recipe co
   Pins pins;
   std::map<std::string_view, std::string_view> patterns;
   for (auto const& [pattern, text] : recipe.pins) {
-    auto source = sources.lower_bound(
-        std::string_view{pattern}.substr(0, pattern.size() - (pattern.ends_with('*') ? 1 : 0)));
+    std::string_view const start{pattern.data(), pattern.size() - (pattern.ends_with('*') ? 1 : 0)};
+    auto source = sources.lower_bound(start);
     if (source == sources.end() || !matches_pattern(pattern, source->first)) {
-      return refuse_recipe("the pin '{}' matches no weight and no input", pattern);
+      return refuse_recipe(
+          "the pin '{:.200}' matches no weight and no input{}", pattern,
+          start.find('*') != std::string_view::npos ? "; a * stands for other text only at the end" : "");
     }
     for (; source != sources.end() && matches_pattern(pattern, source->first); ++source) {
       GraphNode const& node = *source->second;

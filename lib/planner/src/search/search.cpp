@@ -2,6 +2,7 @@
 
 #include "search/finishing.h"
 #include "search/scopes.h"
+#include "step/build.h"
 #include "validation.h"
 
 namespace shardwise {
@@ -33,6 +34,7 @@ Planned<std::vector<Candidate>> find_baselines(Workbench& bench, Graph const& gr
 
 Planned<Plan> search(Graph const& graph, Cluster const& cluster, Pins const& pins, bool keeps_mesh,
                      SearchOptions const& options) {
+  SHARDWISE_TRY(check_schedule(graph, get_base_schedule(options)));
   Workbench bench{graph, cluster, pins, options};
   SHARDWISE_ASSIGN(Scope scope,
                    get_recipe_scope(graph, bench.batcher(), cluster, options.recipe, pins, keeps_mesh));

@@ -39,22 +39,22 @@ std::vector<std::vector<OperandDim>> list_dims(Graph const& graph, GraphNode con
   return dims;
 }
 
-/// Gathers the graph's dimensions into families, whose members are cut alike unless a transfer comes between.
+/// Gathers the graph's dimensions into sets, whose members are cut alike unless a transfer comes between.
 class BlockFinder {
  public:
   BlockFinder(Graph const& graph, std::int64_t devices)
-      : graph_(graph), devices_(devices), families_(graph.tensors().size() * MAX_RANK) {}
+      : graph_(graph), devices_(devices), sets_(graph.tensors().size() * MAX_RANK) {}
 
   std::vector<std::vector<BlockChoice>> run() {
     visit_factors([&](int /*node*/, Signature const& signature, int factor, Dimensions const& dims) {
       for (std::size_t index = 1; index < dims.size() && passes_cuts_on(signature.factors[factor].kind);
            ++index) {
-        families_.join(dims[0].place, dims[index].place);
+        sets_.join(dims[0].place, dims[index].place);
       }
     });
     for (GraphNode const& node : graph_.nodes()) {
       for (int dim = 0; dim < MAX_RANK && is_weight(node.role); ++dim) {
-        families_with_weights_.insert(families_.find(node.outputs[0] * MAX_RANK + dim));
+        sets_with_weights_.insert(sets_.find(node.outputs[0] * MAX_RANK + dim));
       }
     }
     visit_factors([&](int /*node*/, Signature const& signature, int factor, Dimensions const& dims) {
@@ -70,7 +70,7 @@ class BlockFinder {
     visit_factors([&](int node, Signature const& /*signature*/, int factor, Dimensions const& dims) {
       std::set<Blocks> all;
       for (OperandDim const& dim : dims) {
-        if (auto const found = wanted_.find(families_.find(dim.place)); found != wanted_.end()) {
+        if (auto const found = wanted_.find(sets_.find(dim.place)); found != wanted_.end()) {
           all.insert(found->second.begin(), found->second.end());
         }
       }
@@ -96,12 +96,10 @@ class BlockFinder {
     }
   }
 
-  bool reaches_weight(OperandDim const& dim) {
-    return families_with_weights_.contains(families_.find(dim.place));
-  }
+  bool reaches_weight(OperandDim const& dim) { return sets_with_weights_.contains(sets_.find(dim.place)); }
 
   void want(OperandDim const& dim, Blocks const& blocks) {
-    if (std::set<Blocks>& all = wanted_[families_.find(dim.place)]; all.size() < MAX_BLOCKS_PER_DIM) {
+    if (std::set<Blocks>& all = wanted_[sets_.find(dim.place)]; all.size() < MAX_BLOCKS_PER_DIM) {
       all.insert(blocks);
     }
   }
@@ -134,8 +132,8 @@ class BlockFinder {
 
   Graph const& graph_;
   std::int64_t devices_;
-  Partition families_;  ///< Of places.
-  std::set<int> families_with_weights_;
+  Partition sets_;  ///< Of places.
+  std::set<int> sets_with_weights_;
   std::map<int, std::set<Blocks>> wanted_;
 };
 

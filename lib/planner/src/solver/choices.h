@@ -5,7 +5,8 @@
 #include "solver/rows.h"
 
 // The search as pure numbers: each variable takes a label, and terms get their values from the labels of one
-// variable or two. Times and sizes are weighted sums of terms.
+// variable or two. Times and sizes are weighted sums of terms. In this folder, and in
+// `Paths` and `Moments`, `weights` are the factors of such a sum, and never a model's.
 
 namespace shardwise::planner {
 

@@ -207,6 +207,10 @@ Planned<void> check_schedule(Graph const& graph, Schedule const& schedule) {
     return failure(ErrorCode::INVALID_ATTRS,
                    fmt::format("bucket_bytes: expected at least 0, but got {}", *schedule.bucket_bytes));
   }
+  if (schedule.loss && get_step_options(graph, schedule).differentiated.empty()) {
+    return failure(ErrorCode::INVALID_ATTRS,
+                   fmt::format("loss: the graph has no output node '{:.200}'", *schedule.loss));
+  }
   return {};
 }
 

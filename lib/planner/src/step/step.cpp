@@ -41,7 +41,11 @@ Planned<Step> get_step(Plan const& plan, StepOptions const& options) {
       return failure(ErrorCode::INVALID_ATTRS, fmt::format("differentiated: node {} is no output", node));
     }
   }
-  StepOptions const chosen{options.forward_only || plan.schedule.forward_only, options.differentiated};
+  StepOptions chosen = get_step_options(plan.graph, plan.schedule);
+  chosen.forward_only |= options.forward_only;
+  if (!options.differentiated.empty()) {
+    chosen.differentiated = options.differentiated;
+  }
   Catalog catalog{plan.graph, plan.cluster, plan.schedule, chosen};
   SHARDWISE_ASSIGN(Wiring const wiring, wire(catalog, get_strategy(plan)));
   Step step = build_step(catalog, wiring, plan.schedule, chosen).step;

@@ -56,4 +56,20 @@ bool passes_gradient_on(Signature const& signature, int place) {
          input.dtype == signature.outputs[0].dtype;
 }
 
+IndexSet find_windowed_inputs(Signature const& signature, TaskGrid const& grid) {
+  IndexSet split;
+  for (int factor = 0; factor < signature.factors.size(); ++factor) {
+    if (signature.factors[factor].window >= 0 && grid.degrees[factor] > 1) {
+      split.insert(factor);
+    }
+  }
+  IndexSet places;
+  for (int place = 0; place < signature.inputs.size(); ++place) {
+    if (!(get_factors(signature.inputs[place].axes) & split).empty()) {
+      places.insert(place);
+    }
+  }
+  return places;
+}
+
 }  // namespace shardwise::planner

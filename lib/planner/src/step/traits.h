@@ -1,6 +1,6 @@
 #pragma once
 
-#include <shardwise/op-attrs/signature.h>
+#include <shardwise/op-attrs/operator_layouts.h>
 
 // What a step needs to know about an operator, read from its signature.
 
@@ -28,5 +28,8 @@ bool is_reshaping(Signature const& signature);
 
 /// The input's gradient is the output's, as in a sum of two tensors.
 bool passes_gradient_on(Signature const& signature, int place);
+
+/// The places of the inputs over which a split window slides.
+IndexSet find_windowed_inputs(Signature const& signature, TaskGrid const& grid);
 
 }  // namespace shardwise::planner

@@ -134,6 +134,17 @@ class WorkloadFinder {
 
 }  // namespace
 
+StepOptions get_step_options(Graph const& graph, Schedule const& schedule) {
+  StepOptions options{schedule.forward_only};
+  for (int index = 0; schedule.loss && index < std::ssize(graph.nodes()); ++index) {
+    if (GraphNode const& node = graph.nodes()[index];
+        node.role == NodeRole::OUTPUT && node.name == schedule.loss) {
+      options.differentiated.push_back(index);
+    }
+  }
+  return options;
+}
+
 bool is_differentiated(StepOptions const& options, int output) {
   std::vector<int> const& chosen = options.differentiated;
   return !options.forward_only &&

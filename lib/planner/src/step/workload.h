@@ -43,6 +43,9 @@ struct Workload {
   }
 };
 
+/// Those of the step that a schedule describes. They name no output if its `loss` is none of the graph's.
+StepOptions get_step_options(Graph const& graph, Schedule const& schedule);
+
 /// Whether the caller gives an output node a gradient, if it can have one.
 bool is_differentiated(StepOptions const& options, int output);
 

@@ -26,6 +26,8 @@ _REPEATS = 7
 _PRODUCT_SECONDS = 0.005
 #: Of an accelerator's memory, what fragments in the allocator's blocks.
 _SLACK_SHARE = 0.05
+#: That a cluster may have.
+_LEAST_EFFICIENCY = 1e-3
 
 
 def _get_host_memory() -> int:
@@ -38,6 +40,11 @@ def _get_host_memory() -> int:
 
 def _get_share(part: float, whole: float) -> float:
     return min(max(part / whole, 0.0), 1.0)
+
+
+def _convolve_both_ways(x: torch.Tensor, weight: torch.Tensor) -> None:
+    with torch.enable_grad():
+        torch.autograd.grad(F.conv2d(x, weight, padding=1), (x, weight), x)
 
 
 class _Bench:
@@ -87,6 +94,18 @@ class _Bench:
         x, weight = self.make(rows, size), self.make(size, size)
         parts = 2 * rows * size**2 / flops_per_second, (weight.nbytes + 2 * x.nbytes) / memory_rate
         return _get_share(self.time(lambda: F.linear(x, weight)) - max(parts), min(parts))
+
+    def measure_convolutions(self, flops_per_second: float, memory_rate: float, stall_share: float) -> float:
+        """The share of a product's rate that both passes reach, over layers from a network's first to its last."""
+        arithmetic = left = 0.0
+        for channels, side in ((32, 64), (128, 16), (512, 4)):
+            x = self.make(4 if self.is_host else 256, channels, side, side).requires_grad_()
+            weight = self.make(channels, channels, 3, 3).requires_grad_()
+            seconds = self.time(functools.partial(_convolve_both_ways, x, weight))
+            # The backward pass is two more products.
+            arithmetic += 3 * 2 * x.numel() * weight[0].numel() / flops_per_second
+            left += max(seconds - 3 * stall_share * (2 * x.nbytes + weight.nbytes) / memory_rate, seconds / 2)
+        return max(_get_share(arithmetic, left), _LEAST_EFFICIENCY)
 
     def measure_launch(self) -> float:
         tiny = self.make(2, 2)
@@ -153,6 +172,7 @@ def measure_cluster(device: torch.device | str | None = None) -> sw.Cluster:
             axes = [bench.measure_link(name, channel) for name, channel in channels.items()]
             overlap = bench.measure_overlap(next(iter(channels.values())), rate)
         memory, reserved = bench.measure_memory(hosts.count(hosts[world.rank]))
+        stall_share = bench.measure_stalls(rate, memory_rate)
         figures = sw.ClusterDevice(
             flops_per_second=rate,
             memory_bytes_per_second=memory_rate,
@@ -161,7 +181,9 @@ def measure_cluster(device: torch.device | str | None = None) -> sw.Cluster:
             f64_flops_per_second=bench.measure_products(torch.float64),
             f16_flops_per_second=bench.measure_products(torch.bfloat16),
             launch_seconds=bench.measure_launch(),
-            stall_share=bench.measure_stalls(rate, memory_rate),
+            convolution_efficiency=bench.measure_convolutions(rate, memory_rate, stall_share),
+            stall_share=stall_share,
             overlap=overlap,
+            copies_for_halos=True,
         )
     return sw.Cluster(axes, figures)

@@ -10,6 +10,7 @@ namespace shardwise {
 
 inline constexpr int MAX_CLUSTER_AXES = MAX_MESH_AXES;
 inline constexpr std::int64_t MAX_CLUSTER_DEVICES = std::int64_t{1} << 20;
+inline constexpr std::size_t MAX_AXIS_NAME_BYTES = 1 << 8;
 inline constexpr double MAX_RATE_PER_SECOND = 1e24;
 inline constexpr double MAX_LATENCY_SECONDS = 1e3;
 /// Sums of bytes are exact up to here.
@@ -46,6 +47,7 @@ struct ClusterDevice {
   // The shares of the rates that kernels and collectives reach at best.
   double product_efficiency = 1;
   double attention_efficiency = 1;
+  double convolution_efficiency = 1;  ///< A further share of `product_efficiency`.
   double memory_efficiency = 1;
   /// A further share of `memory_efficiency`, for operators other than products that the executor does not
   /// fuse.
@@ -59,6 +61,8 @@ struct ClusterDevice {
   /// The share of a transfer's time that costs nothing while the device computes. It is near 0 where the same
   /// cores compute and send.
   double overlap = 1;
+  /// A piece is copied to join it with its halo, as PyTorch's kernels need. Otherwise halos arrive in place.
+  bool copies_for_halos = false;
 
   auto operator<=>(ClusterDevice const&) const = default;
   static constexpr auto fields() {
@@ -73,12 +77,14 @@ struct ClusterDevice {
                       defaulted("launch_seconds", &D::launch_seconds),
                       defaulted("product_efficiency", &D::product_efficiency),
                       defaulted("attention_efficiency", &D::attention_efficiency),
+                      defaulted("convolution_efficiency", &D::convolution_efficiency),
                       defaulted("memory_efficiency", &D::memory_efficiency),
                       defaulted("unfused_efficiency", &D::unfused_efficiency),
                       defaulted("link_efficiency", &D::link_efficiency),
                       defaulted("stall_share", &D::stall_share),
                       defaulted("rereads_per_operation", &D::rereads_per_operation),
-                      defaulted("overlap", &D::overlap)};
+                      defaulted("overlap", &D::overlap),
+                      defaulted("copies_for_halos", &D::copies_for_halos)};
   }
 };
 

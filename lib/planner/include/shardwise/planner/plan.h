@@ -120,6 +120,8 @@ struct Schedule {
   /// Weights travel together until their whole sizes come to this. By default it follows from the model's
   /// size.
   std::optional<std::int64_t> bucket_bytes{};
+  /// The name of the output node from which the backward pass starts. By default it starts from all of them.
+  std::optional<std::string> loss{};
 
   NodeSchedule at(int node) const { return nodes.empty() ? NodeSchedule{} : nodes[node]; }
 
@@ -132,7 +134,8 @@ struct Schedule {
                       defaulted("fused_elementwise", &A::fused_elementwise),
                       defaulted("overlap_tensor", &A::overlap_tensor),
                       defaulted("forward_only", &A::forward_only),
-                      defaulted("bucket_bytes", &A::bucket_bytes)};
+                      defaulted("bucket_bytes", &A::bucket_bytes),
+                      defaulted("loss", &A::loss)};
   }
 };
 
@@ -166,7 +169,7 @@ struct Transfer {
   ReshardPlan forward{};
   ReshardPlan backward{};    ///< Of the gradient, if there is one.
   bool is_repeated = false;  ///< What the backward pass needs is moved again, not kept.
-  Cost cost{};               ///< As a node's. Where readers share a transfer, the first has its cost.
+  Cost cost{};               ///< Its time, and no memory. Of readers that share it, the first has it.
 
   auto operator<=>(Transfer const&) const = default;
   static constexpr auto fields() {

@@ -9,6 +9,7 @@
 namespace shardwise {
 
 inline constexpr std::int64_t MAX_RECIPE_FILE_BYTES = std::int64_t{1} << 24;
+inline constexpr std::size_t MAX_PIN_LAYOUT_BYTES = 1 << 10;
 
 /// Which activations the backward pass makes again.
 enum class Recompute : std::uint8_t {

@@ -9,6 +9,8 @@ namespace shardwise {
 
 /// The numbers in all of the search's tables, of 8 bytes each. A search that needs more is `too_large`.
 inline constexpr std::int64_t MAX_SEARCH_ENTRIES = std::int64_t{1} << 28;
+/// The ways to divide the devices among `data`, `sequence` and `tensor` that one search may have to try.
+inline constexpr int MAX_SEARCH_MESHES = 1 << 10;
 
 struct SearchProgress {
   double priced_fraction = 0;  ///< Of the meshes and schedules to try, those that are done.
@@ -38,6 +40,8 @@ struct SearchOptions {
   bool stores_boxes = false;
   /// Without the baselines, the search also spends no time on a tighter bound.
   bool finds_baselines = true;
+  /// The name of the only output node that gets a gradient, as for a model that also returns its logits.
+  std::optional<std::string> loss{};
 };
 
 /// The quickest plan found among those that fit, with a proven bound on all of them.

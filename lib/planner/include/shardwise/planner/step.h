@@ -63,13 +63,11 @@ enum class ActionKind : std::uint8_t {
   /// `inputs[0]` is this micro-batch's piece of the output `node`, which the caller gets.
   OUTPUT,
   /// `outputs[0]` is this micro-batch's piece of the gradient of the output `node`. Along an axis on which
-  /// its
-  /// layout has sums, the first device takes the value and the others zeros.
+  /// its layout has sums, the first device takes the value and the others zeros.
   LOAD_GRADIENT,
   /// Gets `saved_inputs`, `saved_outputs`, `kept`, and the gradients of the outputs of `node` in `inputs`. It
   /// fills `outputs` with the gradients of its inputs. Each list has a slot for each operand, or `NO_SLOT`
-  /// for
-  /// a value that is not read, a gradient of zeros, or one that is not wanted.
+  /// for a value that is not read, a gradient of zeros, or one that is not wanted.
   BACKWARD,
   /// The reverse of `HALO`, from the gradients of the reads in `inputs` to new gradients of the pieces.
   HALO_BACKWARD,
@@ -81,8 +79,7 @@ enum class ActionKind : std::uint8_t {
   /// Begins `Step::transfers[transfer]` on `inputs`, one for each move. They may be freed at once.
   START_TRANSFER,
   /// Waits for it, and fills `outputs` with a new tensor for each move. It has `inputs` only to show that
-  /// they
-  /// are sent from where they lie, so that their memory is held until now.
+  /// they are sent from where they lie, so that their memory is held until now.
   FINISH_TRANSFER,
   /// Empties `inputs`.
   FREE,
@@ -224,7 +221,8 @@ struct Step {
 struct StepOptions {
   /// Keeps nothing for a backward pass, and has none, whatever the plan's schedule says.
   bool forward_only = false;
-  /// The output nodes that get a gradient. If there are none, all do that depend on a weight that trains.
+  /// The output nodes that get a gradient. If there are none, the schedule's `loss` does, or else all
+  /// that depend on a weight that trains.
   std::vector<int> differentiated{};
 
   auto operator<=>(StepOptions const&) const = default;
