@@ -1,38 +1,15 @@
-// Checks the CUDA kernels against the reference, then times them beside cuDNN and a copy on the device.
-
 #include <cuda_runtime_api.h>
 
 #include <cmath>
 #include <cstdio>
-#include <stdexcept>
+#include <random>
 
-#include <shardwise/kernels/cuda.h>
-
-#include "cudnn_peer.h"
+#include "cuda_bench.h"
 
 namespace shardwise::bench {
 namespace {
 
 using namespace kernels;
-
-/// What CTest takes for a skipped test.
-constexpr int SKIPPED = 77;
-
-template <typename T>
-T take(KernelResult<T> result) {
-  if (!result) {
-    throw std::runtime_error{result.error().message};
-  }
-  if constexpr (!std::is_void_v<T>) {
-    return std::move(*result);
-  }
-}
-
-Tensor make_random(TensorShape const& shape, std::uint64_t seed) {
-  Tensor tensor = take(Tensor::allocate(shape));
-  fill_with_random(tensor.view(), seed);
-  return tensor;
-}
 
 bool matches(DeviceTensor const& device, Tensor const& expected) {
   if (expected.view().bytes.empty()) {
@@ -95,8 +72,38 @@ bool check_pool(Pooling const& attrs, TensorShape const& shape, TensorShape cons
   return is_right;
 }
 
-/// Every reduction, type and layout, with windows of every kind. Returns the number of mismatches.
-int check_all() {
+constexpr int FLAT_POOLS = 1500;
+
+/// Of the kind that has kernels for speed: many small planes or a few large ones, odd sizes, global windows.
+std::pair<Pool2DAttrs, TensorShape> draw_flat_pool(std::mt19937& generator) {
+  auto const draw = [&](std::int64_t least, std::int64_t most) {
+    return std::uniform_int_distribution<std::int64_t>{least, most}(generator);
+  };
+  bool const is_large = draw(0, 7) == 0;
+  bool const is_global = draw(0, 9) == 0;
+  std::int64_t const side = draw(0, 3) == 0 ? draw(4, 9) : draw(2, 3);
+  std::int64_t const stride = draw(0, 9) == 0 ? 3 : draw(1, 2);
+  Pool2DAttrs attrs{.pool_type = std::array{PoolOp::MAX, PoolOp::MIN, PoolOp::AVG, PoolOp::AVG}[draw(0, 3)],
+                    .ceil_mode = draw(0, 1) == 0,
+                    .count_include_pad = draw(0, 1) == 0,
+                    .layout = draw(0, 2) == 0 ? Layout::CHANNELS_LAST : Layout::CHANNELS_FIRST};
+  Dims dims{2, is_large ? draw(1, 3) : draw(1, 5) * (draw(0, 1) == 0 ? 8 : 7)};
+  for (int const axis : {0, 1}) {
+    dims.push_back(side + draw(0, is_large ? 150 : 20));
+    attrs.kernel[axis] = is_global ? dims[2 + axis] : side;
+    attrs.stride[axis] = stride;
+    attrs.padding[axis] = is_global ? Padding{} : Padding{draw(0, side - 1), draw(0, side - 1)};
+  }
+  if (attrs.layout == Layout::CHANNELS_LAST) {
+    std::rotate(dims.begin() + 1, dims.begin() + 2, dims.end());
+  }
+  return {attrs, {dims, std::array{DataType::F32, DataType::F16, DataType::BF16}[draw(0, 2)]}};
+}
+
+}  // namespace
+
+/// Every reduction, type and layout, with windows of every kind.
+int check_cuda_kernels() {
   std::array<Pool3DAttrs, 8> const windows{{
       {.kernel = {2, 2, 2}, .stride = {1, 2, 2}},
       {.kernel = {1, 3, 2}, .stride = {1, 2, 2}, .return_indices = true},
@@ -142,93 +149,14 @@ int check_all() {
       }
     }
   }
+  std::mt19937 generator{1};
+  for (int count = 0; count < FLAT_POOLS; ++count) {
+    auto const [attrs, shape] = draw_flat_pool(generator);
+    check(attrs, shape);
+  }
   cudaStreamDestroy(stream);
   std::printf("%d of %d pools match the reference.\n\n", checked - failed, checked);
   return failed;
 }
 
-/// Prints the best of several runs in ms, as a cell of a table.
-void print_time(std::function<bool()> const& queue) {
-  std::array<cudaEvent_t, 2> events{};
-  for (cudaEvent_t& event : events) {
-    cudaEventCreate(&event);
-  }
-  float best = INFINITY;
-  for (int run = 0; run < 20 && queue; ++run) {
-    cudaEventRecord(events[0]);
-    bool const is_queued = queue();
-    cudaEventRecord(events[1]);
-    take(cuda_synchronize());
-    if (float elapsed = 0; is_queued && cudaEventElapsedTime(&elapsed, events[0], events[1]) == cudaSuccess) {
-      best = std::min(best, elapsed);
-    }
-  }
-  for (cudaEvent_t event : events) {
-    cudaEventDestroy(event);
-  }
-  std::isfinite(best) ? std::printf(" %.3f |", best) : std::printf(" not timed |");
-}
-
-void time_pool(SquarePool const& pool, Layout layout, DataType dtype) {
-  Pool2DAttrs const attrs = pool.get_attrs(layout);
-  TensorShape const shape = pool.get_input(layout, dtype);
-  TensorShape const pooled = take(get_pooled_shape(attrs, shape));
-  DeviceTensor const x = take(DeviceTensor::upload(make_random(shape, 1).view()));
-  DeviceTensor const y = take(DeviceTensor::allocate(pooled));
-  DeviceTensor const dy = take(DeviceTensor::upload(make_random(pooled, 2).view()));
-  DeviceTensor const dx = take(DeviceTensor::allocate(shape));
-  DevicePointers const memory{x.view().bytes.data(), y.view().bytes.data(), dy.view().bytes.data(),
-                              dx.view().bytes.data()};
-  CudnnPasses const cudnn =
-      prepare_cudnn(pool, layout, dtype, pooled.dims[2], memory).value_or(CudnnPasses{});
-  DeviceTensor const winners =
-      pool.is_max != 0 ? take(DeviceTensor::allocate(take(get_winners_shape(attrs, shape)))) : DeviceTensor{};
-  PoolViews const views{x.view(), {}, y.view(), {}, dy.view(), dx.view(), winners.view()};
-  std::size_t const copied = (x.view().bytes.size() + y.view().bytes.size()) / 2;
-
-  std::printf("| %s, %s k%d s%d |", to_string(shape).c_str(), pool.is_max != 0 ? "max" : "avg",
-              static_cast<int>(pool.kernel), static_cast<int>(pool.stride));
-  print_time([&] {
-    return cudaMemcpyAsync(memory.input_grad, memory.input, copied, cudaMemcpyDeviceToDevice) == cudaSuccess;
-  });
-  print_time([&] { return cuda_pool_forward(attrs, views).has_value(); });
-  print_time(cudnn.forward);
-  print_time([&] { return cuda_pool_backward(attrs, views).has_value(); });
-  print_time(cudnn.backward);
-  std::printf("\n");
-}
-
-void time_all() {
-  std::printf(
-      "| Input, pool (times in ms) | copy | forward | cuDNN | backward | cuDNN "
-      "|\n|---|---:|---:|---:|---:|---:|\n");
-  for (Layout const layout : {Layout::CHANNELS_FIRST, Layout::CHANNELS_LAST}) {
-    for (SquarePool const& pool : NETWORK_POOLS) {
-      time_pool(pool, layout, DataType::F32);
-      time_pool(pool, layout, DataType::BF16);
-    }
-  }
-}
-
-}  // namespace
 }  // namespace shardwise::bench
-
-int main() {
-  using namespace shardwise::bench;
-  auto const device = shardwise::kernels::get_cuda_device_name();
-  if (!device) {
-    std::printf("skipped: %s\n", device.error().message.c_str());
-    return SKIPPED;
-  }
-  try {
-    std::printf("On %s.\n", device->c_str());
-    if (check_all() > 0) {
-      return 1;
-    }
-    time_all();
-  } catch (std::runtime_error const& error) {
-    std::fprintf(stderr, "%s\n", error.what());
-    return 1;
-  }
-  return 0;
-}

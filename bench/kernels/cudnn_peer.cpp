@@ -9,14 +9,14 @@
 
 namespace shardwise::bench {
 
-std::optional<CudnnPasses> prepare_cudnn(SquarePool const& pool, Layout layout, DataType dtype,
+std::vector<CudnnPasses> prepare_cudnn(SquarePool const& pool, Layout layout, DataType dtype,
                                          std::int64_t output_size, DevicePointers const& tensors) {
   // The handle and the descriptors last until the program ends.
   static void* const library = dlopen(("libcudnn.so." + std::to_string(CUDNN_MAJOR)).c_str(), RTLD_NOW);
   static cudnnHandle_t handle = nullptr;
   if (library == nullptr || CUDNN(cudnnPoolingForward) == nullptr ||
       (handle == nullptr && CUDNN(cudnnCreate)(&handle) != CUDNN_STATUS_SUCCESS)) {
-    return std::nullopt;
+    return {};
   }
   auto const describe = [&](std::int64_t size) {
     cudnnTensorDescriptor_t tensor = nullptr;
@@ -32,32 +32,36 @@ std::optional<CudnnPasses> prepare_cudnn(SquarePool const& pool, Layout layout, 
   auto const kernel = static_cast<int>(pool.kernel);
   auto const padding = static_cast<int>(pool.padding);
   auto const stride = static_cast<int>(pool.stride);
-  cudnnPoolingDescriptor_t window = nullptr;
-  CUDNN(cudnnCreatePoolingDescriptor)(&window);
-  CUDNN(cudnnSetPooling2dDescriptor)
-  (window, pool.is_max != 0 ? CUDNN_POOLING_MAX_DETERMINISTIC : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING,
-   CUDNN_PROPAGATE_NAN, kernel, kernel, padding, padding, stride, stride);
-
-  static constexpr float ONE = 1;
-  static constexpr float ZERO = 0;
-  return CudnnPasses{[=, run = CUDNN(cudnnPoolingForward)] {
-                       return run(handle, window, &ONE, x, tensors.input, &ZERO, y, tensors.output) ==
-                              CUDNN_STATUS_SUCCESS;
-                     },
-                     [=, run = CUDNN(cudnnPoolingBackward)] {
-                       return run(handle, window, &ONE, y, tensors.output, y, tensors.output_grad, x,
-                                  tensors.input, &ZERO, x, tensors.input_grad) == CUDNN_STATUS_SUCCESS;
-                     }};
+  auto const prepare = [&](cudnnPoolingMode_t mode) {
+    static constexpr float ONE = 1;
+    static constexpr float ZERO = 0;
+    cudnnPoolingDescriptor_t window = nullptr;
+    CUDNN(cudnnCreatePoolingDescriptor)(&window);
+    CUDNN(cudnnSetPooling2dDescriptor)
+    (window, mode, CUDNN_PROPAGATE_NAN, kernel, kernel, padding, padding, stride, stride);
+    return CudnnPasses{[=, run = CUDNN(cudnnPoolingForward)] {
+                         return run(handle, window, &ONE, x, tensors.input, &ZERO, y, tensors.output) ==
+                                CUDNN_STATUS_SUCCESS;
+                       },
+                       [=, run = CUDNN(cudnnPoolingBackward)] {
+                         return run(handle, window, &ONE, y, tensors.output, y, tensors.output_grad, x,
+                                    tensors.input, &ZERO, x, tensors.input_grad) == CUDNN_STATUS_SUCCESS;
+                       }};
+  };
+  if (pool.is_max != 0) {
+    return {prepare(CUDNN_POOLING_MAX), prepare(CUDNN_POOLING_MAX_DETERMINISTIC)};
+  }
+  return {prepare(CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING)};
 }
 
 }  // namespace shardwise::bench
 
 #else
 
-std::optional<shardwise::bench::CudnnPasses> shardwise::bench::prepare_cudnn(
+std::vector<shardwise::bench::CudnnPasses> shardwise::bench::prepare_cudnn(
     SquarePool const& /*pool*/, Layout /*layout*/, DataType /*dtype*/, std::int64_t /*output_size*/,
     DevicePointers const& /*tensors*/) {
-  return std::nullopt;
+  return {};
 }
 
 #endif

@@ -154,9 +154,11 @@ TEST_CASE("an average near the largest float is finite, and so is its gradient")
           }
         }
         REQUIRE(run_reference(attrs, runs[0]));
-        REQUIRE((pool_forward(attrs, runs[1].views()) && pool_backward(attrs, runs[1].views())));
+        for (Vectors const vectors : ALL_VECTORS) {
+        REQUIRE((pool_forward(attrs, runs[1].views(), {1, vectors}) && pool_backward(attrs, runs[1].views(), {1, vectors})));
         CHECK(compare(runs[1].output.view(), runs[0].output.view(), 3) == "");
         CHECK(compare(runs[1].input_grad.view(), runs[0].input_grad.view(), 3) == "");
+        }
       }
     }
   }
@@ -243,6 +245,43 @@ TEST_CASE("the windows that a GPU unrolls and bundles equal the reference") {
     note(to_string(Operator{attrs}) + " on " + to_string(shape));
     require_same(compare_paths(attrs, shape, draw_from({Values::DISTINCT, Values::SPECIAL}), draw(1, 1000)));
   });
+}
+
+TEST_CASE("the patches that a GPU makes equal the reference") {
+  check_property("in tiles of many planes, in bands, and with channels last", 150, [] {
+    int64_t const side = draw_from({2, 3, 3, 4, 9});
+    int64_t const stride = draw(1, 2);
+    Pool2DAttrs const attrs{.pool_type = draw_from({PoolOp::MAX, PoolOp::MIN, PoolOp::AVG}),
+                            .kernel = {side, side + (draw_chance(5) ? 1 : 0)},
+                            .stride = {stride, stride},
+                            .ceil_mode = draw_chance(),
+                            .count_include_pad = draw_chance(),
+                            .layout = draw_chance(4) ? Layout::CHANNELS_LAST : Layout::CHANNELS_FIRST};
+    Dims dims = draw_chance(4) ? Dims{1, 2, draw(40, 90), draw(60, 120)} : Dims{2, draw(1, 30), draw(1, 14), draw(1, 14)};
+    if (attrs.layout == Layout::CHANNELS_LAST) {
+      dims = {2, draw(1, 14), draw(1, 14), draw(2, 9)};
+    }
+    check_padded(attrs, {dims, draw_from({DataType::F32, DataType::F16, DataType::BF16})});
+  });
+}
+
+TEST_CASE("padding never wins a window of infinities") {
+  for (int64_t const side : {3, 5}) {
+    Pool2DAttrs const attrs = make_square(PoolOp::MAX, side, 1, 1);
+    PoolCase const pool = make_case(attrs, whole("f32[1, 1, 6, 6]"));
+    std::array runs{make_tensors(pool, Values::TIES), make_tensors(pool, Values::TIES)};
+    for (TaskTensors& run : runs) {
+      add_winners(run, attrs);
+      for (int64_t index = 0; index < 30; ++index) {
+        set_element(run.input.view(), index, -HUGE_VAL);
+      }
+    }
+    REQUIRE(run_reference(attrs, runs[0]));
+    for (Vectors const vectors : ALL_VECTORS) {
+      REQUIRE(pool_forward(attrs, runs[1].views(), {1, vectors}));
+      CHECK(compare(runs[1].winners.view(), runs[0].winners.view()) == "");
+    }
+  }
 }
 
 TEST_CASE("planes that are cut into bands and chunks equal the reference") {

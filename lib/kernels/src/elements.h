@@ -21,9 +21,13 @@
 #ifdef __CUDA_ARCH__
 #define SHARDWISE_KEEP_ROLLED _Pragma("unroll 1")
 #define SHARDWISE_UNROLL _Pragma("unroll")
+#define SHARDWISE_UNROLL_A_LITTLE _Pragma("unroll 4")
+#define SHARDWISE_INLINE __host__ __device__ __forceinline__
 #else
 #define SHARDWISE_KEEP_ROLLED
 #define SHARDWISE_UNROLL
+#define SHARDWISE_UNROLL_A_LITTLE
+#define SHARDWISE_INLINE SHARDWISE_HOST_DEVICE inline
 #endif
 
 namespace shardwise::kernels {

@@ -136,7 +136,7 @@ ReaderFinder::ReaderFinder(PoolAxis const& axis)
       inverse_(invert_modulo(axis.window.stride / gcd_, step_)) {}
 
 bool PoolProblem::pools_whole_planes() const {
-  bool is_whole = count_in_plane(stored_output_sizes) == 1;
+  bool is_whole = stored_output_sizes == Position{1, 1, 1};
   for (int axis = DEPTH; axis <= WIDTH && is_whole; ++axis) {
     is_whole = get_taps(axis, 0).count == axes[axis].input_size;
   }

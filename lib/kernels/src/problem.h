@@ -282,7 +282,7 @@ struct PoolProblem {
     return product;
   }
 
-  /// Whether each output reduces one run of the input, as global pooling does with channels first.
+  /// Whether each output reduces all of its plane and channel, as global pooling does.
   bool pools_whole_planes() const;
 };
 

@@ -1,6 +1,7 @@
 """Runs all tasks of an operator, or a whole graph, in one process. Each call is held to the promises of `Kernel`."""
 
 import functools
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,6 +18,8 @@ from shardwise.torch.operators import (
 )
 
 EVERYTHING = dict(halo=True, exchange=True, any_cut=True)
+#: Where `run_tasks` runs the kernels. The truth is always worked out on the CPU.
+DEVICE = torch.device(os.environ.get("SHARDWISE_TEST_DEVICE", "cpu"))
 
 
 def leave_pools_to_pytorch(monkeypatch):
@@ -148,6 +151,7 @@ def _join(dims, parts):
     """Adds up the (copy, region, tensor) of each copy, and checks that the copies agree."""
     copies = {}
     for copy, region, tensor in parts:
+        tensor = tensor.cpu()
         wide = torch.float64 if tensor.is_floating_point() else tensor.dtype
         whole = copies[copy] = copies[copy] if copy in copies else torch.zeros(dims, dtype=wide)
         whole.index_put_(_index(region), tensor.to(wide), accumulate=True) if dims else whole.add_(tensor)
@@ -178,19 +182,22 @@ def run_tasks(op, layout, inputs, output_gradients=None, function=None, wanted=N
     terms = [1 + max(task.inputs[place].term for task in tasks) for place in range(len(inputs))]
     copies = [1 + max(task.outputs[place].copy for task in tasks) for place in range(len(tasks[0].outputs))]
 
+    def hand_over(piece):
+        return arrange(piece.to(DEVICE))
+
     def run(task):
         groups = [_Member(exchange, *meetings[exchange.statistic, exchange.group]) for exchange in task.exchanges]
-        kernel = CheckedKernel(op, task, Context(shapes, wanted, groups=groups, clock=Clock(step), function=function))
+        kernel = CheckedKernel(op, task, Context(shapes, wanted, DEVICE, groups, Clock(step), function))
         reads = zip(inputs, task.reads, task.inputs, terms, strict=True)
         outputs = kernel.forward(
-            [arrange(cut(whole.detach(), read, piece.term, count)) for whole, read, piece, count in reads]
+            [hand_over(cut(whole.detach(), read, piece.term, count)) for whole, read, piece, count in reads]
         )
         gradients = None
         if any(wanted):
             # An output's copies are its gradient's terms.
             seeds = zip(output_gradients, task.outputs, copies, strict=True)
             gradients = kernel.backward(
-                [None if g is None else arrange(cut(g, piece.box, piece.copy, count)) for g, piece, count in seeds]
+                [None if g is None else hand_over(cut(g, piece.box, piece.copy, count)) for g, piece, count in seeds]
             )
         for group, exchange in zip(groups, task.exchanges, strict=True):
             assert group.sent == [size for size in (exchange.bytes, exchange.backward_bytes * any(wanted)) if size]

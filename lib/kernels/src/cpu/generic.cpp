@@ -31,6 +31,17 @@ struct HostLauncher {
     return run_items(threads, count, [&](int64_t item) { run_item(step, static_cast<Item>(item)); });
   }
 
+  template <typename Patch>
+  KernelStatus operator()(TiledPatches<Patch> const& tiles) const {
+    static_assert(__STDCPP_DEFAULT_NEW_ALIGNMENT__ >= TileTeam::ALIGNMENT);
+    return run_in_parallel(threads, tiles.count_tiles(), [&](Range own) {
+      std::vector<std::byte> scratch(tiles.get_scratch_bytes());
+      for (int64_t tile = own.begin; tile < own.end; ++tile) {
+        tiles(static_cast<int>(tile), scratch.data(), TileTeam{});
+      }
+    });
+  }
+
   KernelResult<void*> allocate(int64_t count, DataType type) {
     SHARDWISE_ASSIGN(allocated.emplace_back(), Tensor::allocate({{count}, type}));
     return allocated.back().view().bytes.data();

@@ -55,7 +55,7 @@ void reduce_windows_of(AxisTable const& columns, Sweep const& rows) {
 
 PoolProblem merge_planes(PoolProblem problem) {
   auto const divisor = problem.get_divisor<double>({});
-  if (problem.pools_whole_planes() && divisor < 0x1p53) {
+  if (problem.channels == 1 && problem.pools_whole_planes() && divisor < 0x1p53) {
     int64_t const size = problem.count_in_plane(problem.input_sizes());
     problem.axes = {{{}, {}, {{.kernel = size, .stride = size}, size, 1}}};
     problem.places = {};

@@ -6,8 +6,8 @@
 namespace shardwise::kernels {
 namespace {
 
-constexpr int BLOCK_SIZE = 256;
 constexpr int WARP_SIZE = 32;
+constexpr int WARPS_IN_TEAM = 16;
 constexpr int64_t MAX_SMALL_PLANE = 256;
 /// Beyond this many blocks, a thread takes several items.
 constexpr int64_t MAX_BLOCKS = 1 << 20;
@@ -20,8 +20,8 @@ __device__ int64_t get_thread_count() {
   return int64_t{gridDim.x} * BLOCK_SIZE;
 }
 
-unsigned count_blocks(int64_t threads) {
-  return static_cast<unsigned>(std::min(ceil_div(threads, BLOCK_SIZE), MAX_BLOCKS));
+int64_t count_blocks(int64_t threads) {
+  return std::min(ceil_div(threads, BLOCK_SIZE), MAX_BLOCKS);
 }
 
 template <typename Step>
@@ -36,6 +36,12 @@ __global__ void __launch_bounds__(BLOCK_SIZE) run_narrow_items(int count, __grid
   if (int const item = static_cast<int>(blockIdx.x * BLOCK_SIZE + threadIdx.x); item < count) {
     step(item);
   }
+}
+
+template <typename Tiles>
+__global__ void __launch_bounds__(BLOCK_SIZE) run_tiles(__grid_constant__ Tiles const tiles) {
+  extern __shared__ __align__(TileTeam::ALIGNMENT) std::byte scratch[];
+  tiles(static_cast<int>(blockIdx.x), scratch, {static_cast<int>(threadIdx.x), BLOCK_SIZE});
 }
 
 /// The value of the thread `distance` further on in the warp, for a type of any size.
@@ -69,26 +75,65 @@ __global__ void __launch_bounds__(BLOCK_SIZE)
   }
 }
 
+/// With channels last a warp's threads take neighbouring outputs, and a team has a thread of each warp.
+template <typename Step>
+__global__ void __launch_bounds__(WARPS_IN_TEAM* WARP_SIZE)
+    run_pixels(int64_t count, __grid_constant__ Step const step) {
+  __shared__ typename Step::Value shares[WARPS_IN_TEAM][WARP_SIZE];
+  int const member = static_cast<int>(threadIdx.x) / WARP_SIZE;
+  int const lane = static_cast<int>(threadIdx.x) % WARP_SIZE;
+  int const team_size = static_cast<int>(blockDim.x) / WARP_SIZE;
+  for (int64_t first = int64_t{blockIdx.x} * WARP_SIZE; first < count; first += int64_t{gridDim.x} * WARP_SIZE) {
+    bool const is_real = first + lane < count;
+    auto value = is_real ? step.reduce_share(first + lane, member, team_size) : step.reduction.identity();
+    shares[member][lane] = value;
+    __syncthreads();
+    if (member == 0 && is_real) {
+      for (int other = 1; other < team_size; ++other) {
+        value = step.reduction.combine(value, shares[other][lane]);
+      }
+      step.store(first + lane, value);
+    }
+    __syncthreads();
+  }
+}
+
+struct LaunchSize {
+  int64_t blocks = 1;
+  int threads = BLOCK_SIZE;
+  int64_t scratch_bytes = 0;
+};
+
 class DeviceLauncher {
  public:
   explicit DeviceLauncher(CudaStream stream) : stream_(stream) {}
 
   template <typename Step>
   KernelStatus operator()(int count, Step const& step) const {
-    return launch(&run_narrow_items<Step>, static_cast<unsigned>(ceil_div(count, BLOCK_SIZE)), count, step);
+    return launch(&run_narrow_items<Step>, {ceil_div(count, BLOCK_SIZE)}, count, step);
   }
 
   template <typename Step>
   KernelStatus operator()(int64_t count, Step const& step) const {
-    return launch(&run_items<Step>, count_blocks(count), count, step);
+    return launch(&run_items<Step>, {count_blocks(count)}, count, step);
   }
 
   template <typename T, typename Reduction>
   KernelStatus operator()(int64_t count, PoolPlanes<T, Reduction> const& step) const {
-    // A whole warp would spend longer on the shuffles of a small plane than on reading it.
-    int const team_bits = step.problem.input_count() / count <= MAX_SMALL_PLANE ? 3 : 5;
-    return launch(&run_planes<PoolPlanes<T, Reduction>>, count_blocks(count << team_bits), count, team_bits,
+    // A large team would spend longer on combining a small plane than on reading it.
+    bool const is_small = step.problem.input_count() / count <= MAX_SMALL_PLANE;
+    if (step.problem.channels > 1) {
+      LaunchSize const size{std::min(ceil_div(count, WARP_SIZE), MAX_BLOCKS), is_small ? BLOCK_SIZE : WARPS_IN_TEAM * WARP_SIZE};
+      return launch(&run_pixels<PoolPlanes<T, Reduction>>, size, count, step);
+    }
+    int const team_bits = is_small ? 3 : 5;
+    return launch(&run_planes<PoolPlanes<T, Reduction>>, {count_blocks(count << team_bits)}, count, team_bits,
                   step);
+  }
+
+  template <typename Patch>
+  KernelStatus operator()(TiledPatches<Patch> const& tiles) const {
+    return launch(&run_tiles<TiledPatches<Patch>>, {tiles.count_tiles(), BLOCK_SIZE, tiles.get_scratch_bytes()}, tiles);
   }
 
   KernelResult<void*> allocate(int64_t count, DataType type) {
@@ -99,11 +144,11 @@ class DeviceLauncher {
  private:
   /// Unlike `<<<>>>`, this returns its own error, and not one that the caller's earlier work left.
   template <typename... Parameters>
-  KernelStatus launch(void (*kernel)(Parameters...), unsigned blocks,
+  KernelStatus launch(void (*kernel)(Parameters...), LaunchSize size,
                       std::type_identity_t<Parameters>... arguments) const {
     void* addresses[] = {&arguments...};
     return check_cuda(
-        cudaLaunchKernel(reinterpret_cast<void const*>(kernel), blocks, BLOCK_SIZE, addresses, 0, stream_));
+        cudaLaunchKernel(reinterpret_cast<void const*>(kernel), static_cast<unsigned>(size.blocks), size.threads, addresses, size.scratch_bytes, stream_));
   }
 
   CudaStream stream_;

@@ -111,7 +111,7 @@ SHARDWISE_HOST_DEVICE auto reduce_window(PoolProblem const& problem, Reduction c
   return value;
 }
 
-/// Where a pool reduces whole planes, a team of threads takes each, so that neighbours read neighbours.
+/// Where a pool reduces whole planes, a team of threads makes each output, so that neighbours read neighbours.
 template <typename T, typename Reduction>
 struct PoolPlanes {
   using Value = typename Reduction::Value;
@@ -122,18 +122,31 @@ struct PoolPlanes {
   T const* input;
   T* output;
 
-  SHARDWISE_HOST_DEVICE Value reduce_share(int64_t plane, int member, int team_size) const {
+  SHARDWISE_HOST_DEVICE Value reduce_share(int64_t item, int member, int team_size) const {
+    constexpr int AT_ONCE = 8;
     int64_t const size = problem.count_in_plane(problem.input_sizes());
+    int64_t const channel = problem.channels == 1 ? 0 : item % problem.channels;
+    int64_t const step = team_size * problem.channels;
+    T const* const first = input + (problem.channels == 1 ? item : item / problem.channels) * size;
     Value value = reduction.identity();
     SHARDWISE_KEEP_ROLLED
-    for (int64_t offset = member; offset < size; offset += team_size) {
-      value = reduction.combine(value, input[plane * size + offset]);
+    for (int64_t offset = member * problem.channels + channel; offset < size; offset += AT_ONCE * step) {
+      // All are asked for before any is awaited.
+      T read[AT_ONCE];
+      SHARDWISE_UNROLL
+      for (int i = 0; i < AT_ONCE; ++i) {
+        read[i] = offset + i * step < size ? first[offset + i * step] : narrow<T>(reduction.identity());
+      }
+      SHARDWISE_UNROLL
+      for (T const element : read) {
+        value = reduction.combine(value, element);
+      }
     }
     return value;
   }
 
-  SHARDWISE_HOST_DEVICE void store(int64_t plane, Value value) const {
-    output[plane] = finish_window<T>(problem.op, divisor, value);
+  SHARDWISE_HOST_DEVICE void store(int64_t item, Value value) const {
+    output[item] = finish_window<T>(problem.op, divisor, value);
   }
 };
 

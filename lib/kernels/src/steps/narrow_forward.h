@@ -1,31 +1,17 @@
 #pragma once
 
-#include "reductions.h"
 #include "steps/narrow_pool.h"
+#include "steps/tallies.h"
 
 namespace shardwise::kernels {
 
 /// The maxima of `N` windows, and their winners.
 template <int N>
 struct RunningMaxima {
-  float values[N];
-  int winners[N];
+  Winning tallies[N];
 
-  SHARDWISE_HOST_DEVICE void begin(int i, int first_tap) {
-    values[i] = -std::numeric_limits<float>::infinity();
-    winners[i] = first_tap;
-  }
-
-  SHARDWISE_HOST_DEVICE void take(int i, float value, int tap) {
-    // With `&`, a GPU needs no branch.
-    winners[i] = (!(value <= values[i]) & !std::isnan(values[i])) != 0 ? tap : winners[i];
-#if __CUDA_ARCH__ >= 800
-    asm("max.NaN.f32 %0, %0, %1;" : "+f"(values[i]) : "f"(value));
-#else
-    values[i] = ExtremeOf<float>{PoolOp::MAX}.combine(values[i], value);
-#endif
-  }
-
+  SHARDWISE_HOST_DEVICE void begin(int i, int first_tap) { tallies[i] = {LOWEST, first_tap}; }
+  SHARDWISE_HOST_DEVICE void take(int i, float value, int tap) { tallies[i] = join(tallies[i], {value, tap}); }
   SHARDWISE_HOST_DEVICE void end_row() {}
 };
 
@@ -75,7 +61,7 @@ struct PoolNarrowly {
     SHARDWISE_KEEP_ROLLED
     for (;; scale = SHRINKING) {
       reduce(start, scale, running);
-      if (!ADDS || scale == SHRINKING || are_finite(running)) {
+      if (scale == SHRINKING || !may_have_overflowed(running)) {
         break;
       }
     }
@@ -89,8 +75,8 @@ struct PoolNarrowly {
         results.values[i] =
             narrow<T>(running.values[i] / (pool.get_divisor(z, y, x + i * COLUMN_STEP) * scale));
       } else {
-        results.values[i] = narrow<T>(running.values[i] * scale);
-        taps.values[i] = static_cast<std::uint8_t>(running.winners[i]);
+        results.values[i] = narrow<T>(running.tallies[i].value * scale);
+        taps.values[i] = static_cast<std::uint8_t>(running.tallies[i].tap);
       }
     }
     int const offset =
@@ -104,13 +90,15 @@ struct PoolNarrowly {
     }
   }
 
-  static SHARDWISE_HOST_DEVICE bool are_finite(Running const& running) {
+  static SHARDWISE_HOST_DEVICE bool may_have_overflowed(Running const& running) {
     float zero = 0;
-    SHARDWISE_UNROLL
-    for (float const value : running.values) {
-      zero += value * 0;
+    if constexpr (ADDS) {
+      SHARDWISE_UNROLL
+      for (float const value : running.values) {
+        zero += value * 0;
+      }
     }
-    return zero == 0;
+    return zero != 0;
   }
 
   template <int Count>

@@ -24,9 +24,9 @@ ItemGrid::ItemGrid(PoolProblem const& problem, Position const& sizes, Bundle bun
     : channels(problem.channels / (bundle == Bundle::CHANNELS ? width : 1)),
       axes{Divider{sizes[DEPTH]}, Divider{sizes[HEIGHT]},
            Divider{sizes[WIDTH] / (bundle == Bundle::COLUMNS ? width : 1)}},
-      count_in_plane(problem.count_in_plane(sizes) / width) {}
+      count_in_plane(static_cast<int>(problem.count_in_plane(sizes) / width)) {}
 
-std::optional<NarrowPool> NarrowPool::create(PoolProblem const& problem) {
+std::optional<NarrowPool> NarrowPool::create(PoolProblem const& problem, bool is_gradient) {
   if (problem.op == PoolOp::LP || problem.op == PoolOp::SUM || problem.is_adaptive() ||
       problem.input_type != problem.output_type || !is_floating(problem.input_type) ||
       problem.input_type == DataType::F64 || problem.fixed_divisor > 1 << 24 ||
@@ -47,7 +47,7 @@ std::optional<NarrowPool> NarrowPool::create(PoolProblem const& problem) {
                   std::abs(window.padding.after), inputs, stored}) > MAX_NARROW_LENGTH) {
       return std::nullopt;
     }
-    kernels += window.kernel;
+    kernels += is_gradient && !problem.picks_extreme() ? std::min(ceil_div(window.kernel, window.stride), outputs) : window.kernel;
     // The offset of a tap in the padding is worked out too.
     padded *= static_cast<double>(std::max(inputs + 2 * (window.kernel - 1), stored));
     Range const reach = window.reach({0, outputs});
@@ -69,6 +69,15 @@ std::optional<NarrowPool> NarrowPool::create(PoolProblem const& problem) {
       kernels <= (problem.input_type == DataType::F32 && !problem.picks_extreme() ? MAX_F32_KERNELS
                                                                                   : MAX_16_BIT_KERNELS);
   return is_short && padded < MAX_ELEMENTS ? std::optional{pool} : std::nullopt;
+}
+
+bool NarrowPool::is_flat() const {
+  auto const& [depth, height, width] = axes;
+  // A patch at the edge works out the offsets of windows that do not exist.
+  double const reach = (4.0 * height.stride + height.inputs + 2.0 * height.kernel + std::abs(height.padding)) *
+                       (4.0 * width.stride + width.inputs + 2.0 * width.kernel + std::abs(width.padding)) * channels;
+  return depth.inputs == 1 && depth.kernel == 1 && depth.stored_outputs == 1 && depth.padding == 0 &&
+         height.outputs == height.stored_outputs && width.outputs == width.stored_outputs && reach < MAX_ELEMENTS;
 }
 
 }  // namespace shardwise::kernels

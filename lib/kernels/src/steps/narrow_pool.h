@@ -6,6 +6,24 @@
 
 namespace shardwise::kernels {
 
+inline int KNOB(char const* name, int usual) { char const* v = std::getenv(name); return v ? std::atoi(v) : usual; }
+
+/// The threads of a block, on a GPU.
+inline constexpr int BLOCK_SIZE = 128;
+
+/// Correctly rounded on the CPU, and nearly always on a GPU, where `/` takes three times as long. The divisor
+/// is a count.
+SHARDWISE_HOST_DEVICE inline float divide(float dividend, float divisor) {
+#ifdef __CUDA_ARCH__
+  float inverse;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(divisor));
+  float const quotient = dividend * inverse;
+  return fmaf(fmaf(-quotient, divisor, dividend), inverse, quotient);
+#else
+  return dividend / divisor;
+#endif
+}
+
 /// Divides numbers below 2^31 by a multiplication and a shift.
 class Divider {
  public:
@@ -91,7 +109,7 @@ struct ItemGrid {
 
   Divider channels;
   std::array<Divider, 3> axes;
-  int64_t count_in_plane;
+  int count_in_plane;
 };
 
 struct NarrowPool {
@@ -100,7 +118,14 @@ struct NarrowPool {
 
   /// Nothing unless the problem is a plain max, min or average of f32, f16 or bf16, with windows of
   /// moderate size that are not dilated.
-  static std::optional<NarrowPool> create(PoolProblem const& problem);
+  static std::optional<NarrowPool> create(PoolProblem const& problem, bool is_gradient);
+
+  /// Whether it can be run as patches: it has no depth, and its output is dense.
+  bool is_flat() const;
+
+  /// What the height and the width have in common, or 0.
+  int get_side() const { return axes[HEIGHT].kernel == axes[WIDTH].kernel ? axes[WIDTH].kernel : 0; }
+  int get_stride() const { return axes[HEIGHT].stride == axes[WIDTH].stride ? axes[WIDTH].stride : 0; }
 
   std::array<NarrowAxis, 3> axes{};
   int channels = 1;
