@@ -11,13 +11,8 @@ namespace {
 
 using namespace kernels;
 
-bool matches(DeviceTensor const& device, Tensor const& expected) {
-  if (expected.view().bytes.empty()) {
-    return true;
-  }
+bool matches(Tensor const& actual, Tensor const& expected) {
   TensorShape const shape = expected.view().shape;
-  Tensor actual = take(Tensor::allocate(shape));
-  take(device.download(actual.view()));
   double const tolerance = !is_floating(shape.dtype) ? 0 : (size_of(shape.dtype) == 2 ? 0x1p-6 : 1e-5);
   for (std::int64_t index = get_num_elements(shape) - 1; index >= 0; --index) {
     double const a = get_element(actual.view(), index);
@@ -28,6 +23,15 @@ bool matches(DeviceTensor const& device, Tensor const& expected) {
     }
   }
   return true;
+}
+
+bool matches(DeviceTensor const& device, Tensor const& expected) {
+  if (expected.view().bytes.empty()) {
+    return true;
+  }
+  Tensor actual = take(Tensor::allocate(expected.view().shape));
+  take(device.download(actual.view()));
+  return matches(actual, expected);
 }
 
 bool check_pool(Pooling const& attrs, TensorShape const& shape, TensorShape const& pooled,
@@ -70,6 +74,28 @@ bool check_pool(Pooling const& attrs, TensorShape const& shape, TensorShape cons
     }
   }
   return is_right;
+}
+
+/// Each task's pieces are random, and the CPU's results on them are the truth.
+bool check_tasks(ShardedPool const& pool) {
+  std::array<std::vector<TaskTensors>, 2> runs;
+  for (std::vector<TaskTensors>& tasks : runs) {
+    for (std::int64_t task = 0; task < pool.task_count(); ++task) {
+      TaskTensors& own = tasks.emplace_back();
+      own.input = make_random(pool.input_piece(task), task + 1);
+      own.output = make_random(pool.output_piece(task), 0);
+      own.output_grad = make_random(pool.output_piece(task), task + 2);
+      own.input_grad = make_random(pool.input_piece(task), 0);
+    }
+  }
+  for (Passes const& passes :
+       {take(get_cpu_runner().bind(pool, runs[0])), take(take(get_cuda_runner()).bind(pool, runs[1]))}) {
+    take(passes.forward());
+    take(passes.backward());
+  }
+  return std::equal(runs[1].begin(), runs[1].end(), runs[0].begin(), [](auto const& gpu, auto const& cpu) {
+    return matches(gpu.output, cpu.output) && matches(gpu.input_grad, cpu.input_grad);
+  });
 }
 
 constexpr int FLAT_POOLS = 1500;
@@ -126,12 +152,16 @@ int check_cuda_kernels() {
   cudaStreamCreate(&stream);
   int checked = 0;
   int failed = 0;
-  auto const check = [&](Pooling const& attrs, TensorShape const& shape) {
-    KernelResult<TensorShape> const pooled = get_pooled_shape(attrs, shape);
-    checked += pooled ? 1 : 0;
-    if (pooled && !check_pool(attrs, shape, *pooled, stream)) {
-      std::printf("MISMATCH: %s of %s\n", to_string(attrs).c_str(), to_string(shape).c_str());
+  auto const report = [&](bool is_right, std::string const& name) {
+    ++checked;
+    if (!is_right) {
+      std::printf("MISMATCH: %s\n", name.c_str());
       ++failed;
+    }
+  };
+  auto const check = [&](Pooling const& attrs, TensorShape const& shape) {
+    if (KernelResult<TensorShape> const pooled = get_pooled_shape(attrs, shape)) {
+      report(check_pool(attrs, shape, *pooled, stream), to_string(attrs) + " on " + to_string(shape));
     }
   };
   using enum DataType;
@@ -153,6 +183,11 @@ int check_cuda_kernels() {
   for (int count = 0; count < FLAT_POOLS; ++count) {
     auto const [attrs, shape] = draw_flat_pool(generator);
     check(attrs, shape);
+    ParallelTensorShape tiles = lift_to_parallel(shape);
+    set_cut(tiles, 2, {{2}});
+    if (auto const pool = ShardedPool::create(attrs, tiles, Halos::ALLOW); pool && count % 3 == 0 && shape.dtype == F32) {
+      report(check_tasks(*pool), to_string(*pool));
+    }
   }
   cudaStreamDestroy(stream);
   std::printf("%d of %d pools match the reference.\n\n", checked - failed, checked);

@@ -118,19 +118,18 @@ KernelResult<TensorShape> get_winners_shape(Pooling const& attrs, TensorShape co
 }
 
 KernelStatus check_views(Pooling const& attrs, PoolProblem const& problem, TensorShape const& input,
-                         TensorShape const& output, PoolViews const& views, Pass pass) {
+                         TensorShape const& output, PoolViews const& views, Pass pass, bool reads_input) {
   SHARDWISE_TRY(check_has_kernels(input.dtype));
   SHARDWISE_TRY(check_has_kernels(output.dtype));
   if (pass == Pass::BACKWARD) {
     SHARDWISE_TRY(check_has_gradient(input.dtype));
   }
   ViewChecker checker;
-  bool const has_winners = is_given(views.winners);
-  if (pass == Pass::FORWARD || is_given(views.input) || problem.gradient_reads_input(has_winners)) {
+  if (reads_input || is_given(views.input)) {
     SHARDWISE_TRY(check_given("input", views.input, true));
     SHARDWISE_TRY(checker.add_operand("input", views.input, input));
   }
-  if (has_winners) {
+  if (is_given(views.winners)) {
     SHARDWISE_ASSIGN(TensorShape const shape, shape_winners(problem, output));
     SHARDWISE_TRY(pass == Pass::FORWARD ? checker.add_result("winners", views.winners, shape)
                                         : checker.add_operand("winners", views.winners, shape));
@@ -175,7 +174,8 @@ KernelResult<PoolProblem> check_call_shapes(Pooling const& attrs, PoolViews cons
       pass == Pass::FORWARD || is_given(views.input) ? views.input.shape : views.input_grad.shape;
   SHARDWISE_ASSIGN(TensorShape const pooled, get_pooled_shape(attrs, input));
   PoolProblem const problem = make_problem(attrs, input, pooled);
-  SHARDWISE_TRY(check_views(attrs, problem, input, pooled, views, pass));
+  bool const reads_input = pass == Pass::FORWARD || problem.gradient_reads_input(is_given(views.winners));
+  SHARDWISE_TRY(check_views(attrs, problem, input, pooled, views, pass, reads_input));
   return problem;
 }
 

@@ -23,9 +23,9 @@ inline bool is_given(ConstTensorView const& view) {
   return view.shape.rank() > 0 || !view.bytes.empty();
 }
 
-/// Against the shapes of a whole pool, or of a task's pieces. `problem` says what the pass reads.
+/// Against the shapes of a whole pool, or of a task's pieces. An input that is not read may be left out.
 KernelStatus check_views(Pooling const& attrs, PoolProblem const& problem, TensorShape const& input,
-                         TensorShape const& output, PoolViews const& views, Pass pass);
+                         TensorShape const& output, PoolViews const& views, Pass pass, bool reads_input);
 
 /// That each winner is one of its window's taps.
 KernelStatus check_winners(PoolProblem const& problem, ConstTensorView const& winners);

@@ -6,7 +6,7 @@
 #include <limits>
 #include <type_traits>
 
-#include <shardwise/op-attrs/data_type.h>
+#include <shardwise/op-attrs/float_bits.h>
 
 // The C++ type of each data type, and conversions that agree on the host and on a GPU.
 
@@ -99,12 +99,7 @@ struct Float16 {
     asm("cvt.f32.f16 %0, %1;" : "=f"(single) : "h"(bits));
     return single;
 #else
-    std::uint32_t const unsigned_bits = bits & 0x7fffU;
-    std::uint32_t const rebias = unsigned_bits >= INFINITY_BITS ? 2 * BIAS_GAP : BIAS_GAP;
-    float const magnitude = unsigned_bits < 0x400
-                                ? static_cast<float>(unsigned_bits) * 0x1p-24F
-                                : copy_bits<float>((unsigned_bits << FRACTION_GAP) + rebias);
-    return bits == unsigned_bits ? magnitude : -magnitude;
+    return static_cast<float>(decode_float(bits, DataType::F16));
 #endif
   }
 };

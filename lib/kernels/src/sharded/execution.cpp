@@ -98,10 +98,7 @@ class Execution {
   KernelStatus add_task(int64_t index, PoolViews views) {
     views.winners = uses_winners_ ? views.winners : TensorView{};
     SHARDWISE_TRY(check_views(pool_.attrs(), splitter_.whole(), pool_.input_piece(index),
-                              pool_.output_piece(index), views, pass_));
-    if (reads_input_) {
-      SHARDWISE_TRY(check_view("input", views.input, pool_.input_piece(index)));
-    }
+                              pool_.output_piece(index), views, pass_, reads_input_));
     if (pass_ == Pass::BACKWARD && uses_winners_) {
       SHARDWISE_TRY(check_winners(splitter_.whole(), views.winners));
     }

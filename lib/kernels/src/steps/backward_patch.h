@@ -78,14 +78,16 @@ struct BackwardPatch {
                                    float (&sums)[ROWS][COLUMNS]) const {
     NarrowAxis const& height = pool.axes[HEIGHT];
     NarrowAxis const& width = pool.axes[WIDTH];
-    bool const is_fixed = pool.fixed_divisor != 0;
+    // Without branches, so that the rows of an unrolled patch can use the same columns' shares.
+    auto const get_share = [&](NarrowAxis const& axis, int start, float fixed) {
+      return divide(1, pool.fixed_divisor != 0 ? fixed : std::fmax(axis.count_taps(start), 1.0F));
+    };
     for_each_window<ROWS>(height, place.y, [&](int y, int top, bool is_row_real) {
-      float const row_share = divide(1, is_fixed ? pool.fixed_divisor : height.count_taps(place.y + top));
+      float const row_share = get_share(height, place.y + top, pool.fixed_divisor);
       float row[COLUMNS] = {};
       for_each_window<COLUMNS>(width, place.x, [&](int x, int left, bool is_real) {
-        float const share = is_fixed ? 1 : divide(1, width.count_taps(place.x + left));
-        float const term =
-            is_row_real && is_real ? tensors.read[get_read_offset(place, y, x)] * row_share * share : 0;
+        T const gradient = is_row_real && is_real ? tensors.read[get_read_offset(place, y, x)] : T{};
+        float const term = gradient * row_share * get_share(width, place.x + left, 1);
         SHARDWISE_UNROLL
         for (int i = 0; i < COLUMNS; ++i) {
           if (holds(width, i - left)) {
