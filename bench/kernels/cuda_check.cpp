@@ -185,7 +185,8 @@ int check_cuda_kernels() {
     check(attrs, shape);
     ParallelTensorShape tiles = lift_to_parallel(shape);
     set_cut(tiles, 2, {{2}});
-    if (auto const pool = ShardedPool::create(attrs, tiles, Halos::ALLOW); pool && count % 3 == 0 && shape.dtype == F32) {
+    if (auto const pool = ShardedPool::create(attrs, tiles, Halos::ALLOW);
+        pool && count % 3 == 0 && shape.dtype == F32) {
       report(check_tasks(*pool), to_string(*pool));
     }
   }

@@ -116,7 +116,8 @@ void time_pools(std::span<SquarePool const> pools, Layout layout, DataType dtype
 void time_cuda_kernels() {
   std::printf("| Input, pool (times in ms) | copy | forward | with winners | cuDNN | backward | cuDNN |\n");
   std::printf("|---|---:|---:|---:|---:|---:|---:|\n");
-  for (std::span<SquarePool const> const pools : {std::span<SquarePool const>{NETWORK_POOLS}, {OTHER_POOLS}}) {
+  for (std::span<SquarePool const> const pools :
+       {std::span<SquarePool const>{NETWORK_POOLS}, {OTHER_POOLS}}) {
     for (Layout const layout : {Layout::CHANNELS_FIRST, Layout::CHANNELS_LAST}) {
       time_pools(pools, layout, DataType::F32);
       time_pools(pools, layout, DataType::BF16);

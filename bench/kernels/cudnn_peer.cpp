@@ -10,7 +10,7 @@
 namespace shardwise::bench {
 
 std::vector<CudnnPasses> prepare_cudnn(SquarePool const& pool, Layout layout, DataType dtype,
-                                         std::int64_t output_size, DevicePointers const& tensors) {
+                                       std::int64_t output_size, DevicePointers const& tensors) {
   // The handle and the descriptors last until the program ends.
   static void* const library = dlopen(("libcudnn.so." + std::to_string(CUDNN_MAJOR)).c_str(), RTLD_NOW);
   static cudnnHandle_t handle = nullptr;

@@ -21,6 +21,6 @@ struct CudnnPasses {
 
 /// For f32 or bf16. Nothing if the build had no cuDNN header, or this machine has no cuDNN library.
 std::vector<CudnnPasses> prepare_cudnn(SquarePool const& pool, Layout layout, DataType dtype,
-                                         std::int64_t output_size, DevicePointers const& tensors);
+                                       std::int64_t output_size, DevicePointers const& tensors);
 
 }  // namespace shardwise::bench

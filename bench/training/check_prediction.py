@@ -95,7 +95,9 @@ def main() -> None:
         clusters[options.device] = sw.make_cluster(options.device, 1, dist.get_world_size())
     if dist.get_rank() == 0:
         print(clusters["measured"].to_json())
-        print("| Model, cluster | Step | Prediction's error | Over PyTorch's | Peak | Over predicted | Over PyTorch's |")
+        print(
+            "| Model, cluster | Step | Prediction's error | Over PyTorch's | Peak | Over predicted | Over PyTorch's |"
+        )
     for name in options.model or builders:
         torch.manual_seed(0)
         compare(builders[name], clusters, options.steps)

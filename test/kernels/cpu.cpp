@@ -155,9 +155,10 @@ TEST_CASE("an average near the largest float is finite, and so is its gradient")
         }
         REQUIRE(run_reference(attrs, runs[0]));
         for (Vectors const vectors : ALL_VECTORS) {
-        REQUIRE((pool_forward(attrs, runs[1].views(), {1, vectors}) && pool_backward(attrs, runs[1].views(), {1, vectors})));
-        CHECK(compare(runs[1].output.view(), runs[0].output.view(), 3) == "");
-        CHECK(compare(runs[1].input_grad.view(), runs[0].input_grad.view(), 3) == "");
+          REQUIRE((pool_forward(attrs, runs[1].views(), {1, vectors}) &&
+                   pool_backward(attrs, runs[1].views(), {1, vectors})));
+          CHECK(compare(runs[1].output.view(), runs[0].output.view(), 3) == "");
+          CHECK(compare(runs[1].input_grad.view(), runs[0].input_grad.view(), 3) == "");
         }
       }
     }
@@ -257,7 +258,8 @@ TEST_CASE("the patches that a GPU makes equal the reference") {
                             .ceil_mode = draw_chance(),
                             .count_include_pad = draw_chance(),
                             .layout = draw_chance(4) ? Layout::CHANNELS_LAST : Layout::CHANNELS_FIRST};
-    Dims dims = draw_chance(4) ? Dims{1, 2, draw(40, 90), draw(60, 120)} : Dims{2, draw(1, 30), draw(1, 14), draw(1, 14)};
+    Dims dims = draw_chance(4) ? Dims{1, 2, draw(40, 90), draw(60, 120)}
+                               : Dims{2, draw(1, 30), draw(1, 14), draw(1, 14)};
     if (attrs.layout == Layout::CHANNELS_LAST) {
       dims = {2, draw(1, 14), draw(1, 14), draw(2, 9)};
     }

@@ -30,7 +30,8 @@ std::optional<int64_t> find_stray(PoolProblem const& problem, Range slices, Rang
       }
       // Most indices are in the window's first two rows, which need no division.
       int64_t const past_first = index - first;
-      int64_t const column = past_first < 2 * width ? past_first - (past_first < width ? 0 : width) : index % width;
+      int64_t const column =
+          past_first < 2 * width ? past_first - (past_first < width ? 0 : width) : index % width;
       int64_t const row = slices.size() > 1 ? index / width % height : rows.begin;
       if (column < window.begin || column >= window.end || row < rows.begin || row >= rows.end) {
         return at;

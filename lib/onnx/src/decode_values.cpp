@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include <shardwise/op-attrs/float_bits.h>
+
 #include "file.h"
 #include "wire.h"
 
@@ -11,23 +13,6 @@ namespace shardwise::onnx_reader {
 namespace {
 
 using ONNX_NAMESPACE::TensorProto;
-
-/// A float of at most 16 bits.
-double from_float_bits(std::uint64_t bits, DataType type) {
-  NumberFormat const format = get_format(type);
-  int const fraction_bits = format.significant_bits - 1;
-  std::uint64_t const implicit_one = std::uint64_t{1} << fraction_bits;
-  int const top_exponent = (1 << (format.bits - format.significant_bits)) - 1;
-  int const exponent = static_cast<int>(bits >> fraction_bits) & top_exponent;
-  std::uint64_t const fraction = bits % implicit_one;
-  double magnitude = std::ldexp(static_cast<double>(exponent == 0 ? fraction : fraction + implicit_one),
-                                std::max(exponent, 1) - top_exponent / 2 - fraction_bits);
-  if (double const highest = get_value_range(type).highest;
-      magnitude > highest || (exponent == top_exponent && std::isinf(highest))) {
-    magnitude = fraction == 0 ? highest : std::nan("");
-  }
-  return (bits >> (format.bits - 1) & 1U) != 0 ? -magnitude : magnitude;
-}
 
 /// The element whose bits are the low ones of `bits`.
 double from_bits(std::uint64_t bits, DataType type) {
@@ -44,7 +29,7 @@ double from_bits(std::uint64_t bits, DataType type) {
   }
   return type == DataType::F64   ? std::bit_cast<double>(bits)
          : type == DataType::F32 ? std::bit_cast<float>(static_cast<std::uint32_t>(bits))
-                                 : from_float_bits(bits, type);
+                                 : decode_float(static_cast<std::uint32_t>(bits), type);
 }
 
 /// The field that has a type's elements where they are not raw bytes.

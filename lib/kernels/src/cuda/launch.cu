@@ -83,7 +83,8 @@ __global__ void __launch_bounds__(WARPS_IN_TEAM* WARP_SIZE)
   int const member = static_cast<int>(threadIdx.x) / WARP_SIZE;
   int const lane = static_cast<int>(threadIdx.x) % WARP_SIZE;
   int const team_size = static_cast<int>(blockDim.x) / WARP_SIZE;
-  for (int64_t first = int64_t{blockIdx.x} * WARP_SIZE; first < count; first += int64_t{gridDim.x} * WARP_SIZE) {
+  for (int64_t first = int64_t{blockIdx.x} * WARP_SIZE; first < count;
+       first += int64_t{gridDim.x} * WARP_SIZE) {
     bool const is_real = first + lane < count;
     auto value = is_real ? step.reduce_share(first + lane, member, team_size) : step.reduction.identity();
     shares[member][lane] = value;
@@ -123,7 +124,8 @@ class DeviceLauncher {
     // A large team would spend longer on combining a small plane than on reading it.
     bool const is_small = step.problem.input_count() / count <= MAX_SMALL_PLANE;
     if (step.problem.channels > 1) {
-      LaunchSize const size{std::min(ceil_div(count, WARP_SIZE), MAX_BLOCKS), is_small ? BLOCK_SIZE : WARPS_IN_TEAM * WARP_SIZE};
+      LaunchSize const size{std::min(ceil_div(count, WARP_SIZE), MAX_BLOCKS),
+                            is_small ? BLOCK_SIZE : WARPS_IN_TEAM * WARP_SIZE};
       return launch(&run_pixels<PoolPlanes<T, Reduction>>, size, count, step);
     }
     int const team_bits = is_small ? 3 : 5;
@@ -133,7 +135,8 @@ class DeviceLauncher {
 
   template <typename Patch>
   KernelStatus operator()(TiledPatches<Patch> const& tiles) const {
-    return launch(&run_tiles<TiledPatches<Patch>>, {tiles.count_tiles(), BLOCK_SIZE, tiles.get_scratch_bytes()}, tiles);
+    return launch(&run_tiles<TiledPatches<Patch>>,
+                  {tiles.count_tiles(), BLOCK_SIZE, tiles.get_scratch_bytes()}, tiles);
   }
 
   KernelResult<void*> allocate(int64_t count, DataType type) {
@@ -147,8 +150,9 @@ class DeviceLauncher {
   KernelStatus launch(void (*kernel)(Parameters...), LaunchSize size,
                       std::type_identity_t<Parameters>... arguments) const {
     void* addresses[] = {&arguments...};
-    return check_cuda(
-        cudaLaunchKernel(reinterpret_cast<void const*>(kernel), static_cast<unsigned>(size.blocks), size.threads, addresses, size.scratch_bytes, stream_));
+    return check_cuda(cudaLaunchKernel(reinterpret_cast<void const*>(kernel),
+                                       static_cast<unsigned>(size.blocks), size.threads, addresses,
+                                       size.scratch_bytes, stream_));
   }
 
   CudaStream stream_;

@@ -129,7 +129,8 @@ struct BackwardPatch {
         float const gradient = tensors.read[offset];
         int const tap_row = tap * row_multiplier >> 16;
         auto const row = static_cast<unsigned>(top + tap_row);
-        auto const column = static_cast<unsigned>(width.get_start(x) - place.x + tap - tap_row * width.kernel);
+        auto const column =
+            static_cast<unsigned>(width.get_start(x) - place.x + tap - tap_row * width.kernel);
         if (row < ROWS && column < COLUMNS) {
           cells[(row * COLUMNS + column) * PITCH] += gradient;
         }

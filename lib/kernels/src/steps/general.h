@@ -111,7 +111,8 @@ SHARDWISE_HOST_DEVICE auto reduce_window(PoolProblem const& problem, Reduction c
   return value;
 }
 
-/// Where a pool reduces whole planes, a team of threads makes each output, so that neighbours read neighbours.
+/// Where a pool reduces whole planes, a team of threads makes each output, so that neighbours read
+/// neighbours.
 template <typename T, typename Reduction>
 struct PoolPlanes {
   using Value = typename Reduction::Value;

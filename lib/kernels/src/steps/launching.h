@@ -10,6 +10,9 @@
 
 namespace shardwise::kernels {
 
+/// Of a window over a whole plane.
+inline constexpr double MAX_TAPS_FOR_ONE_THREAD = 64;
+
 /// Any of the output, the indices and the winners may be null.
 template <typename Launch>
 KernelStatus launch_forward(PoolProblem const& problem, Operands operands, Launch& launch) {
@@ -23,15 +26,15 @@ KernelStatus launch_forward(PoolProblem const& problem, Operands operands, Launc
   if (operands.output == nullptr && operands.winners == nullptr) {
     return {};
   }
-  // One thread is enough for a small plane.
-  bool const needs_team = !pool || problem.count_taps() > KNOB("TEAM", 64);
+  bool const needs_team = !pool || problem.count_taps() > MAX_TAPS_FOR_ONE_THREAD;
   if (operands.winners == nullptr && needs_team && problem.pools_whole_planes() && problem.op != PoolOp::LP &&
       is_floating(problem.input_type) && problem.input_type == problem.output_type) {
     return visit_floating(problem.input_type, [&]<typename T>(T) {
       return visit_reduction<T>(problem.op, [&]<typename Reduction>(Reduction const& reduction) {
-        return launch(problem.output_count(), PoolPlanes<T, Reduction>{problem, reduction, get_divisor(problem, {}),
-                                                               static_cast<T const*>(operands.input),
-                                                               static_cast<T*>(operands.output)});
+        return launch(problem.output_count(),
+                      PoolPlanes<T, Reduction>{problem, reduction, get_divisor(problem, {}),
+                                               static_cast<T const*>(operands.input),
+                                               static_cast<T*>(operands.output)});
       });
     });
   }
@@ -60,7 +63,7 @@ KernelStatus launch_backward(PoolProblem const& problem, Operands operands, Laun
     if (lacks_winners) {
       SHARDWISE_ASSIGN(operands.winners, launch.allocate(problem.output_extent(), DataType::U8));
       SHARDWISE_TRY(launch_narrow<true>(problem, *pool,
-                                          {.input = operands.input, .winners = operands.winners}, launch));
+                                        {.input = operands.input, .winners = operands.winners}, launch));
     }
     return launch_narrow<false>(problem, *pool, operands, launch);
   }

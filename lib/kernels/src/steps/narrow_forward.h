@@ -11,7 +11,9 @@ struct RunningMaxima {
   Winning tallies[N];
 
   SHARDWISE_HOST_DEVICE void begin(int i, int first_tap) { tallies[i] = {LOWEST, first_tap}; }
-  SHARDWISE_HOST_DEVICE void take(int i, float value, int tap) { tallies[i] = join(tallies[i], {value, tap}); }
+  SHARDWISE_HOST_DEVICE void take(int i, float value, int tap) {
+    tallies[i] = join(tallies[i], {value, tap});
+  }
   SHARDWISE_HOST_DEVICE void end_row() {}
 };
 

@@ -47,26 +47,30 @@ struct NarrowRun {
   Launch& launch;
 
   bool has_channel_bundles() const {
-    return pool.channels % BUNDLED_CHANNELS<T> == 0 && are_aligned({tensors.read, tensors.made, tensors.winners});
+    return pool.channels % BUNDLED_CHANNELS<T> == 0 &&
+           are_aligned({tensors.read, tensors.made, tensors.winners});
   }
 
   bool has_column_bundles(int side) const {
     NarrowAxis const& width = pool.axes[WIDTH];
     return pool.channels == 1 && (side == 2 || side == 3) && width.stride == 2 && width.padding == side - 2 &&
            width.inputs == 2 * width.outputs && width.outputs % BUNDLED_COLUMNS == 0 &&
-           width.stored_outputs % BUNDLED_COLUMNS == 0 && are_aligned({tensors.read, tensors.made, tensors.winners});
+           width.stored_outputs % BUNDLED_COLUMNS == 0 &&
+           are_aligned({tensors.read, tensors.made, tensors.winners});
   }
 
   template <typename Patch>
   KernelStatus launch_direct(Patch const& patch) const {
     PlaneSize const patches = count_patches(patch);
-    return launch(planes * patches.rows * patches.columns * pool.channels, DirectPatches<Patch>{patch, tensors});
+    return launch(planes * patches.rows * patches.columns * pool.channels,
+                  DirectPatches<Patch>{patch, tensors});
   }
 
   /// Nothing unless the channels are first, and the rows short enough.
   template <typename Patch>
   std::optional<KernelStatus> launch_tiled(Patch const& patch) const {
-    auto const tiles = pool.channels == 1 ? TiledPatches<Patch>::create(patch, tensors, planes) : std::nullopt;
+    auto const tiles =
+        pool.channels == 1 ? TiledPatches<Patch>::create(patch, tensors, planes) : std::nullopt;
     return tiles ? std::optional{launch(*tiles)} : std::nullopt;
   }
 
@@ -78,7 +82,6 @@ struct NarrowRun {
     std::optional<KernelStatus> status;
     if (side == 3 && stride == 1) {
       status = launch_tiled(ForwardPatch<T, Tally, 3, 1>{pool});
-      if (!status && KNOB("D31", 0)) return launch_direct(ForwardPatch<T, Tally, 3, 1>{pool});
     } else if (stride == 1 && shortest >= LEAST_SLIDING_SIDE) {
       ForwardPatch<T, Tally, 0, 1> const patch{pool};
       status = launch_tiled(patch);
@@ -98,7 +101,8 @@ struct NarrowRun {
     ItemGrid const grid{problem, problem.output_sizes(), Kind, N};
     T const padding = narrow<T>(ADDS ? 0 : pool.sign * LOWEST);
     return launch(planes * grid.count_in_plane,
-                  PoolNarrowly<T, ADDS, Side, Kind, N>{pool, grid, padding, tensors.read, tensors.made, tensors.winners});
+                  PoolNarrowly<T, ADDS, Side, Kind, N>{pool, grid, padding, tensors.read, tensors.made,
+                                                       tensors.winners});
   }
 
   template <bool ADDS, int Side>
@@ -117,12 +121,13 @@ struct NarrowRun {
   template <bool ADDS>
   KernelStatus launch_forward() const {
     int const side = pool.get_side();
-    if (pool.is_flat() && KNOB("PATCH", 1) && (KNOB("TILE", 0) || !has_column_bundles(side))) {
+    if (pool.is_flat() && !has_column_bundles(side)) {
       std::optional<KernelStatus> status;
       if constexpr (ADDS) {
         status = launch_forward_patches<Total>();
       } else {
-        status = tensors.winners == nullptr ? launch_forward_patches<Greatest>() : launch_forward_patches<Winning>();
+        status = tensors.winners == nullptr ? launch_forward_patches<Greatest>()
+                                            : launch_forward_patches<Winning>();
       }
       if (status) {
         return *status;
@@ -137,7 +142,7 @@ struct NarrowRun {
   template <typename Patch>
   std::optional<KernelStatus> launch_backward_patches(Patch const& patch) const {
     std::optional<KernelStatus> const status = launch_tiled(patch);
-    return !status && (KNOB("DB", 0) || pool.get_stride() == 1 || !has_channel_bundles()) ? launch_direct(patch) : status;
+    return !status && (pool.get_stride() == 1 || !has_channel_bundles()) ? launch_direct(patch) : status;
   }
 
   template <bool ADDS, Bundle Kind, int N>
@@ -149,7 +154,7 @@ struct NarrowRun {
 
   template <bool ADDS>
   KernelStatus launch_backward() const {
-    if (pool.is_flat() && KNOB("PATCH", 1)) {
+    if (pool.is_flat()) {
       std::optional<KernelStatus> status;
       if (ADDS && pool.get_side() == 3 && pool.get_stride() == 1) {
         status = launch_backward_patches(BackwardPatch<T, true, 3>{pool});

@@ -47,7 +47,9 @@ std::optional<NarrowPool> NarrowPool::create(PoolProblem const& problem, bool is
                   std::abs(window.padding.after), inputs, stored}) > MAX_NARROW_LENGTH) {
       return std::nullopt;
     }
-    kernels += is_gradient && !problem.picks_extreme() ? std::min(ceil_div(window.kernel, window.stride), outputs) : window.kernel;
+    kernels += is_gradient && !problem.picks_extreme()
+                   ? std::min(ceil_div(window.kernel, window.stride), outputs)
+                   : window.kernel;
     // The offset of a tap in the padding is worked out too.
     padded *= static_cast<double>(std::max(inputs + 2 * (window.kernel - 1), stored));
     Range const reach = window.reach({0, outputs});
@@ -74,10 +76,12 @@ std::optional<NarrowPool> NarrowPool::create(PoolProblem const& problem, bool is
 bool NarrowPool::is_flat() const {
   auto const& [depth, height, width] = axes;
   // A patch at the edge works out the offsets of windows that do not exist.
-  double const reach = (4.0 * height.stride + height.inputs + 2.0 * height.kernel + std::abs(height.padding)) *
-                       (4.0 * width.stride + width.inputs + 2.0 * width.kernel + std::abs(width.padding)) * channels;
+  double const reach =
+      (4.0 * height.stride + height.inputs + 2.0 * height.kernel + std::abs(height.padding)) *
+      (4.0 * width.stride + width.inputs + 2.0 * width.kernel + std::abs(width.padding)) * channels;
   return depth.inputs == 1 && depth.kernel == 1 && depth.stored_outputs == 1 && depth.padding == 0 &&
-         height.outputs == height.stored_outputs && width.outputs == width.stored_outputs && reach < MAX_ELEMENTS;
+         height.outputs == height.stored_outputs && width.outputs == width.stored_outputs &&
+         reach < MAX_ELEMENTS;
 }
 
 }  // namespace shardwise::kernels

@@ -6,8 +6,6 @@
 
 namespace shardwise::kernels {
 
-inline int KNOB(char const* name, int usual) { char const* v = std::getenv(name); return v ? std::atoi(v) : usual; }
-
 /// The threads of a block, on a GPU.
 inline constexpr int BLOCK_SIZE = 128;
 

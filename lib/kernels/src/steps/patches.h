@@ -1,6 +1,7 @@
 #pragma once
 
 #include "steps/narrow_pool.h"
+#include "steps/tile_team.h"
 
 // A patch is a few rows and columns of one channel of a 2-D pool's result, which one thread makes from shared
 // reads. A kind of patch has `ROWS`, `COLUMNS` and `make`, and says what it reads. Here are the two ways to
@@ -33,13 +34,15 @@ struct PlaneSize {
 template <typename Patch>
 SHARDWISE_HOST_DEVICE PlaneSize get_read_size(Patch const& patch) {
   auto const& [depth, height, width] = patch.pool.axes;
-  return Patch::IS_FORWARD ? PlaneSize{height.inputs, width.inputs} : PlaneSize{height.outputs, width.outputs};
+  return Patch::IS_FORWARD ? PlaneSize{height.inputs, width.inputs}
+                           : PlaneSize{height.outputs, width.outputs};
 }
 
 template <typename Patch>
 SHARDWISE_HOST_DEVICE PlaneSize get_made_size(Patch const& patch) {
   auto const& [depth, height, width] = patch.pool.axes;
-  return Patch::IS_FORWARD ? PlaneSize{height.outputs, width.outputs} : PlaneSize{height.inputs, width.inputs};
+  return Patch::IS_FORWARD ? PlaneSize{height.outputs, width.outputs}
+                           : PlaneSize{height.inputs, width.inputs};
 }
 
 template <typename Patch>
@@ -69,55 +72,9 @@ struct DirectPatches {
   }
 };
 
-/// The threads that work on one tile. On the CPU there is one.
-struct TileTeam {
-  static constexpr int ALIGNMENT = 16;
-
-  int member = 0;
-  int size = 1;
-
-  /// The two ends are equally misaligned. What goes into scratch memory is there after `meet`.
-  template <bool INTO_SCRATCH>
-  SHARDWISE_HOST_DEVICE void copy(void* to, void const* from, int bytes) const {
-#ifdef __CUDA_ARCH__
-    auto* const target = static_cast<char*>(to);
-    auto const* const source = static_cast<char const*>(from);
-    int const head = std::min(bytes, static_cast<int>(-reinterpret_cast<std::uintptr_t>(from) % ALIGNMENT));
-    int const tail = head + (bytes - head) / ALIGNMENT * ALIGNMENT;
-    SHARDWISE_KEEP_ROLLED
-    for (int at = head + member * ALIGNMENT; at < tail; at += size * ALIGNMENT) {
-#if __CUDA_ARCH__ >= 800
-      if constexpr (INTO_SCRATCH) {
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
-                     :
-                     : "r"(static_cast<unsigned>(__cvta_generic_to_shared(target + at))), "l"(source + at)
-                     : "memory");
-        continue;
-      }
-#endif
-      *reinterpret_cast<uint4*>(target + at) = *reinterpret_cast<uint4 const*>(source + at);
-    }
-    if (int const at = member < head ? member : tail + member - head; at < bytes) {
-      target[at] = source[at];
-    }
-#else
-    std::memcpy(to, from, bytes);
-#endif
-  }
-
-  SHARDWISE_HOST_DEVICE void meet() const {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_all;" : : : "memory");
-#endif
-#ifdef __CUDA_ARCH__
-    __syncthreads();
-#endif
-  }
-};
-
-/// An item is a tile: some whole planes, or a band of rows of one, with channels first. What it reads and what
-/// it makes are then runs of memory, which a team moves through scratch memory with wide accesses, whatever
-/// the sizes of the rows.
+/// An item is a tile: some whole planes, or a band of rows of one, with channels first. What it reads and
+/// what it makes are then runs of memory, which a team moves through scratch memory with wide accesses,
+/// whatever the sizes of the rows.
 template <typename Patch>
 class TiledPatches {
  public:
@@ -173,7 +130,8 @@ class TiledPatches {
     Interval32 const won = Patch::IS_FORWARD ? made : read;
     auto const place = [&]<typename Element>(Element* tensor, Interval32 run, int64_t offset) {
       auto const address = reinterpret_cast<std::uintptr_t>(tensor) + run.begin * sizeof(Element);
-      return reinterpret_cast<std::remove_const_t<Element>*>(scratch + offset + address % TileTeam::ALIGNMENT);
+      return reinterpret_cast<std::remove_const_t<Element>*>(scratch + offset +
+                                                             address % TileTeam::ALIGNMENT);
     };
     T* const own_read = place(tensors_.read, read, 0);
     T* const own_made = place(tensors_.made, made, scratch_ends_[0]);
@@ -207,10 +165,11 @@ class TiledPatches {
 
  private:
   /// Several tiles must fit a multiprocessor, so that some compute while others wait for memory.
-  static inline double const USUAL_SCRATCH_BYTES = KNOB("USUAL", 24) << 10;
+  static constexpr double USUAL_SCRATCH_BYTES = 24 << 10;
   /// With a patch's own, this is the 48 KiB that any GPU gives a block.
   static constexpr double MAX_SCRATCH_BYTES = 40 << 10;
-  static inline double const FIXED_COST_BYTES = KNOB("FIXED", 4) << 10;
+  /// Finding a tile takes about as long as moving this much.
+  static constexpr double FIXED_COST_BYTES = 4 << 10;
 
   /// A strip is one row of patches.
   TiledPatches(Patch const& patch, PatchTensors<T> const& tensors, int planes, int tile_planes, int strips)
