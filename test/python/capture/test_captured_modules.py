@@ -243,17 +243,40 @@ def test_a_tensor_outside_the_module_is_read_at_each_call():
     torch.testing.assert_close(run_captured(captured, module, inputs), module(*inputs))
 
 
+def count_up(layer):
+    layer.in_features += 1
+    return layer.in_features
+
+
 @pytest.mark.parametrize(
     ("compute", "message"),
     [
-        (lambda m, y: setattr(m.layer, "in_features", m.layer.in_features + 1) or y, "changes Linear.in_features"),
+        (lambda m, y: y * count_up(m.layer), "changes Linear.in_features"),
+        (lambda m, y: y * torch.from_numpy(numpy.random.rand(6)), "draws from numpy.random"),
         (lambda m, y: y * random.random(), "draws from random"),
         (lambda m, y: y * numpy.random.rand(), "draws from numpy.random"),
     ],
 )
-def test_python_state_that_would_change_at_each_step_gives_a_warning(compute, message):
-    with pytest.warns(UserWarning, match=message):
+def test_python_state_that_changes_each_step_is_refused(compute, message):
+    with pytest.raises(CaptureError, match=message):
         capture(*probe(compute))
+
+
+@pytest.mark.parametrize("compute", [lambda m, y: count_up(m.layer) and y, lambda m, y: y * (random.random() >= 0)])
+def test_python_state_that_leaves_the_next_step_alike_is_captured(compute):
+    with pytest.warns(UserWarning, match="every step will repeat the first"):
+        capture(*probe(compute))
+
+
+def test_a_change_within_a_list_or_a_configuration_is_noticed():
+    module, inputs = probe(lambda m, y: y * m.factors[0] * m.config.rms_norm_eps)
+    module.factors, module.config = [2.0], tf.LlamaConfig()
+    key = get_key(module, inputs)
+    for change in (lambda: module.factors.insert(0, 3.0), lambda: setattr(module.config, "rms_norm_eps", 0.5)):
+        captured = capture(module, inputs)
+        assert captured.serves(key)
+        change()
+        assert not captured.serves(key)
 
 
 def test_a_wide_range_of_integers_has_its_low_digits():

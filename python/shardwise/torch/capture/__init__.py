@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
+import torch
 from torch import Tensor, nn
 
 import shardwise as sw
@@ -29,10 +31,31 @@ def capture(
 
     Only shapes and types are read, so parameters and inputs may be on the meta device, or be DTensors.
     """
-    with contextlib.suppress(Exception):
-        return _capture(module, args, kwargs, precision, hurries=True)
-    # Only this way can an error name the line of the model.
-    return _capture(module, args, kwargs, precision, hurries=False)
+
+    def capture_once() -> Captured:
+        with contextlib.suppress(Exception):
+            return _capture(module, args, kwargs, precision, hurries=True)
+        # Only this way can an error name the line of the model.
+        return _capture(module, args, kwargs, precision, hurries=False)
+
+    captured = capture_once()
+    if causes := "; and it ".join(captured.drift.causes):
+        with captured.drift.applied():
+            if not _computes_alike(captured, capture_once()):
+                raise CaptureError(
+                    f"a plan repeats one graph, but the next step has another. The forward pass {causes}"
+                )
+        warnings.warn(f"every step will repeat the first, although the forward pass {causes}", stacklevel=2)
+    return captured
+
+
+def _computes_alike(first: Captured, second: Captured) -> bool:
+    def is_alike(key: str) -> bool:
+        old, new = first.get_stored(key), second.get_stored(key)
+        return old is new or old.is_meta or torch.allclose(old, new, 0, 0, equal_nan=True)
+
+    keys = (step.key for step in first.graph.constant_steps if step.kind == "stored")
+    return first.graph == second.graph and all(map(is_alike, keys))
 
 
 def _capture(
@@ -72,6 +95,7 @@ def _capture(
         loss=_find_loss(outputs),
         updates=updates,
         functions=walk.translator.functions,
+        drift=exported.drift,
         _key=get_key(module, args, kwargs),
         _settings=exported.settings,
         _signature=signature,

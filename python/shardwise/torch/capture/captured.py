@@ -15,7 +15,7 @@ from torch import Tensor, nn
 import shardwise as sw
 
 from .opaque import Functions, get_function, pack
-from .settings import Settings
+from .settings import Drift, Settings
 from .trees import Tree
 
 _get_hooks = operator.attrgetter("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
@@ -57,6 +57,7 @@ class Captured:
     updates: dict[str, str]
     #: What the opaque nodes run, by their `name` and `arguments`.
     functions: Functions
+    drift: Drift
 
     _key: object
     _settings: Settings

@@ -23,7 +23,7 @@ from torch.utils.checkpoint import CheckpointFunction
 
 from .custom_functions import CustomFunctions
 from .errors import CaptureError
-from .settings import Attribute, Settings, watch_settings
+from .settings import Attribute, Drift, Settings, watch_settings
 from .trees import Tree, is_plain
 
 #: Export's names for the module's parts start with this.
@@ -37,6 +37,7 @@ class Export:
     results: Tree
     custom_functions: CustomFunctions
     settings: Settings
+    drift: Drift
 
 
 class _Guard(TorchFunctionMode):
@@ -94,12 +95,13 @@ class _Caller:
         self._arguments = arguments
         self.results, self.has_returned = Tree(None), False
         self.read: dict[tuple[int, str], Attribute] = {}
+        self.drift = Drift()
 
     def __call__(self, module: nn.Module, tensors: Iterator[Tensor]) -> tuple[Tensor, ...]:
         leaves = (next(tensors) if isinstance(leaf, Tensor) else leaf for leaf in self._arguments.leaves)
         bound = inspect.BoundArguments(inspect.signature(module.forward), self._arguments.rebuild(leaves))
         buffers = [(part, *item) for part in module.modules() for item in part._buffers.items()]
-        with watch_settings(module, self.read), _Guard():
+        with watch_settings(module, self.read, self.drift), _Guard():
             self.results = Tree(module(*bound.args, **bound.kwargs), "output")
         outputs = tuple(leaf.clone() for leaf in self.results.leaves if isinstance(leaf, Tensor))
         _write_assigned(buffers)
@@ -211,4 +213,4 @@ def export(module: nn.Module, arguments: Tree, hurries: bool) -> Export:
         # One tensor that is passed twice must still be two inputs.
         inputs = tuple(_make_stand_in(leaf, mode, device) for leaf in arguments.leaves if isinstance(leaf, Tensor))
         program = _export_quietly(_Flat(module, caller), inputs)
-    return Export(program, caller.results, custom_functions, Settings(caller.read.values()))
+    return Export(program, caller.results, custom_functions, Settings(caller.read.values()), caller.drift)
