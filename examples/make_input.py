@@ -1,11 +1,15 @@
-"""Writes a safetensors file for small_pool.json, with the standard library alone. Usage: make_input.py FILE"""
+"""Writes a safetensors file for small_pool.json, with the standard library alone."""
 
+import argparse
 import json
 import math
 import random
 import struct
-import sys
 from pathlib import Path
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("file", type=Path)
+file = parser.parse_args().file
 
 header = {}
 data = b""
@@ -14,4 +18,4 @@ for name, shape in {"input": [1, 8, 112, 112], "output_grad": [1, 8, 56, 56]}.it
     header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [len(data), len(data) + 4 * count]}
     data += struct.pack(f"<{count}f", *(random.random() for _ in range(count)))
 text = json.dumps(header).encode()
-Path(sys.argv[1]).write_bytes(struct.pack("<Q", len(text)) + text + data)
+file.write_bytes(struct.pack("<Q", len(text)) + text + data)

@@ -142,7 +142,9 @@ struct NarrowRun {
   template <typename Patch>
   std::optional<KernelStatus> launch_backward_patches(Patch const& patch) const {
     std::optional<KernelStatus> const status = launch_tiled(patch);
-    return !status && (pool.get_stride() == 1 || !has_channel_bundles()) ? launch_direct(patch) : status;
+    // Unless many windows overlap, bundles gain more from their wide stores.
+    bool const suits = pool.get_stride() == 1 || (pool.channels > 1 && !has_channel_bundles());
+    return !status && suits ? launch_direct(patch) : status;
   }
 
   template <bool ADDS, Bundle Kind, int N>
