@@ -39,9 +39,10 @@ def list_other_calls(size: str, image: str, devices: int) -> dict[str, tuple[str
     conv = sw.Conv2DAttrs(out_channels=128, kernel=3, stride=1, padding=1, use_bias=True)
     x = sw.parse_shape(image)
     query = sw.Query(conv, [x], halo=True)
-    names = vars(sw) | {"conv": conv, "x": x, "whole": sw.get_reduced_shape(x), "image": image, "query": query}
+    whole = sw.get_reduced_shape(x)
+    names = vars(sw) | {"conv": conv, "x": x, "whole": whole, "image": image, "query": query}
     names |= {"softmax": sw.SoftmaxAttrs(dim=-1), "text": query.to_json(), "devices": devices}
-    names["ways"] = sw.get_valid_parallelizations(conv, [names["whole"]], devices)
+    names["ways"] = sw.get_valid_parallelizations(conv, [whole], devices)
     statements = [
         "parse_shape(image)",
         "get_output_shapes(conv, x, halo=True)",

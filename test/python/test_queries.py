@@ -111,6 +111,20 @@ def test_each_device_runs_the_task_of_its_own_pieces():
             assert task.inputs[0].box == sw.get_device_piece(layout.inputs[0], device).box
 
 
+def test_layouts_are_visited_in_order_and_past_the_limit_of_a_list():
+    seen = []
+    sw.for_each_valid_layout(POOL, "f32[2, 3, 8, 8]", (2, 2), seen.append, halo=True)
+    assert tuple(seen) == sw.get_valid_layouts(POOL, "f32[2, 3, 8, 8]", (2, 2), halo=True)
+
+    def stop(layout):
+        raise StopIteration(layout)
+
+    attention = sw.MultiHeadAttentionAttrs(embed_dim=4096, num_heads=64)
+    with pytest.raises(StopIteration) as stopped:
+        sw.for_each_valid_layout(attention, ["f32[64, 64, 4096]"] * 3, [2] * 6, stop)
+    assert stopped.value.value.inputs[0].mesh == (2,) * 6
+
+
 def test_an_exchange_joins_the_devices_along_its_axis():
     softmax = sw.SoftmaxAttrs(dim=1)
     layout = sw.find_layout(softmax, sw.MeshLayout("f32[4, 8]", (2, 2), [SHARD(1), SHARD(0)]), exchange=True)

@@ -29,8 +29,9 @@ InlineVector<Range, 2> get_distinct_runs(Range needs, std::int64_t size) {
   if (!needs.empty() && Range{0, size}.contains(needs)) {
     return {needs};
   }
-  Runs const wrapped = wrap_around(needs, size);
-  return {wrapped.rbegin(), wrapped.rend()};
+  Runs wrapped = wrap_around(needs, size);
+  std::reverse(wrapped.begin(), wrapped.end());
+  return {wrapped.begin(), wrapped.end()};
 }
 
 /// Adds the transfers that one task receives of one input.

@@ -1,6 +1,7 @@
 #include "op-attrs/meshes.h"
 
 #include <shardwise/op-attrs/halo.h>
+#include <shardwise/op-attrs/layout_filter.h>
 #include <shardwise/op-attrs/parallelizations.h>
 #include <shardwise/op-attrs/placement_text.h>
 
@@ -134,6 +135,20 @@ void define_operator_layouts() {
           std::vector<BlockChoice> const& blocks,
           Allowances allowances) { return get_valid_layouts(op, inputs, mesh, allowances, blocks); })
       .is_long();
+  define(
+      "for_each_valid_layout", "op, inputs, mesh, visit, blocks=(), **allowances",
+      "Calls `visit` with each of those in turn, so there may be any number. An exception from it ends the "
+      "search.",
+      +[](Operator const& op, std::vector<TensorShape> const& inputs, Mesh const& mesh,
+          Callback<OperatorLayout> const& visit, std::vector<BlockChoice> const& blocks,
+          Allowances allowances) -> Status {
+        SHARDWISE_ASSIGN(Signature const signature, get_signature(op, inputs));
+        auto const go_on = [&](OperatorLayout const& layout) {
+          visit(layout);
+          return true;
+        };
+        return for_each_valid_layout(signature, mesh, allowances, go_on, blocks);
+      });
   define(
       "find_layout", "op, inputs, **allowances", "The valid layout that has these inputs.",
       +[](Operator const& op, std::vector<MeshLayout> const& inputs, Allowances allowances) {

@@ -34,13 +34,13 @@ struct BackwardPatch {
       add_at_winners(tensors, place, sums);
     }
     int const width = pool.axes[WIDTH].inputs;
+    int const corner = place.made_origin + (place.y * width + place.x) * place.channels;
     SHARDWISE_UNROLL
     for (int y = 0; y < ROWS; ++y) {
-      T* const row = tensors.made + (place.made_origin + (place.y * width + place.x) * place.channels);
       SHARDWISE_UNROLL
       for (int x = 0; x < COLUMNS; ++x) {
         if (place.y + y < pool.axes[HEIGHT].inputs && place.x + x < width) {
-          row[(y * width + x) * place.channels] = narrow<T>(sums[y][x]);
+          tensors.made[corner + (y * width + x) * place.channels] = narrow<T>(sums[y][x]);
         }
       }
     }

@@ -112,7 +112,7 @@ Parsed<void> LongJson::visit_rest(std::function<Parsed<void>(Json const&)> const
   std::string rest;
   char const* next = text_.data();
   for (List const& list : lists_) {
-    rest.append(next, list.text.data()).append("[]");
+    rest.append(next, list.text.data() - next).append("[]");
     next = list.text.data() + list.text.size();
   }
   rest.append(next, text_.data() + text_.size());

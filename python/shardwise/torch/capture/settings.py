@@ -81,7 +81,7 @@ class Drift:
 
     #: What it does and what to do instead, in words.
     causes: list[str] = field(default_factory=list)
-    numbers: list[tuple[Attribute, float]] = field(default_factory=list)
+    numbers: list[tuple[Attribute, object]] = field(default_factory=list)
 
     @contextlib.contextmanager
     def applied(self) -> Iterator[None]:
