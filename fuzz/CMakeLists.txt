@@ -1,6 +1,6 @@
 add_custom_target(fuzzers)
 
-# shardwise_add_fuzzer(NAME LIBRARY) makes bin/fuzz-NAME from NAME.cpp. As a test it runs a few thousand short inputs.
+# shardwise_add_fuzzer(NAME LIBRARY [MORE_SEEDS...]) makes bin/fuzz-NAME from NAME.cpp. As a test it runs a few thousand short inputs.
 function(shardwise_add_fuzzer name library)
   if(NOT TARGET ${library})
     return()
@@ -11,11 +11,11 @@ function(shardwise_add_fuzzer name library)
   add_dependencies(fuzzers fuzz-${name})
   set(corpus ${CMAKE_CURRENT_BINARY_DIR}/corpus-${name})
   file(MAKE_DIRECTORY ${corpus})
-  add_test(NAME fuzz-${name} COMMAND fuzz-${name} -runs=2000 -max_len=4096 -seed=1 ${corpus} ${PROJECT_SOURCE_DIR}/examples)
+  add_test(NAME fuzz-${name} COMMAND fuzz-${name} -runs=2000 -max_len=4096 -seed=1 ${corpus} ${PROJECT_SOURCE_DIR}/examples ${ARGN})
 endfunction()
 
 shardwise_add_fuzzer(notation shardwise::op-attrs)
 shardwise_add_fuzzer(queries shardwise::report)
 shardwise_add_fuzzer(safetensors shardwise::kernels)
 shardwise_add_fuzzer(onnx shardwise::planner)
-shardwise_add_fuzzer(plan shardwise::planner)
+shardwise_add_fuzzer(plan shardwise::planner ${PROJECT_SOURCE_DIR}/test/planner)

@@ -5,13 +5,15 @@
 #endif
 
 #include <algorithm>
+#include <memory>
 
 #include "elements.h"
 
 namespace shardwise::kernels {
 
 /// The threads that share some scratch memory: a block on a GPU, and one thread on the CPU.
-struct TileTeam {
+class TileTeam {
+ public:
   static constexpr int ALIGNMENT = 16;
 
   int member = 0;
@@ -21,24 +23,12 @@ struct TileTeam {
   template <bool INTO_SCRATCH>
   SHARDWISE_HOST_DEVICE void copy(void* to, void const* from, int bytes) const {
 #ifdef __CUDA_ARCH__
-    auto* const target = static_cast<char*>(to);
-    auto const* const source = static_cast<char const*>(from);
-    int const head = std::min(bytes, static_cast<int>(-reinterpret_cast<std::uintptr_t>(from) % ALIGNMENT));
-    int const tail = head + (bytes - head) / ALIGNMENT * ALIGNMENT;
-    SHARDWISE_KEEP_ROLLED
-    for (int at = head + member * ALIGNMENT; at < tail; at += size * ALIGNMENT) {
-      if constexpr (INTO_SCRATCH) {
-        __pipeline_memcpy_async(target + at, source + at, ALIGNMENT);
-      } else {
-        *reinterpret_cast<uint4*>(target + at) = *reinterpret_cast<uint4 const*>(source + at);
-      }
-    }
-    // A block has a thread for each byte before and after the aligned part.
-    if (int const at = member < head ? member : tail + member - head; at < bytes) {
-      target[at] = source[at];
-    }
+    copy_share<INTO_SCRATCH>(static_cast<char*>(to), static_cast<char const*>(from), bytes);
 #else
-    std::memcpy(to, from, bytes);
+    for (int player = 0; player < LEAST_COPIERS; ++player) {
+      TileTeam{player, LEAST_COPIERS}.copy_share<INTO_SCRATCH>(static_cast<char*>(to),
+                                                               static_cast<char const*>(from), bytes);
+    }
 #endif
   }
 
@@ -48,6 +38,33 @@ struct TileTeam {
     __pipeline_wait_prior(0);
     __syncthreads();
 #endif
+  }
+
+ private:
+  /// One for each byte before and after the aligned part. The CPU's thread plays each in turn.
+  static constexpr int LEAST_COPIERS = 2 * ALIGNMENT;
+
+  template <bool INTO_SCRATCH>
+  SHARDWISE_HOST_DEVICE void copy_share(char* to, char const* from, int bytes) const {
+    int const head = std::min(bytes, static_cast<int>(-reinterpret_cast<std::uintptr_t>(from) % ALIGNMENT));
+    int const tail = head + (bytes - head) / ALIGNMENT * ALIGNMENT;
+    SHARDWISE_KEEP_ROLLED
+    for (int at = head + member * ALIGNMENT; at < tail; at += size * ALIGNMENT) {
+#ifdef __CUDA_ARCH__
+      if constexpr (INTO_SCRATCH) {
+        __pipeline_memcpy_async(to + at, from + at, ALIGNMENT);
+      } else {
+        *reinterpret_cast<uint4*>(to + at) = *reinterpret_cast<uint4 const*>(from + at);
+      }
+#else
+      // UBSan checks the alignment that a GPU needs.
+      std::memcpy(std::assume_aligned<ALIGNMENT>(to + at), std::assume_aligned<ALIGNMENT>(from + at),
+                  ALIGNMENT);
+#endif
+    }
+    if (int const at = member < head ? member : tail + member - head; at < bytes) {
+      to[at] = from[at];
+    }
   }
 };
 
