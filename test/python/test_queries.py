@@ -119,7 +119,7 @@ def test_layouts_are_visited_in_order_and_past_the_limit_of_a_list():
     def stop(layout):
         raise StopIteration(layout)
 
-    attention = sw.MultiHeadAttentionAttrs(embed_dim=4096, num_heads=64)
+    attention = sw.MultiHeadAttentionAttrs(embed_dim=4096, num_heads=64, use_bias=True)
     with pytest.raises(StopIteration) as stopped:
         sw.for_each_valid_layout(attention, ["f32[64, 64, 4096]"] * 3, [2] * 6, stop)
     assert stopped.value.value.inputs[0].mesh == (2,) * 6
