@@ -55,10 +55,6 @@ def _get_targets(slots: Sequence[int]) -> list[int]:
     return [_DROPPED if slot == NO_SLOT else slot for slot in slots]
 
 
-def _is_due(action: sw.Action, is_first: bool, is_last: bool) -> bool:
-    return {"every": True, "first": is_first, "last": is_last}[action.occasion]
-
-
 def _make_reader(slots: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
     if len(slots) > 1:
         return operator.itemgetter(*slots)
@@ -74,10 +70,11 @@ class Program:
         self._weights = [(action.outputs[0], action.node) for action in step.actions if action.kind == "load_weight"]
         closures = [None if a.kind in ("load_weight", "free") else compiler.compile(a) for a in step.actions]
 
-        def list_due(indices: range, is_first: bool, is_last: bool) -> _Half:
+        def list_due(indices: range, micro_batch: int) -> _Half:
             half: _Half = [(lambda slots, run: None, [])]
             for index in indices:
-                if _is_due(action := step.actions[index], is_first, is_last):
+                action = step.actions[index]
+                if sw.is_due(action.occasion, micro_batch, self.count):
                     if closure := closures[index]:
                         half.append((closure, []))
                     elif action.kind == "free":
@@ -85,13 +82,13 @@ class Program:
             return half
 
         self._halves: dict[tuple[bool, bool], tuple[_Half, _Half]] = {}
-        for occasion in {(run == 0, run == self.count - 1) for run in (0, self.count // 2, self.count - 1)}:
-            forward = list_due(range(step.backward_begin), *occasion)
+        for run in {0, self.count // 2, self.count - 1}:
+            forward = list_due(range(step.backward_begin), run)
             # The ranks' agreement overlaps with the work before the first that depends on another rank.
             waits = (place for place, (closure, _) in enumerate(forward) if closure in compiler.needing_agreement)
             forward.insert(next(waits, len(forward)), (self._set_clock, []))
-            backward = list_due(range(step.backward_begin, len(closures)), *occasion)
-            self._halves[occasion] = forward, [(self._set_clock, []), *backward]
+            backward = list_due(range(step.backward_begin, len(closures)), run)
+            self._halves[run == 0, run == self.count - 1] = forward, [(self._set_clock, []), *backward]
 
     def _set_clock(self, slots: list[Any], run: Run) -> None:
         self._clock.step = run.agree() + run.micro_batch
@@ -311,8 +308,10 @@ class _Compiler:
 def _find_unshared_gradients(step: sw.Step, device: int) -> set[int]:
     """The slots whose memory nothing else needs, so that a sum may start as that very tensor and grow in place."""
     readers: collections.Counter[int] = collections.Counter()
-    for is_last in (False, True):
-        due = (a for a in step.actions if a.kind not in ("free", "finish_transfer") and _is_due(a, True, is_last))
+    reading = [action for action in step.actions if action.kind not in ("free", "finish_transfer")]
+    # The first of several micro-batches, and an only one.
+    for count in (2, 1):
+        due = (action for action in reading if sw.is_due(action.occasion, 0, count))
         readers |= collections.Counter(slot for action in due for slot in action.inputs)
 
     counts = [count_elements(sw.get_device_piece(layout, device).box) for layout in step.layouts]
